@@ -1,0 +1,34 @@
+"""A number for each image's pixels, by which copies are recognised."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convlens.data.store import Images, in_blocks
+
+
+def fingerprints(images: Images) -> NDArray[np.uint64]:
+    """One uint64 for each image. Runs store them, so they are the same on every machine.
+
+    It is the sum of the image's 32-bit words, each times its own 64-bit key.
+    """
+    size = math.prod(images.shape[1:])
+    padding = -size % 4
+    keys = _keys((size + padding) // 4)
+    sums = [np.empty(0, np.uint64)]
+    for block in in_blocks(images):
+        rows = block.reshape(len(block), size)
+        if padding:
+            rows = np.pad(rows, ((0, 0), (0, padding)))
+        words = np.ascontiguousarray(rows).view("<u4")
+        sums.append(np.einsum("nw,w->n", words, keys))
+    return np.concatenate(sums)
+
+
+def _keys(count: int) -> NDArray[np.uint64]:
+    # SplitMix64's scrambling, since NumPy's generators may change between versions.
+    keys = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return (keys ^ (keys >> np.uint64(31))) | np.uint64(1)

@@ -1,0 +1,112 @@
+"""What `load` returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convlens.data.fingerprints import fingerprints
+from convlens.data.store import DiskImages, Images
+
+
+class Ignored(NamedTuple):
+    """A file or folder that was left out."""
+
+    name: str
+    reason: str
+
+
+class Numbered(Sequence[str]):
+    """Names such as `digits.csv:12` for the images within one file, made only when asked for."""
+
+    def __init__(self, prefix: str, numbers: NDArray[np.integer[Any]]) -> None:
+        self.prefix = prefix
+        self.numbers = numbers
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Numbered": ...
+    def __getitem__(self, index: int | slice) -> "str | Numbered":
+        if isinstance(index, slice):
+            return Numbered(self.prefix, self.numbers[index])
+        return f"{self.prefix}:{self.numbers[index]}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Part:
+    """Images, uint8 (N, H, W, C), with their labels and names.
+
+    `images[index]` is an array for an integer, a slice or an index array, even where the images
+    are on disk.
+    """
+
+    images: Images
+    labels: NDArray[np.int64]
+    names: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __repr__(self) -> str:
+        return f"Part(images={self.images.shape})"
+
+    @cached_property
+    def fingerprints(self) -> NDArray[np.uint64]:
+        """A number for each image, equal for equal pixels."""
+        return fingerprints(self.images)
+
+    def take(self, index: NDArray[Any]) -> "Part":
+        """The images that an index array or a mask picks. Images on disk stay there."""
+        rows = np.arange(len(self))[index]
+        names: Sequence[str]
+        if isinstance(self.names, Numbered):
+            names = Numbered(self.names.prefix, self.names.numbers[rows])
+        else:
+            names = [self.names[row] for row in rows.tolist()]
+        on_disk = self.images
+        images = on_disk.subset(rows) if isinstance(on_disk, DiskImages) else self.images[rows]
+        return Part(images, self.labels[rows], names)
+
+    def emptied(self) -> "Part":
+        return self.take(np.empty(0, np.intp))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Data:
+    """A data set in two parts. A label is a position in `classes`.
+
+    `split` is plain JSON. Its `method` is "own" where the source came in two parts, "stratified"
+    where `load` drew the test part, and "none" where all of it is in one part. Its `description`
+    says the same in a sentence.
+    """
+
+    train: Part
+    test: Part
+    classes: list[str]
+    split: dict[str, Any]
+    source: str = "arrays"
+    ignored: list[Ignored] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """(C, H, W) of one image."""
+        _, height, width, channels = self.train.images.shape
+        return channels, height, width
+
+    @property
+    def has_own_split(self) -> bool:
+        return self.split["method"] == "own"
+
+    def __repr__(self) -> str:
+        return (
+            f"Data({self.source!r}: {len(self.train):,} training and {len(self.test):,} test "
+            f"images of shape {self.shape}, {len(self.classes)} classes)"
+        )

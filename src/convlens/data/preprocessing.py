@@ -1,0 +1,89 @@
+"""From uint8 images to what a net takes. Training and prediction share it."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convlens.data import limits
+from convlens.data.store import Images, Pixels
+from convlens.data.strokes import Strokes, recognise_strokes
+from convlens.errors import ArgumentError, ShapeError
+
+MEASURED_IMAGES = 2000
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """A net's input: its shape (C, H, W), and each channel's mean and deviation on a 0 to 1 scale.
+
+    `strokes` is set where the training images are light strokes centred on a dark ground.
+    """
+
+    shape: tuple[int, int, int]
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    strokes: Strokes | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.shape) != 3 or min(self.shape) < 1:
+            raise ArgumentError(f"An input shape is (channels, height, width), not {self.shape}.")
+        if not len(self.mean) == len(self.std) == self.shape[0]:
+            raise ArgumentError(
+                f"An input of shape {self.shape} needs one mean and one deviation for each "
+                f"channel, but got {self.mean} and {self.std}."
+            )
+        if not all(map(math.isfinite, (*self.mean, *self.std))) or min(self.std) <= 0:
+            raise ArgumentError(
+                f"Means must be finite and deviations above 0, but got {self.mean} and {self.std}."
+            )
+
+    @classmethod
+    def from_images(cls, images: Images) -> "Preprocessing":
+        """Measure training images, uint8 (N, H, W, C), on a fixed sample of them."""
+        count, height, width, channels = images.shape
+        wanted = min(count, MEASURED_IMAGES, 4 * limits.rows_per_block(height * width * channels))
+        sample = images[np.sort(np.random.default_rng(0).choice(count, wanted, replace=False))]
+        levels = np.arange(256) / 255
+        means, deviations = [], []
+        for channel in range(channels):
+            counts = sum(
+                np.bincount(image.ravel(), minlength=256) for image in sample[..., channel]
+            )
+            mean = float(np.average(levels, weights=counts))
+            deviation = math.sqrt(np.average((levels - mean) ** 2, weights=counts))
+            means.append(round(mean, 6))
+            deviations.append(round(deviation, 6) or 1.0)
+        shape = (channels, height, width)
+        return cls(shape, tuple(means), tuple(deviations), recognise_strokes(sample))
+
+    def __call__(self, images: Pixels) -> NDArray[np.float32]:
+        """A uint8 (N, H, W, C) batch as normalised, contiguous float32 (N, C, H, W)."""
+        channels, height, width = self.shape
+        if images.dtype != np.uint8 or images.shape[1:] != (height, width, channels):
+            raise ShapeError(
+                f"Preprocessing expects uint8 images of shape (N, {height}, {width}, {channels}) "
+                f"but got {images.dtype} {images.shape}.\n"
+                "  convlens.data.read_batches brings any image to that form."
+            )
+        mean = np.array(self.mean).reshape(-1, 1, 1)
+        std = np.array(self.std).reshape(-1, 1, 1)
+        batch = images.transpose(0, 3, 1, 2).astype(np.float32, order="C")
+        batch *= (1 / (255 * std)).astype(np.float32)
+        batch -= (mean / std).astype(np.float32)
+        return batch
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "shape": list(self.shape),
+            "mean": list(self.mean),
+            "std": list(self.std),
+            "strokes": asdict(self.strokes) if self.strokes else None,
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Preprocessing":
+        strokes = Strokes(**stored["strokes"]) if stored.get("strokes") else None
+        return cls(tuple(stored["shape"]), tuple(stored["mean"]), tuple(stored["std"]), strokes)

@@ -1,0 +1,112 @@
+"""Where decoded images are kept: in memory while they are few, then in a file."""
+
+import math
+import mmap
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convlens.data import limits
+from convlens.errors import DataError
+
+Pixels: TypeAlias = NDArray[np.uint8]
+
+
+def cache_folder() -> Path:
+    import platformdirs
+
+    return platformdirs.user_cache_path("convlens", appauthor=False) / "data"
+
+
+class _CacheFile:
+    """A nameless file, so the system frees its space however the process ends."""
+
+    def __init__(self) -> None:
+        # The usual temporary folder is often itself in memory.
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        self.stream: IO[bytes] = tempfile.TemporaryFile(dir=cache_folder())  # noqa: SIM115
+        weakref.finalize(self, self.stream.close)
+
+    def read(self, start: int, size: int) -> bytes:
+        # A short-lived map leaves nothing resident, and has no position for threads to share.
+        lead = start % mmap.ALLOCATIONGRANULARITY
+        descriptor = self.stream.fileno()
+        with mmap.mmap(descriptor, lead + size, access=mmap.ACCESS_READ, offset=start - lead) as m:
+            return m[lead:]
+
+
+class DiskImages:
+    """Images in the disk cache. Indexing reads them, and gives what an array would give."""
+
+    dtype = np.dtype(np.uint8)
+    ndim = 4
+
+    def __init__(self, file: _CacheFile, rows: NDArray[np.intp], image_shape: tuple[int, ...]):
+        self._file = file
+        self._rows = rows
+        self.shape = (len(rows), *image_shape)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> Pixels:
+        rows = np.asarray(self._rows[index])
+        size = math.prod(self.shape[1:])
+        pixels = np.empty((rows.size, size), np.uint8)
+        for place, row in enumerate(rows.ravel().tolist()):
+            pixels[place] = np.frombuffer(self._file.read(row * size, size), np.uint8)
+        return pixels.reshape(*rows.shape, *self.shape[1:])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self[:], dtype)
+
+    def subset(self, index: Any) -> "DiskImages":
+        """Some of the images, still on disk."""
+        return DiskImages(self._file, self._rows[index], self.shape[1:])
+
+
+Images: TypeAlias = Pixels | DiskImages
+
+
+def in_blocks(images: NDArray[Any] | DiskImages) -> Iterator[NDArray[Any]]:
+    """The images in order, a few megabytes at a time."""
+    step = limits.rows_per_block(math.prod(images.shape[1:]) * images.dtype.itemsize)
+    for start in range(0, len(images), step):
+        yield images[start : start + step]
+
+
+def collect(blocks: Iterable[Pixels], image_shape: tuple[int, ...]) -> Images:
+    """Join blocks of (n, H, W, C) images, on disk if they are too many for memory."""
+    size = math.prod(image_shape)
+    held = bytearray()
+    remaining = iter(blocks)
+    for block in remaining:
+        held += np.ascontiguousarray(block).reshape(-1).data
+        if len(held) > limits.MEMORY_BYTES:
+            break
+    else:
+        return np.frombuffer(held, np.uint8).reshape(-1, *image_shape)
+
+    file = _spill(None, held)
+    del held
+    for block in remaining:
+        _spill(file, block.tobytes())
+    return DiskImages(file, np.arange(file.stream.tell() // size), image_shape)
+
+
+def _spill(file: _CacheFile | None, pixels: bytes | bytearray) -> _CacheFile:
+    try:
+        file = file or _CacheFile()
+        file.stream.write(pixels)
+        file.stream.flush()
+    except OSError as error:
+        raise DataError(
+            f"The images are too many for memory, and cannot be kept in {cache_folder()}: "
+            f"{error.strerror}.\n  Make room there, or choose a smaller --size."
+        ) from error
+    return file

@@ -1,0 +1,117 @@
+"""The look that all figures share. No display is needed, and pyplot is never imported.
+
+with styled():
+    figure = new_figure(6, 4)
+    figure.subplots().plot(losses)
+save(figure, "losses.png")
+"""
+
+import io
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from convlens.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442", "#000000")
+FORMATS = (".png", ".jpg", ".jpeg", ".webp", ".svg", ".pdf")
+
+# Chinese, Japanese and Korean fonts of Linux, macOS and Windows.
+CJK_FONTS = (
+    "Noto Sans CJK SC",
+    "Noto Sans CJK JP",
+    "Noto Sans SC",
+    "Source Han Sans SC",
+    "WenQuanYi Micro Hei",
+    "WenQuanYi Zen Hei",
+    "Droid Sans Fallback",
+    "PingFang SC",
+    "Hiragino Sans GB",
+    "Arial Unicode MS",
+    "Apple SD Gothic Neo",
+    "Microsoft YaHei",
+    "SimHei",
+    "Yu Gothic",
+    "Malgun Gothic",
+)
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Build figures inside this. Matplotlib's own settings are left as they were."""
+    import matplotlib
+    from cycler import cycler
+
+    settings: Any = {
+        "font.family": _font_families(),
+        "font.size": 10,
+        "text.parse_math": False,
+        "text.usetex": False,
+        "axes.formatter.use_mathtext": False,
+        "axes.prop_cycle": cycler(color=PALETTE),
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "grid.color": "#E4E4E4",
+        "legend.frameon": False,
+        "image.interpolation": "nearest",
+    }
+    with matplotlib.rc_context(settings):
+        yield
+
+
+def new_figure(width: float, height: float) -> "Figure":
+    """An empty figure of that many inches."""
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width, height), dpi=120, layout="constrained", facecolor="white")
+
+
+def save(figure: "Figure", path: str | os.PathLike[str]) -> list[str]:
+    """Write a figure in the format that the path ends with. Returns notices for the user."""
+    path = Path(path)
+    if path.suffix.lower() not in FORMATS:
+        raise ArgumentError(
+            f"A figure cannot be saved as {path}.\n  End the name with one of {', '.join(FORMATS)}."
+        )
+    # Drawn in memory first, so a failure cannot leave half a picture over an older one.
+    picture = io.BytesIO()
+    with styled(), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        figure.savefig(picture, format=path.suffix[1:].lower())
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(picture.getvalue())
+    except OSError as error:
+        raise ArgumentError(f"{path} cannot be written: {error.strerror}.") from error
+    if any("missing from" in str(warning.message) for warning in caught):
+        return [
+            f"Some letters in {path} are drawn as boxes, because no known font here has them. "
+            "For Chinese, Japanese or Korean, install Noto Sans CJK."
+        ]
+    return []
+
+
+@cache
+def _font_families() -> list[str]:
+    from matplotlib import font_manager
+
+    manager = font_manager.fontManager
+    if not any(font.name in CJK_FONTS for font in manager.ttflist):
+        # Matplotlib lists the fonts once, and never sees one that is installed later.
+        listed = {font.fname for font in manager.ttflist}
+        for path in sorted(set(font_manager.findSystemFonts()) - listed):
+            try:
+                manager.addfont(path)
+            except (OSError, RuntimeError, ValueError):
+                logging.getLogger(__name__).debug("Matplotlib cannot use the font %s", path)
+    installed = {font.name for font in manager.ttflist}
+    return ["DejaVu Sans", *(name for name in CJK_FONTS if name in installed)]
