@@ -1,1 +1,1 @@
-"""."""
+"""Operations, their shape rules, and the recorded graph that every reader shares."""

@@ -1,0 +1,35 @@
+"""The random numbers behind initialisation, dropout and shuffling."""
+
+from __future__ import annotations
+
+import secrets
+
+import numpy as np
+
+
+class Generator:
+    """A stream of random numbers. `numbers` is its NumPy generator."""
+
+    def __init__(self) -> None:
+        self.manual_seed(secrets.randbits(63))
+
+    def manual_seed(self, seed: int) -> Generator:
+        self._seed = int(seed)
+        self.numbers = np.random.default_rng(self._seed % 2**64)
+        return self
+
+    def initial_seed(self) -> int:
+        return self._seed
+
+
+default_generator = Generator()
+
+
+def manual_seed(seed: int) -> Generator:
+    """Makes every later random draw repeat from run to run."""
+    return default_generator.manual_seed(seed)
+
+
+def kernel_seed() -> int:
+    """A seed for a kernel that draws its own numbers."""
+    return default_generator.numbers.bit_generator.random_raw() >> 1

@@ -1,0 +1,281 @@
+"""Applies operations to tensors: at once, or recorded so that the engine can fuse them.
+
+Inside a module's `forward`, layers are only recorded, and their shapes checked. They run when the
+outermost module returns or when any value is read.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from convlens.autograd import core, random, tape, views
+from convlens.engine import segments
+from convlens.errors import DtypeError, GradientError
+from convlens.graph.operation import OUTPUT, Array, Layer, Operation, Outcome, output_shape
+
+if TYPE_CHECKING:
+    from convlens.autograd.core import Tensor
+
+
+class Tracer(Protocol):
+    """Watches a forward pass in place of running it."""
+
+    def apply(self, operation: Operation, operands: Sequence[Any]) -> Tensor: ...
+    def overwrite(self, target: Tensor, result: Tensor) -> Tensor: ...
+    def detach(self, tensor: Tensor) -> Tensor: ...
+    def note_read(self, tensor: Tensor) -> None: ...
+
+
+class Recording:
+    """Operations that have not run yet. Nodes and inputs are plain tuples, for speed."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.results: list[weakref.ref[Tensor]] = []  # weak: what nobody holds can be fused away
+        self.inputs: list[Any] = []
+        self.operands: list[Tensor] = []
+        self.edges: list[tape.Edge | None] = []
+        self.sources: dict[int, int] = {}  # by the id of an input's array
+        self.writes: list[Tensor] = []
+
+    def source(self, operand: Any, is_written: bool) -> int:
+        """Lists a value from outside as an input, once."""
+        if not isinstance(operand, core.Tensor):
+            operand = core.wrap(np.array(operand))
+        target = tape.edge(operand)
+        known = self.sources.get(id(operand._array))
+        if known is not None and self.edges[~known] is target:
+            return known
+        if is_written:
+            self.writes.append(operand)
+        elif operand._storage.loans:
+            # The user can refill its NumPy array at any time, unseen.
+            operand = core.wrap(np.array(operand._array, order="C"))
+        source = self.sources[id(operand._array)] = ~len(self.inputs)
+        self.inputs.append((operand._shape, target is not None))
+        self.operands.append(operand)
+        self.edges.append(target)
+        return source
+
+
+class _State(threading.local):
+    def __init__(self) -> None:
+        self.recording = Recording()
+        self.modules: list[Any] = []  # the calls in progress, outermost first
+        self.grad_enabled = True
+        self.tracer: Tracer | None = None
+
+
+state = _State()
+
+
+def apply(operation: Operation, *operands: Any) -> Tensor:
+    """The operation's result. Operands are tensors, Python numbers or None."""
+    if state.tracer is not None:
+        return state.tracer.apply(operation, operands)
+    recording = state.recording
+    if isinstance(operation, Layer):
+        return _apply_layer(recording, operation, operands)
+    if recording.nodes and _can_wait(recording, operands):
+        shape = output_shape(operation, *[operand._shape for operand in operands])
+        if shape is not None:
+            result = _record(recording, operation, operands, shape, ())
+            if operation.is_view:
+                result._aliased = operands[0]._aliased = True
+            return result
+    return _apply_now(operation, operands)
+
+
+def read(tensor: Tensor, as_value: bool = True) -> Array:
+    """The tensor's array, up to date. The caller must not write to it or hand it to the user.
+
+    `as_value` is False where the numbers cannot steer the caller, which a tracer wants to know.
+    """
+    if state.recording.nodes:
+        flush()
+    if as_value and state.tracer is not None:
+        state.tracer.note_read(tensor)
+    if tensor._array is None:
+        raise _never_computed()
+    return tensor._array
+
+
+def detach(tensor: Tensor) -> Tensor:
+    if state.tracer is not None:
+        return state.tracer.detach(tensor)
+    array = read(tensor)
+    return core.wrap(array, tensor._storage)
+
+
+def discard() -> None:
+    """Forgets what is recorded, after an exception has ended the forward pass."""
+    state.recording = Recording()
+
+
+def flush() -> None:
+    """Runs what is recorded."""
+    recording = state.recording
+    if not recording.nodes:
+        return
+    state.recording = Recording()
+    held = [result() for result in recording.results]
+    alive = tuple([tensor is not None for tensor in held])
+    for tensor in recording.writes:
+        views.writable(tensor)
+    for segment in segments.split(tuple(recording.nodes), tuple(recording.inputs), alive):
+        operands: list[Any] = []
+        edges: list[tape.Edge | None] = []
+        for source in segment.sources:
+            operand = recording.operands[~source] if source < 0 else held[source]
+            assert operand is not None
+            operands.append(operand)
+            edges.append(recording.edges[~source] if source < 0 else tape.edge(operand))
+        result = held[segment.result]
+        if result is None:
+            result = held[segment.result] = core.Tensor.__new__(core.Tensor)
+        outcome = segment.work.run([operand._array for operand in operands], segment.wanted)
+        result._recording = None
+        _settle(result, outcome, segment.work, operands, edges)
+
+
+def _apply_layer(recording: Recording, layer: Layer, operands: Sequence[Any]) -> Tensor:
+    shapes = []
+    for operand in operands:
+        if not isinstance(operand, core.Tensor):
+            shapes.append(None if operand is None else ())
+        elif operand._array is None or operand._array.dtype == core.FLOAT32:
+            shapes.append(operand._shape)
+        elif type(layer).forward is not Operation.forward:
+            return _apply_now(layer, operands)
+        else:
+            raise _not_float32(layer, operand, operand is operands[0])
+    shape = output_shape(layer, *shapes)
+    written = layer.written()
+    if (written or recording.writes) and _would_reorder(recording, operands, written):
+        flush()
+        recording = state.recording
+    if layer.is_random():
+        operands = (*operands, random.kernel_seed())
+    result = _record(recording, layer, operands, shape, written)
+    if not state.modules:
+        flush()
+    return result
+
+
+def _would_reorder(recording: Recording, operands: Sequence[Any], written: Sequence[int]) -> bool:
+    """Whether memory that one recorded layer writes is used by another. Plans reorder layers."""
+    for position, operand in enumerate(operands):
+        if isinstance(operand, core.Tensor) and operand._array is not None:
+            for other in recording.operands if position in written else recording.writes:
+                if other._storage is operand._storage:
+                    return True
+    return False
+
+
+def _can_wait(recording: Recording, operands: Sequence[Any]) -> bool:
+    return (
+        all(isinstance(x, core.Tensor) and x.dtype == core.FLOAT32 for x in operands)
+        and any(x._recording is recording for x in operands)
+        and not _would_reorder(recording, [x for x in operands if x._array is not None], ())
+    )
+
+
+def _record(
+    recording: Recording,
+    operation: Operation,
+    operands: Sequence[Any],
+    shape: Any,
+    written: Sequence[int],
+) -> Tensor:
+    sources: list[int | None] = []
+    needs_grad = False
+    for operand in operands:
+        if operand is None:
+            sources.append(None)
+        elif isinstance(operand, core.Tensor) and operand._array is None:
+            if operand._recording is not recording:
+                raise _never_computed()
+            sources.append(operand._node)
+            needs_grad |= operand._requires_grad
+        else:
+            source = recording.source(operand, len(sources) in written)
+            sources.append(source)
+            needs_grad |= recording.inputs[~source][1]
+    needs_grad = needs_grad and state.grad_enabled
+    result = core.Tensor.__new__(core.Tensor)
+    result._shape = shape
+    result._requires_grad = needs_grad
+    result._recording = recording
+    result._node = len(recording.nodes)
+    recording.nodes.append((operation, tuple(sources), shape, needs_grad))
+    recording.results.append(weakref.ref(result))
+    return result
+
+
+def _apply_now(operation: Operation, operands: Sequence[Any]) -> Tensor:
+    values: list[Any] = []
+    edges: list[tape.Edge | None] = []
+    follows = state.grad_enabled
+    for operand in operands:
+        is_tensor = isinstance(operand, core.Tensor)
+        values.append(read(operand) if is_tensor else operand)
+        edges.append(tape.edge(operand) if is_tensor and follows else None)
+    wanted = [target is not None for target in edges]
+    if operation.keeps_operands and any(wanted):
+        for position, operand in enumerate(operands):
+            if isinstance(operand, core.Tensor) and operand._storage.loans:
+                values[position] = values[position].copy()
+    result = core.Tensor.__new__(core.Tensor)
+    _settle(result, operation.run(values, wanted), operation, operands, edges)
+    return result
+
+
+def _settle(
+    result: Tensor,
+    outcome: Outcome,
+    work: Any,
+    operands: Sequence[Any],
+    edges: Sequence[tape.Edge | None],
+) -> None:
+    """Gives a new tensor its value and its history."""
+    value, pullback, reads = outcome
+    if work.is_view and np.may_share_memory(value, operands[0]._array):
+        parent = operands[0]
+        result._hold(value, parent._storage)
+        if pullback is not None or (state.grad_enabled and not parent._requires_grad):
+            result._view = views.View(parent, work, parent._storage.version)
+    else:
+        result._hold(value, core.Storage())
+    if pullback is not None:
+        kept = []
+        for position in reads:
+            tensor = result if position == OUTPUT else operands[position]
+            if isinstance(tensor, core.Tensor):
+                kept.append((tensor._storage, tensor._storage.version))
+        is_plan = not isinstance(work, Operation)
+        step = tape.Step(work.name if is_plan else type(work).__name__, pullback, edges, kept)
+        step.gives_new_arrays = is_plan
+        result._grad_fn, result._requires_grad = step, True
+
+
+def _never_computed() -> GradientError:
+    return GradientError(
+        "This tensor has no value: the forward pass that made it failed, or is still running in "
+        "another thread.\n  Run the model again, and pass tensors on only after it returns."
+    )
+
+
+def _not_float32(layer: Layer, operand: Tensor, is_input: bool) -> DtypeError:
+    what = "input" if is_input else "weights"
+    cause = {
+        "float64": "NumPy makes float64 by default. Convert it with x.float()",
+        "uint8": "Scale pixels to numbers near 1 with x.float() / 255, or transforms.ToTensor()",
+    }.get(operand.dtype.name, "Convert it with x.float()")
+    return DtypeError(
+        f"{type(layer).__name__} expects float32 {what} but got {operand.dtype}.\n  {cause}."
+    )

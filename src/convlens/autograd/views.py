@@ -1,0 +1,153 @@
+"""Writes in place, and the views that see them."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from convlens.autograd import core, recording, tape
+from convlens.errors import ArgumentError, DtypeError, GradientError, ShapeError
+from convlens.graph.operation import Array, Operation
+
+if TYPE_CHECKING:
+    from convlens.autograd.core import Tensor
+
+
+class View(NamedTuple):
+    """How a tensor was cut from another, and the version of their memory at that time."""
+
+    parent: Tensor
+    operation: Operation
+    version: int
+
+
+def refresh(tensor: Tensor) -> None:
+    """Gives a view the history that a write to its memory has given its parent."""
+    view = tensor._view
+    if view is None or view.version == tensor._storage.version:
+        return
+    tensor._view = view._replace(version=tensor._storage.version)
+    source = tape.edge(view.parent)
+    if source is not None and view.parent._storage is tensor._storage:
+        pullback = view.operation.run([view.parent._array], [True]).pullback
+        assert pullback is not None
+        tensor._grad_fn = tape.Step(type(view.operation).__name__, pullback, [source])
+        tensor._requires_grad = True
+
+
+def writable(tensor: Tensor) -> Array:
+    """The tensor's array, for a write that gradients do not follow."""
+    array = recording.read(tensor, as_value=False)
+    if not array.flags.writeable:
+        raise ArgumentError(
+            "This tensor cannot be changed in place: it is expanded, or its array is read-only.\n"
+            "  Change a copy, from tensor.clone()."
+        )
+    tensor._storage.version += 1
+    return array
+
+
+def overwrite(target: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
+    """Replaces the target's values with `compute(target)`. Gradients follow the write."""
+    state = recording.state
+    if state.tracer is not None:
+        return state.tracer.overwrite(target, compute(target))
+    follows = state.grad_enabled
+    if target._array is None and not target._aliased and (follows or not target._requires_grad):
+        # Nothing can have seen its memory yet, so the name just moves on to the new value.
+        old = core.Tensor.__new__(core.Tensor)
+        old._shape, old._requires_grad = target._shape, target._requires_grad
+        _move(target, old)
+        try:
+            result = compute(old)
+            _check_fits(old, result)
+        except BaseException:
+            _move(old, target)
+            raise
+        _move(result if _is_unshared(result, old) else _copy(result), target)
+        return target
+    if follows:
+        _refuse_leaf(target)
+    result = compute(_copy(target) if follows else target)
+    _check_fits(target, result)
+    value = recording.read(result)
+    source = tape.edge(result) if follows else None
+    if source is not None or (follows and target.requires_grad):
+        _rewrite_history(target, source)
+    np.copyto(writable(target), value, casting="unsafe")
+    return target
+
+
+def _is_unshared(result: Tensor, old: Tensor) -> bool:
+    """Whether the result is the newest recorded value, which only `compute` has seen."""
+    nodes = recording.state.recording.nodes
+    newest = result._array is None and result._node == len(nodes) - 1
+    return newest and result._node >= old._node and not result._aliased
+
+
+def _move(source: Tensor, target: Tensor) -> None:
+    """Makes `target` the tensor that `source` is."""
+    target.__dict__.update(source.__dict__)
+    if source._recording is not None:
+        source._recording.results[source._node] = weakref.ref(target)
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    copy = core.wrap(recording.read(tensor).copy())
+    copy._recording = None
+    source = tape.edge(tensor)
+    copy._requires_grad = source is not None
+    if source is not None:
+        copy._grad_fn = tape.Step("Copy", lambda grad, again: [grad], [source])
+    return copy
+
+
+def _check_fits(target: Tensor, result: Tensor) -> None:
+    if result._shape != target._shape:
+        raise ShapeError(
+            f"An in-place operation on shape {target._shape} gave shape {result._shape}.\n"
+            "  Write x = x + y in place of x += y."
+        )
+    kinds = "buif"
+    if kinds.find(result.dtype.kind) > kinds.find(target.dtype.kind.replace("u", "i")):
+        raise DtypeError(
+            f"An in-place operation on {target.dtype} gave {result.dtype}.\n"
+            "  Convert the tensor first, as with x = x.float()."
+        )
+
+
+def _refuse_leaf(target: Tensor) -> None:
+    while target._view is not None:
+        target = target._view.parent
+    if target._requires_grad and target.grad_fn is None:
+        raise GradientError(
+            "A leaf tensor that requires grad, such as a weight, cannot be changed in place "
+            "while gradients are recorded.\n  Put the change inside `with no_grad():`."
+        )
+
+
+def _rewrite_history(target: Tensor, source: tape.Edge | None) -> None:
+    """Sends the gradient of the target's cells to `source`, and that of the rest where it went."""
+    cuts = []
+    while target._view is not None:
+        cuts.append(target._view.operation)
+        target = target._view.parent
+    shape, dtype = target._shape, target.dtype
+
+    def pullback(grad: Array, again: bool) -> list[Array | None]:
+        if not cuts:
+            return [None, grad]
+        cells = np.arange(math.prod(shape)).reshape(shape)
+        for cut in reversed(cuts):
+            cells = cut.forward(cells)
+        rest = np.array(grad, dtype, order="C")
+        written = np.asarray(rest.reshape(-1)[cells])
+        rest.reshape(-1)[cells] = 0
+        return [rest, written]
+
+    target._grad_fn = tape.Step("Write", pullback, [tape.edge(target) if cuts else None, source])
+    target._requires_grad = True

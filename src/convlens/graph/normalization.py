@@ -1,0 +1,78 @@
+"""Layers that rescale by statistics of their input, and dropout."""
+
+import math
+
+from convlens.errors import ShapeError
+from convlens.graph.operation import Layer, Shape
+from convlens.graph.windows import require_images
+
+
+class BatchNorm(Layer):
+    """Operands: x (N, C, …); weight, bias, running mean and variance, (C,) or None; momentum."""
+
+    training: bool
+    eps: float = 1e-5
+
+    def written(self) -> tuple[int, ...]:
+        return (3, 4) if self.training else ()
+
+    def shape(self, x: Shape, *others: Shape | None) -> Shape:
+        name = "BatchNorm2d" if len(x) == 4 else "BatchNorm1d"
+        if len(x) not in (2, 3, 4) or 0 in x[1:]:
+            raise ShapeError(f"{name} expects (N, C), (N, C, L) or (N, C, H, W) but got {x}.")
+        for vector in others[:4]:
+            if vector is not None and vector != (x[1],):
+                raise ShapeError(
+                    f"{name} expects {math.prod(vector)} channels but got {x[1]}.\n"
+                    f"  Its input is {x}, and axis 1 holds the channels.\n"
+                    f"  Use nn.{name}({x[1]}), or check the layer before it."
+                )
+        statistics = others[2:4]
+        if statistics.count(None) == 1 or (None in statistics and not self.training):
+            raise ShapeError(f"{name} needs both running_mean and running_var here.")
+        if self.training and math.prod(x) == x[1]:
+            raise ShapeError(
+                f"{name} needs more than one value per channel in training, but got {x}.\n"
+                "  Use a larger batch, DataLoader(drop_last=True), or model.eval() to predict."
+            )
+        return x
+
+
+class LayerNorm(Layer):
+    """Operands: rows (N, K), each normalised by itself; weight and bias, (K,) or None."""
+
+    eps: float = 1e-5
+
+    def shape(self, x: Shape, *vectors: Shape | None) -> Shape:
+        if len(x) != 2 or x[1] == 0 or any(v not in (None, x[1:]) for v in vectors):
+            raise ShapeError(f"LayerNorm cannot normalise rows {x} with parameters {vectors}.")
+        return x
+
+
+class LocalResponseNorm(Layer):
+    """x / (k + alpha * the mean square of `size` neighbouring channels) ** beta."""
+
+    size: int
+    alpha: float = 1e-4
+    beta: float = 0.75
+    k: float = 1.0
+
+    def shape(self, x: Shape) -> Shape:
+        require_images("LocalResponseNorm", x, 1 if len(x) == 3 else 2)
+        return x
+
+
+class Dropout(Layer):
+    """Zeroes each cell, or each channel of each image, with probability p, and scales the rest."""
+
+    p: float
+    training: bool
+    whole_channels: bool = False
+
+    def is_random(self) -> bool:
+        return True
+
+    def shape(self, x: Shape) -> Shape:
+        if self.whole_channels:
+            require_images("Dropout2d", x, 1 if len(x) == 3 else 2)
+        return x
