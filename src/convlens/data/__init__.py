@@ -1,33 +1,57 @@
-"""Users' files as arrays.
+"""Users' files as arrays. docs/data.md describes what is read, and how.
 
-load(source, *, size, seed, encoding, skip_bad, label_column, pixel_order, root, progress)
-    -> Data, with .train and .test (Part), .classes, .shape, .split, .ignored, .notices
-load_test(source, preprocessing, classes, *, trained_on=None, encoding, skip_bad, ...)
-    -> Data whose .test is what a trained model is scored on, labelled by `classes`;
-    `trained_on` is the training data's `.train.fingerprints`
-Preprocessing.from_images(data.train.images); preprocessing(uint8 NHWC) -> float32 NCHW
-read_batches(inputs, preprocessing, *, batch_size=256, encoding, skip_bad, pixel_order)
-    -> Batch(names, images, notices) after Batch, for prediction
-read_image(path) -> upright uint8, (H, W) or (H, W, 3)
-describe(data) -> plain JSON: images, shape, classes, counts, value_range, ignored, ...
-contact_sheet(data) -> a Matplotlib Figure, for convlens.figures.save(figure, path)
-read_named(name, root, *, train, download) -> (uint8 NHWC images, int64 labels, classes)
-list_class_folders(root) -> (classes, [(path, label), ...])
+Each name is imported when first used, so reading digits never waits for Pillow or Matplotlib.
 """
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from convlens.data.batches import Batch, read_batches
+    from convlens.data.downloads import read_named
+    from convlens.data.formats.folders import list_class_folders
+    from convlens.data.imaging.images import read_image
+    from convlens.data.inspection import contact_sheet, describe
+    from convlens.data.loading import load, load_test
+
 from convlens.data.fingerprints import fingerprints
-from convlens.data.loading import load
 from convlens.data.parts import Data, Ignored, Part
 from convlens.data.preprocessing import Preprocessing
 from convlens.data.store import DiskImages, Images
 
 __all__ = [
+    "Batch",
     "Data",
     "DiskImages",
     "Ignored",
     "Images",
     "Part",
     "Preprocessing",
+    "contact_sheet",
+    "describe",
     "fingerprints",
+    "list_class_folders",
     "load",
+    "load_test",
+    "read_batches",
+    "read_image",
+    "read_named",
 ]
+
+_MODULE_OF = {
+    "Batch": "batches",
+    "contact_sheet": "inspection",
+    "describe": "inspection",
+    "list_class_folders": "formats.folders",
+    "load": "loading",
+    "load_test": "loading",
+    "read_batches": "batches",
+    "read_image": "imaging.images",
+    "read_named": "downloads",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

@@ -1,34 +1,221 @@
-"""`load`: from any source to a `Data`."""
+"""From any source to a `Data`."""
 
-import gzip
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from convlens.data.parts import Data, Numbered, Part
-from convlens.errors import DataError
+from convlens.data.blocks import Block, gather
+from convlens.data.classes import notice_likenesses, with_model_classes, with_shared_classes
+from convlens.data.downloads import NAMED_SETS, Root, read_parts
+from convlens.data.files import existing_path
+from convlens.data.formats.arrays import Array, read_keyed, read_pair
+from convlens.data.parts import Data, Part
+from convlens.data.preprocessing import Preprocessing
+from convlens.data.reading import Progress, Reading, Subset, counted
+from convlens.data.roles import Role, pick_parts
+from convlens.data.sources import read_path
+from convlens.data.splitting import split
+from convlens.data.store import in_blocks
+from convlens.errors import ArgumentError, DataError
+
+SAMPLE = Path(__file__).parent / "sample"
+OWN_SPLIT = {"method": "own", "description": "The data came with its own test part."}
+NO_SPLIT = {"method": "none", "description": "The data has no test part, so all of it is scored."}
 
 
 def load(
     source: Any,
     *,
     size: int | tuple[int, int] | None = None,
+    shape: tuple[int, int, int] | None = None,
     seed: int = 0,
     encoding: str | None = None,
     skip_bad: bool = False,
+    label_column: str | int | None = None,
+    pixel_order: str | None = None,
+    root: Root = None,
+    progress: Progress | None = None,
 ) -> Data:
-    """Read a data set. So far: "sample", and a folder of gzipped IDX files."""
-    folder = Path(__file__).parent / "sample" if source == "sample" else Path(source)
-    parts = []
-    for prefix in ("train", "t10k"):
-        path = folder / f"{prefix}-images-idx3-ubyte.gz"
-        if not path.exists():
-            raise DataError(f"{path} does not exist.")
-        images = np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16)
-        packed = (folder / f"{prefix}-labels-idx1-ubyte.gz").read_bytes()
-        labels = np.frombuffer(gzip.decompress(packed), np.uint8, offset=8).astype(np.int64)
-        names = Numbered(str(path), np.arange(len(labels)))
-        parts.append(Part(images.reshape(-1, 28, 28, 1), labels, names))
-    split = {"method": "own", "description": "The source's own training and test parts."}
-    return Data(parts[0], parts[1], [str(digit) for digit in range(10)], split, str(source))
+    """Read a data set, and draw a test part if it has none.
+
+    Args:
+        source: A path; "sample", "mnist", "fashion-mnist" or "cifar10"; `(images, labels)`;
+            a pair of such pairs, for training and testing; a dict of arrays; or a `Data`.
+        size: The side, or (H, W), to resize to. By default small images keep their own.
+        shape: (C, H, W), in place of `size`, to set the channels too.
+        seed: For the split.
+        encoding: Of a table's text and a zip's names, if not UTF-8.
+        skip_bad: Go on without the images that cannot be read.
+        label_column: A table's label, by heading, by number from 1, "first" or "last".
+        pixel_order: "interleaved" or "planes", for colour images stored as rows.
+        root: Where the named sets are kept. By default, the user's cache folder.
+        progress: Called with (done, total) while image files are decoded.
+    """
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise ArgumentError(f"A seed is a whole number from 0 up, not {seed!r}.")
+    if shape is not None and (size is not None or len(shape) != 3):
+        raise ArgumentError("Give either size, or shape as (channels, height, width).")
+    sides: Any = shape[1:] if shape else size
+    reading = Reading(
+        size=None if sides is None else tuple(sides) if np.ndim(sides) else (sides, sides),
+        channels=shape[0] if shape else None,
+        encoding=encoding,
+        skip_bad=skip_bad,
+        label_column=None if label_column is None else str(label_column),
+        pixel_order=pixel_order,
+        progress=progress,
+    )
+    if isinstance(source, Data):
+        return _reshaped(source, reading)
+
+    subsets = _read(source, root, reading)
+    if "all" in subsets:
+        classes = subsets["all"].classes
+        train, test, record = split(subsets["all"], int(seed), reading)
+    else:
+        train, test, classes = with_shared_classes(subsets["train"], subsets["test"], reading)
+        record = dict(OWN_SPLIT)
+        if copies := int(np.isin(test.fingerprints, train.fingerprints).sum()):
+            reading.notice(
+                f"The training part has copies of {counted(copies, 'test image')}, "
+                "which flatter the test accuracy."
+            )
+    if len(classes) < 2:
+        raise DataError(
+            f"Every image of {_name_of(source)} is of the class {classes[0]!r}.\n"
+            "  A classifier needs two classes or more."
+        )
+    notice_likenesses(classes, reading)
+    return Data(train, test, classes, record, _name_of(source), reading.ignored, reading.notices)
+
+
+def load_test(
+    source: Any,
+    preprocessing: Preprocessing,
+    classes: Sequence[str],
+    *,
+    trained_on: ArrayLike | None = None,
+    encoding: str | None = None,
+    skip_bad: bool = False,
+    label_column: str | int | None = None,
+    pixel_order: str | None = None,
+    root: Root = None,
+    progress: Progress | None = None,
+) -> Data:
+    """What to score a trained model on, as `.test`, with labels that are positions in `classes`.
+
+    That is the source's own test part or, where it has none, all of it but the images whose
+    fingerprints are in `trained_on`. The other arguments are `load`'s.
+    """
+    seen = np.asarray([] if trained_on is None else trained_on, np.uint64)
+    reading = Reading(
+        size=preprocessing.shape[1:],
+        channels=preprocessing.shape[0],
+        encoding=encoding,
+        skip_bad=skip_bad,
+        label_column=None if label_column is None else str(label_column),
+        pixel_order=pixel_order,
+        progress=progress,
+        model_classes=classes,
+        strokes=preprocessing.strokes,
+        trained_on=frozenset(seen.tolist()),
+    )
+    name = _name_of(source)
+    if isinstance(source, Data):
+        subset, record = (
+            Subset(_conformed(source.test, name, reading), source.classes),
+            source.split,
+        )
+    else:
+        ((role, subset),) = _read(source, root, reading).items()
+        record = OWN_SPLIT if role == "test" else NO_SPLIT
+    test = with_model_classes(subset, list(classes), name, reading)
+    if record["method"] != "own" and (was_seen := np.isin(test.fingerprints, seen)).any():
+        if was_seen.all():
+            raise DataError(
+                f"The model was trained on every image of {name}, so none can test it.\n"
+                "  Name other images, or the folder that also holds the test part."
+            )
+        reading.notice(f"Left out {counted(int(was_seen.sum()), 'image')} that the run trained on.")
+        test = test.take(~was_seen)
+    reports = reading.ignored, reading.notices
+    return Data(test.emptied(), test, list(classes), dict(record), name, *reports)
+
+
+def _name_of(source: Any) -> str:
+    if isinstance(source, Data):
+        return source.source
+    return str(source) if isinstance(source, str | os.PathLike) else "arrays"
+
+
+def _read(source: Any, root: Root, reading: Reading) -> dict[Role, Subset]:
+    if not isinstance(source, str | os.PathLike):
+        return _read_memory(source, reading)
+    if source == "sample":
+        if Path("sample").exists():
+            reading.notice("These are the shipped digits. For the folder here, name ./sample.")
+        return read_path(SAMPLE, reading)
+    name = source.lower().replace("_", "-") if isinstance(source, str) else ""
+    name = {"cifar-10": "cifar10", "fashionmnist": "fashion-mnist"}.get(name, name)
+    if name in NAMED_SETS and Path(source).exists():
+        reading.notice(f"Reading ./{source}, not the published data set of that name.")
+    elif name in NAMED_SETS and reading.is_for_model:
+        return {"test": read_parts(name, root, ["test"], True, reading)["all"]}
+    elif name in NAMED_SETS:
+        return read_parts(name, root, ["train", "test"], True, reading)
+    elif re.fullmatch(r"[a-z0-9-]{1,40}", name) and not Path(source).exists():
+        raise DataError(
+            f"{source} does not exist.\n  Give a path, or one of sample, {', '.join(NAMED_SETS)}."
+        )
+    return read_path(existing_path(source), reading)
+
+
+def _read_memory(source: Any, reading: Reading) -> dict[Role, Subset]:
+    def is_pair(thing: Any) -> bool:
+        return isinstance(thing, tuple | list) and len(thing) == 2
+
+    def keyed(prefix: str, pair: Any) -> tuple[Array, Array]:
+        return Array.of(pair[0], f"{prefix}images"), Array.of(pair[1], f"{prefix}labels")
+
+    reading.keeps_size = True  # the caller may have built a model for it
+    if isinstance(source, Mapping):
+        arrays = {str(key): Array.of(values, str(key)) for key, values in source.items()}
+        return read_keyed(arrays, "the arrays", reading)
+    if not is_pair(source):
+        raise DataError(
+            f"Data cannot be read from {type(source).__name__}.\n"
+            "  Give a path, a data set's name, or (images, labels)."
+        )
+    found: list[tuple[Role, str, tuple[Array, Array]]]
+    if is_pair(source[1]) and np.ndim(source[1][0]) > 1:
+        found = [
+            ("train", "", keyed("training ", source[0])),
+            ("test", "", keyed("test ", source[1])),
+        ]
+    else:
+        found = [("all", "", keyed("", source))]
+    return {role: read_pair(*pair, reading) for role, pair in pick_parts(found, reading).items()}
+
+
+def _reshaped(data: Data, reading: Reading) -> Data:
+    if reading.size in (None, data.shape[1:]) and reading.channels in (None, data.shape[0]):
+        return data
+    train = _conformed(data.train, data.source, reading)
+    test = _conformed(data.test, data.source, reading) if len(data.test) else train.emptied()
+    return replace(data, train=train, test=test, notices=data.notices + reading.notices)
+
+
+def _conformed(part: Part, name: str, reading: Reading) -> Part:
+    def blocks() -> Iterator[Block]:
+        start = 0
+        for pixels in in_blocks(part.images):
+            yield Block(part.names[start : start + len(pixels)], pixels)
+            start += len(pixels)
+
+    return Part(gather(blocks(), name, reading), part.labels, part.names)

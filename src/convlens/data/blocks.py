@@ -1,0 +1,65 @@
+"""Blocks of decoded pixels on their way to the shape that is wanted."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from convlens.data import limits
+from convlens.data.reading import Reading
+from convlens.data.sizes import settle_size
+from convlens.data.store import Images, Pixels, collect
+from convlens.data.strokes import has_dark_ground
+from convlens.errors import DataError
+
+
+class Block(NamedTuple):
+    names: Sequence[str]
+    pixels: Pixels  # (n, H, W, C)
+
+
+def gather(blocks: Iterable[Block], name: str, reading: Reading) -> Images:
+    """All blocks of one file as images of the wanted shape."""
+    fitted = (block.pixels for block in conform(blocks, name, reading))
+    first = next(fitted, None)
+    if first is None:
+        reading.settle_bad()
+        raise DataError(f"{name} holds no images.")
+    return collect(chain([first], fitted), first.shape[1:])
+
+
+def conform(blocks: Iterable[Block], name: str, reading: Reading) -> Iterator[Block]:
+    for block in blocks:
+        _, height, width, channels = block.pixels.shape
+        if reading.size not in (None, (height, width)):
+            wanted = "×".join(map(str, reading.size or ()))
+            reading.notice(f"The {height}×{width} images of {name} are resized to {wanted}.")
+        if channels == 4:
+            reading.notice(f"The fourth channel of {name} is taken for transparency.")
+        size = settle_size((height, width), reading)
+        reading.channels = reading.channels or min(channels, 3)
+        is_ready = (height, width, channels) == (*size, reading.channels)
+        if is_ready and reading.strokes:
+            is_ready = has_dark_ground(block.pixels[..., 0]).mean() > 0.9
+        if is_ready:
+            yield block
+            continue
+        step = limits.rows_per_block(size[0] * size[1] * reading.channels)
+        for start in range(0, len(block.pixels), step):
+            some = slice(start, start + step)
+            yield _refit(Block(block.names[some], block.pixels[some]), size, reading)
+
+
+def _refit(block: Block, size: tuple[int, int], reading: Reading) -> Block:
+    from PIL import Image
+
+    from convlens.data.imaging import fitting, images
+
+    results = []
+    for pixels in block.pixels:
+        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        results.append(fitting.fit(images.to_plain_mode(image), size, reading))
+    remarks = [(block.names[row], it.remark) for row, it in enumerate(results) if it.remark]
+    fitting.report(remarks, reading)
+    return Block(block.names, np.stack([result.pixels for result in results]))

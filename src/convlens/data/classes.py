@@ -1,0 +1,81 @@
+"""Giving two parts, or a part and a model, the same classes. They are matched by name."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from convlens.data import labels
+from convlens.data.parts import Part
+from convlens.data.reading import Reading, Subset, some_of
+from convlens.errors import DataError
+
+
+def with_shared_classes(
+    train: Subset, test: Subset, reading: Reading
+) -> tuple[Part, Part, list[str]]:
+    matches = labels.match(test.classes, train.classes)
+    if not matches:
+        raise DataError(
+            f"The test part's classes ({some_of(test.classes)}) are none of the training part's "
+            f"({some_of(train.classes)}).\n  Name them alike, or name the training part alone."
+        )
+    classes = train.classes
+    if new := [name for name in test.classes if name not in matches]:
+        reading.notice(f"Only the test part has {some_of(new)}, which cannot be learned.")
+        classes = labels.in_order([*classes, *new])
+    if untested := [name for name in train.classes if name not in set(matches.values())]:
+        reading.notice(f"The test part has no image of {some_of(untested)}.")
+    test_names = [matches.get(name, name) for name in test.classes]
+    return (
+        _relabelled(train.part, train.classes, classes),
+        _relabelled(test.part, test_names, classes),
+        classes,
+    )
+
+
+def with_model_classes(subset: Subset, classes: list[str], name: str, reading: Reading) -> Part:
+    present = [subset.classes[label] for label in np.unique(subset.part.labels)]
+    matches = labels.match(subset.classes, classes) or _match_numbers(subset, classes, reading)
+    unknown = [label for label in present if label not in matches]
+    if unknown and (not reading.skip_bad or unknown == present):
+        way_on = "" if unknown == present else " Or pass --skip-bad to score without them."
+        raise DataError(
+            f"{name} has classes that the model does not know: {some_of(unknown, 10)}.\n"
+            f"  Name them as the model does: {some_of(classes, 10)}.{way_on}"
+        )
+    reading.ignore(unknown, "not among the model's classes")
+    part = _relabelled(subset.part, [matches.get(label) for label in subset.classes], classes)
+    return part.take(part.labels >= 0) if unknown else part
+
+
+def _match_numbers(subset: Subset, classes: list[str], reading: Reading) -> dict[str, str]:
+    """One side may hold bare numbers where the other names the same classes."""
+    numbers = [str(place) for place in range(len(classes))]
+    if subset.numbered and classes == numbers and len(subset.classes) == len(classes):
+        matches = dict(zip(subset.classes, classes, strict=True))
+    elif set(subset.classes) <= set(numbers) and not any(map(labels.is_whole_number, classes)):
+        matches = {number: classes[int(number)] for number in subset.classes}
+    else:
+        return {}
+    pairs = [f"{name} as {known}" for name, known in matches.items()]
+    reading.notice(f"Classes are matched by their numbers: {some_of(pairs)}.")
+    return matches
+
+
+def _relabelled(part: Part, names: list[str] | list[str | None], classes: list[str]) -> Part:
+    """`names[label]` is the class of each old label. One without a class becomes -1."""
+    position: dict[str | None, int] = {name: place for place, name in enumerate(classes)}
+    new_labels = np.array([position.get(name, -1) for name in names], np.int64)
+    return Part(part.images, new_labels[part.labels], part.names)
+
+
+def notice_likenesses(classes: list[str], reading: Reading) -> None:
+    alike = defaultdict(list)
+    for name in classes:
+        alike[labels.spelling(name)].append(name)
+    for names in alike.values():
+        if len(names) > 1:
+            reading.notice(
+                f"{' and '.join(map(repr, names))} are separate classes. "
+                "If they are one, spell them alike."
+            )

@@ -1,0 +1,1 @@
+"""All that needs Pillow: decoding images and fitting them to a shape."""

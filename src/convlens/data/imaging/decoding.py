@@ -1,0 +1,132 @@
+"""Many image files as one array, decoded on all cores."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from statistics import median_low
+from typing import NamedTuple
+
+import numpy as np
+
+from convlens.data import limits
+from convlens.data.files import File
+from convlens.data.imaging import fitting, images
+from convlens.data.labels import encode
+from convlens.data.parts import Ignored, Part
+from convlens.data.reading import Reading, Subset
+from convlens.data.roles import Role
+from convlens.data.sizes import settle_size
+from convlens.data.store import Images, Pixels, collect
+from convlens.errors import DataError
+
+MEASURED_FILES = 101
+FILES_PER_BLOCK = 256
+FIRST_FRAME = "only the first of several frames is read"
+
+
+class Example(NamedTuple):
+    file: File
+    label: str
+    group: str | None = None
+
+
+class _ColourFoundError(Exception):
+    """Images taken for grey turned out to include a coloured one."""
+
+
+def read_examples(parts: dict[Role, list[Example]], reading: Reading) -> dict[Role, Subset]:
+    """Decode every part before any is refused, so that all bad files are named at once."""
+    files = [example.file for examples in parts.values() for example in examples]
+    size = reading.size or settle_size(_typical_size(files), reading)
+    try:
+        pixels, good = _decode_all(files, size, reading.channels or 1, reading)
+    except _ColourFoundError:
+        pixels, good = _decode_all(files, size, 3, reading)
+    reading.settle_bad()
+
+    listed = [(role, example) for role, examples in parts.items() for example in examples]
+    kept = [listed[place] for place in good]
+    names = [example.file.name for _, example in kept]
+    everything = Part(pixels, np.zeros(len(kept), np.int64), names)
+    subsets = {}
+    for role in parts:
+        rows = [row for row, (its_role, _) in enumerate(kept) if its_role == role]
+        examples = [kept[row][1] for row in rows]
+        if not examples:
+            raise DataError(f"No image is left of {'the data' if role == 'all' else role}.")
+        labels, classes = encode([example.label for example in examples])
+        part = everything if len(parts) == 1 else everything.take(np.array(rows))
+        groups = [example.group for example in examples]
+        subsets[role] = Subset(Part(part.images, labels, part.names), classes, groups)
+    return subsets
+
+
+def _typical_size(files: Sequence[File]) -> tuple[int, int]:
+    sizes = []
+    for file in files[:: max(1, len(files) // MEASURED_FILES)]:
+        with suppress(images.BadImageError), images.quietly(), images.opened(file) as image:
+            sizes.append(images.upright_size(image))
+    heights, widths = zip(*sizes or [(32, 32)], strict=True)
+    return median_low(heights), median_low(widths)
+
+
+def _decode_all(
+    files: Sequence[File], size: tuple[int, int], channels: int, reading: Reading
+) -> tuple[Images, list[int]]:
+    good: list[int] = []
+    bad: list[Ignored] = []
+    remarks: list[tuple[str, str]] = []
+
+    def blocks() -> Iterator[Pixels]:
+        for place, result in enumerate(decode_each(files, size, reading)):
+            if reading.progress:
+                reading.progress(place + 1, len(files))
+            if isinstance(result, Ignored):
+                bad.append(result)
+                continue
+            good.append(place)
+            if result.remark:
+                remarks.append((files[place].name, result.remark))
+            pixels = result.pixels
+            if pixels.shape[2] > channels and (pixels != pixels[..., :1]).any():
+                raise _ColourFoundError
+            yield np.broadcast_to(pixels[..., :channels], (1, *size, channels))
+
+    pixels = collect(blocks(), (*size, channels))
+    reading.bad.extend(bad)
+    fitting.report(remarks, reading)
+    return pixels, good
+
+
+def decode_each(
+    files: Sequence[File], size: tuple[int, int], reading: Reading
+) -> Iterator[fitting.Fitted | Ignored]:
+    """In order, and never more than a block ahead of the caller."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    most = min(FILES_PER_BLOCK, limits.rows_per_block(3 * size[0] * size[1]))
+    start, step = 0, cores or 1
+    pool = ThreadPoolExecutor(cores)  # Pillow releases the interpreter's lock while it works
+    try:
+        while start < len(files):
+            with images.quietly():
+                block = files[start : start + step]
+                results = list(pool.map(partial(_decode_one, size=size, reading=reading), block))
+            yield from results
+            # Blocks start small, since a first coloured image makes the caller begin again.
+            start, step = start + step, max(step, min(4 * step, most))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _decode_one(file: File, size: tuple[int, int], reading: Reading) -> fitting.Fitted | Ignored:
+    try:
+        with images.opened(file) as image:
+            # The further frames of a phone's JPEG are previews and depth maps.
+            has_frames = image.format != "MPO" and getattr(image, "is_animated", False)
+            decoded = images.decode(image, fitting.least_side(size, reading))
+    except images.BadImageError as error:
+        return Ignored(file.name, str(error))
+    fitted = fitting.fit(decoded, size, reading)
+    return fitted._replace(remark=FIRST_FRAME) if has_frames and not fitted.remark else fitted

@@ -1,0 +1,60 @@
+"""Bringing one image to the shape that is wanted."""
+
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from convlens.data.fingerprints import fingerprints
+from convlens.data.imaging import handwriting
+from convlens.data.reading import Reading, some_of
+from convlens.data.store import Pixels
+from convlens.data.strokes import Strokes, has_dark_ground, measure
+
+INVERTED = "inverted, cropped and centred, as the model knows light strokes on a dark ground"
+CENTRED = "cropped and centred, as the model's training images were"
+BLANK = "no strokes were found, so the label means little"
+
+
+class Fitted(NamedTuple):
+    pixels: Pixels  # (H, W, C)
+    remark: str | None = None
+
+
+def least_side(size: tuple[int, int], reading: Reading) -> int:
+    """How far a decoder may reduce an image that is meant for `size`."""
+    return max(2 * max(size), handwriting.WORKING_SIDE // 2 if reading.strokes else 0)
+
+
+def fit(image: Image.Image, size: tuple[int, int], reading: Reading) -> Fitted:
+    """Stretch an L or RGB image to (H, W). Nothing is cropped, since the subject may be anywhere.
+
+    The image keeps its own channels while `reading` has not settled them.
+    """
+    height, width = size
+    resized = image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=3)
+    if reading.channels:
+        resized = resized.convert("L" if reading.channels == 1 else "RGB")
+    pixels = np.asarray(resized).reshape(height, width, -1)
+    if reading.strokes is None or _is_like(pixels, reading.strokes, image.size == resized.size):
+        return Fitted(pixels)
+    if int(fingerprints(pixels[None])[0]) in reading.trained_on:
+        return Fitted(pixels)
+    redrawn = handwriting.redraw(image, reading.strokes, size)
+    if redrawn is None:
+        return Fitted(pixels, BLANK)
+    drawing, was_inverted = redrawn
+    return Fitted(drawing[..., None], INVERTED if was_inverted else CENTRED)
+
+
+def _is_like(pixels: Pixels, typical: Strokes, has_own_size: bool) -> bool:
+    drawing = measure(pixels[..., 0])
+    if drawing is None or not has_dark_ground(pixels[..., 0]):
+        return False
+    return typical.shares_centre(drawing) if has_own_size else typical.resembles(drawing)
+
+
+def report(remarks: list[tuple[str, str]], reading: Reading) -> None:
+    """One notice for each kind among (name, remark)."""
+    for kind in dict.fromkeys(remark for _, remark in remarks):
+        reading.notice(f"{some_of([name for name, remark in remarks if remark == kind])}: {kind}.")

@@ -1,0 +1,62 @@
+"""Showing how a data set was read."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from convlens.data.parts import Data, Part
+from convlens.data.store import in_blocks
+from convlens.figures.sheets import Strip, draw_strips
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_CLASSES = 120
+
+
+def describe(data: Data) -> dict[str, Any]:
+    """Plain JSON. `images` and `counts` cover both parts, and `value_range` is of 0 to 255."""
+    train, test = (_counts(part, data) for part in (data.train, data.test))
+    blocks = (block for part in (data.train, data.test) for block in in_blocks(part.images))
+    lows, highs = zip(*((int(block.min()), int(block.max())) for block in blocks), strict=True)
+    return {
+        "source": data.source,
+        "images": len(data.train) + len(data.test),
+        "train_images": len(data.train),
+        "test_images": len(data.test),
+        "shape": list(data.shape),
+        "classes": data.classes,
+        "counts": {name: train[name] + test[name] for name in data.classes},
+        "train_counts": train,
+        "test_counts": test,
+        "value_range": [min(lows), max(highs)],
+        "split": data.split,
+        "ignored": [item._asdict() for item in data.ignored],
+        "notices": data.notices,
+    }
+
+
+def _counts(part: Part, data: Data) -> dict[str, int]:
+    counts = np.bincount(part.labels, minlength=len(data.classes))
+    return dict(zip(data.classes, counts.tolist(), strict=True))
+
+
+def contact_sheet(data: Data) -> "Figure":
+    """A few images of each class, as the net will get them, beside its name and count."""
+    shown = data.classes[:MOST_CLASSES]
+    each = 10 if len(shown) <= 12 else 5 if len(shown) <= 48 else 3
+    strips = []
+    for label, name in enumerate(shown):
+        train, test = (np.flatnonzero(part.labels == label) for part in (data.train, data.test))
+        part, rows = (data.train, train) if len(train) else (data.test, test)
+        spread = np.linspace(0, len(rows) - 1, min(each, len(rows))).astype(int)
+        caption = f"{len(train):,} + {len(test):,} test"
+        strips.append(Strip(name, caption, part.images[rows[spread]]))
+    channels, height, width = data.shape
+    title = (
+        f"{len(data.train) + len(data.test):,} images in {len(data.classes):,} classes, "
+        f"{height}×{width} {'grey' if channels == 1 else 'colour'}"
+    )
+    if len(shown) < len(data.classes):
+        title += f" (the first {len(shown)} classes are shown)"
+    return draw_strips(strips, title)

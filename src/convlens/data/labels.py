@@ -1,0 +1,96 @@
+"""Class names: their order, and matching one list of them to another."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convlens.errors import DataError
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """By value if all are whole numbers, so that 10 follows 9. Otherwise as torchvision sorts."""
+    ordered = sorted(set(names))
+    return sorted(ordered, key=int) if all(map(is_whole_number, ordered)) else ordered
+
+
+def is_whole_number(name: str) -> bool:
+    return re.fullmatch(r"[+-]?[0-9]{1,18}", name) is not None
+
+
+def encode(names: Sequence[str]) -> tuple[NDArray[np.int64], list[str]]:
+    """Each name's position among the classes, and the classes."""
+    classes = in_order(names)
+    position = {name: place for place, name in enumerate(classes)}
+    return np.array([position[name] for name in names], np.int64), classes
+
+
+def tidy(cell: str) -> str:
+    """A label as typed or exported: 3.0 and 3.000e+00 are both the class 3."""
+    name = unicodedata.normalize("NFC", cell.strip())
+    if re.fullmatch(r"[+-]?[0-9]+[.,][0-9]+([eE][+-]?[0-9]+)?", name):
+        value = float(name.replace(",", "."))
+        if value.is_integer():
+            return str(int(value))
+    return name
+
+
+def encode_array(labels: NDArray[Any], name: str) -> tuple[NDArray[np.int64], list[str]]:
+    """Numbers, words, a column of either, or one-hot rows."""
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
+        labels = labels.argmax(axis=1)
+    if labels.ndim != 1:
+        raise DataError(
+            f"The labels of {name} have shape {labels.shape}.\n"
+            "  Give one label for each image, or rows that each hold a single 1."
+        )
+    if labels.dtype.kind == "O":
+        if any(label is None or label != label for label in labels):
+            raise DataError(f"Some labels of {name} are missing.\n  Give each image a label.")
+        labels = labels.astype(str)
+    if labels.dtype.kind == "f":
+        odd = np.flatnonzero(~np.isfinite(labels) | (labels != np.rint(labels)))
+        if odd.size:
+            raise DataError(
+                f"Label {odd[0]} of {name} is {labels[odd[0]]}.\n"
+                "  A label is a class: a whole number or a word."
+            )
+        labels = labels.astype(np.int64)
+    values, positions = np.unique(labels, return_inverse=True)
+    codes, classes = encode([tidy(text) for text in as_texts(values, name)])
+    return codes[positions], classes
+
+
+def as_texts(values: NDArray[Any], name: str) -> list[str]:
+    try:
+        return [v.decode() if isinstance(v, bytes) else str(v) for v in values.ravel().tolist()]
+    except UnicodeError:
+        raise DataError(f"The labels of {name} are not UTF-8.\n  Save them as str.") from None
+
+
+def match(names: Sequence[str], classes: Sequence[str]) -> dict[str, str]:
+    """For each name that has one, its class: the same name, or else the only one spelled alike."""
+    alike: dict[str, list[str]] = {}
+    for known in classes:
+        alike.setdefault(spelling(known), []).append(known)
+    matches = {}
+    for name in names:
+        candidates = alike.get(spelling(name), [])
+        if name in candidates:
+            matches[name] = name
+        elif len(candidates) == 1 and candidates[0] not in names:
+            matches[name] = candidates[0]
+    return matches
+
+
+def spelling(name: str) -> str:
+    """What `Cat` and `cat`, or `07` and `7`, have in common. Single letters keep their case."""
+    name = unicodedata.normalize("NFC", name.strip())
+    if is_whole_number(name):
+        return str(int(name))
+    return name.casefold() if len(name) > 1 else name

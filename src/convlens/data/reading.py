@@ -1,0 +1,118 @@
+"""What all the readers of one source share: the options, and what they have to report."""
+
+import codecs
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from convlens.data import limits
+from convlens.data.parts import Ignored, Part
+from convlens.data.strokes import Strokes
+from convlens.errors import ArgumentError, DataError
+
+PIXEL_ORDERS = ("interleaved", "planes")
+Progress = Callable[[int, int], None]
+
+
+class Subset(NamedTuple):
+    """One part of a source, with its own list of classes."""
+
+    part: Part
+    classes: list[str]
+    groups: list[str | None] | None = None  # images of one group stay on one side of a split
+    numbered: bool = False  # the file holds positions in `classes`; the names came from elsewhere
+
+
+@dataclass
+class Reading:
+    """`size` and `channels` that are None get settled by the first images read."""
+
+    size: tuple[int, int] | None = None
+    channels: int | None = None
+    encoding: str | None = None
+    skip_bad: bool = False
+    label_column: str | None = None
+    pixel_order: str | None = None
+    progress: Progress | None = None
+    keeps_size: bool = False  # even that of large images
+
+    # Set when the images are for a trained model.
+    model_classes: Sequence[str] | None = None
+    strokes: Strokes | None = None
+    trained_on: frozenset[int] = frozenset()
+
+    ignored: list[Ignored] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    bad: list[Ignored] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.size is not None and not (len(self.size) == 2 and all(map(_is_side, self.size))):
+            raise ArgumentError(
+                f"A size is one or two whole numbers from 1 to {limits.MAX_SIDE}, not {self.size}."
+            )
+        if self.channels not in (None, 1, 3):
+            raise ArgumentError(f"Images are read with 1 or 3 channels, not {self.channels}.")
+        if self.pixel_order not in (None, *PIXEL_ORDERS):
+            raise ArgumentError(
+                f"--pixel-order is {' or '.join(PIXEL_ORDERS)}, not {self.pixel_order!r}."
+            )
+        try:
+            "".encode(self.text_encoding)
+        except LookupError:
+            raise ArgumentError(
+                f"--encoding {self.encoding} is not known. Try gbk, cp1252 or utf-16."
+            ) from None
+
+    @property
+    def text_encoding(self) -> str:
+        return codecs.lookup(self.encoding or "utf-8").name
+
+    @property
+    def is_for_model(self) -> bool:
+        return self.model_classes is not None
+
+    def notice(self, message: str) -> None:
+        if message not in self.notices:
+            self.notices.append(message)
+
+    def ignore(self, names: Sequence[str], reason: str) -> None:
+        """Leave out things that the user may have meant to be read, and say so."""
+        if names:
+            self.ignored.extend(Ignored(name, reason) for name in names)
+            self.notice(f"Ignored {some_of(names)}: {reason}.")
+
+    def settle_bad(self) -> None:
+        """Refuse, naming all that could not be read, unless the user chose to go on without."""
+        bad, self.bad = self.bad, []
+        if bad and not self.skip_bad:
+            listed = "".join(f"\n  {name}: {reason}" for name, reason in bad)
+            raise DataError(
+                f"{counted(len(bad), 'image')} cannot be read:{listed}\n"
+                "Repair or remove what is listed, or pass --skip-bad to go on without it."
+            )
+        if bad:
+            self.ignored.extend(bad)
+            names = some_of([item.name for item in bad])
+            self.notice(f"Skipped {counted(len(bad), 'image')} that cannot be read: {names}.")
+
+    def encoding_error(self, what: str) -> DataError:
+        return DataError(
+            f"{what} not {self.text_encoding.upper()}.\n"
+            "  Name the encoding with --encoding: gbk for Chinese Windows, cp1252 for Western "
+            "Windows, utf-16 for Excel's Unicode Text."
+        )
+
+
+def _is_side(side: Any) -> bool:
+    return isinstance(side, int | np.integer) and 1 <= int(side) <= limits.MAX_SIDE
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(names: Sequence[str], shown: int = 3) -> str:
+    listed = ", ".join(names[:shown])
+    return f"{listed} and {len(names) - shown:,} more" if len(names) > shown else listed

@@ -1,0 +1,60 @@
+"""Telling training, validation and test parts by their names."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal, TypeVar
+
+from convlens.data.reading import Reading, some_of
+from convlens.errors import DataError
+
+Role = Literal["train", "val", "test", "all"]
+Found = TypeVar("Found")
+
+ROLE_WORDS: dict[Role, str] = {
+    "train": "train(ing)?(set|data)?|训练集?",
+    "val": "val(id|idate|idation)?(set|data)?|验证集?",
+    "test": "test(ing|s)?(set|data)?|t10k|测试集?",
+}
+
+
+def words_of(name: str) -> list[str]:
+    """`mnist_train.csv` and `MnistTrain.csv` both give mnist, train, csv."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return re.findall(r"t10k|[^\W\d_]+", spaced.lower())
+
+
+def role_of(name: str) -> Role:
+    """The part that a name stands for, or "all" if it names none or several."""
+    words = words_of(name)
+    roles = [
+        role
+        for role, pattern in ROLE_WORDS.items()
+        if any(re.fullmatch(pattern, word) for word in words)
+    ]
+    return roles[0] if len(roles) == 1 else "all"
+
+
+def pick_parts(found: Iterable[tuple[Role, str, Found]], reading: Reading) -> dict[Role, Found]:
+    """Choose what to read among (role, name, thing).
+
+    Gives "train" and "test", or only "all". For a trained model, "train" is left out.
+    """
+    found = list(found)
+    if len(found) == 1:
+        return {"all": found[0][2]}
+    parts = {role: (name, thing) for role, name, thing in found if role != "all"}
+    others = [name for role, name, _ in found if role == "all"]
+    is_usable = "train" in parts or reading.is_for_model
+    if len(parts) < 2 or len(parts) + len(others) < len(found) or not is_usable:
+        raise DataError(
+            f"These are not one training part and one test part: "
+            f"{some_of([name for _, name, _ in found], 8)}.\n  Name the one to read."
+        )
+    reading.ignore(others, "neither the training part nor the test part")
+    _, test = parts["test"] if "test" in parts else parts["val"]
+    if reading.is_for_model:
+        return {"test": test}
+    if "val" in parts and "test" in parts:
+        reason = "there is a test part too, so this one is kept for you to evaluate on"
+        reading.ignore([parts["val"][0]], reason)
+    return {"train": parts["train"][1], "test": test}

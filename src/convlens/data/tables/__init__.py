@@ -1,0 +1,1 @@
+"""CSV and TSV files, of pixels or of file names."""

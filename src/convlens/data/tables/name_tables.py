@@ -1,0 +1,205 @@
+"""Tables of file names and labels."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from convlens.data.files import File
+from convlens.data.imaging.decoding import Example
+from convlens.data.labels import tidy
+from convlens.data.parts import Ignored
+from convlens.data.reading import Reading, some_of
+from convlens.data.roles import Role, pick_parts, role_of
+from convlens.data.tables.table import (
+    Row,
+    Table,
+    chosen_column,
+    is_index_name,
+    label_columns,
+    names_image,
+)
+from convlens.errors import DataError
+
+
+class Finder:
+    """Finds the image that a cell names: by path, by the end of a path, or without its suffix."""
+
+    def __init__(self, list_images: Callable[[], list[File]]) -> None:
+        self._list_images = list_images
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[File]]:
+        by_name = defaultdict(list)
+        for file in self._list_images():
+            name = file.parts[-1].casefold()
+            by_name[name].append(file)
+            by_name[name.rpartition(".")[0]].append(file)
+        return by_name
+
+    def find(self, cell: str, table: File) -> list[File]:
+        """Several files where the cell does not tell them apart."""
+        written = cell.replace("\\", "/")
+        if table.path and names_image(written) and _is_file(table.path.parent / written):
+            return [File.at(table.path.parent / written)]
+        parts = unicodedata.normalize("NFC", written).split("/")
+        files = self._by_name.get(parts[-1].casefold(), [])
+        role = role_of(table.parts[-1])
+        preferences: list[Callable[[File], int]] = [
+            lambda file: _shared_length(file.parts[-2::-1], parts[-2::-1]),
+            lambda file: _shared_length(file.parts[:-1], table.parts[:-1]),
+            lambda file: role != "all" and role in map(role_of, file.parts[:-1]),
+            lambda file: file.parts[-1].startswith(parts[-1]),
+        ]
+        if len(parts) > 1 and len(files) > 0 and not Path(written).is_absolute():
+            # cat/1.jpg must not be answered by dog/1.jpg.
+            files = [file for file in files if preferences[0](file) or _is_flat(file, parts, table)]
+        for preference in preferences:
+            if len(files) > 1:
+                best = max(map(preference, files))
+                files = [file for file in files if preference(file) == best]
+        return files
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # too long to be a name
+        return False
+
+
+def _is_flat(file: File, parts: list[str], table: File) -> bool:
+    return parts[-2] == "." or file.parts[:-1] == table.parts[:-1]
+
+
+def _shared_length(one: tuple[str, ...], other: tuple[str, ...] | list[str]) -> int:
+    same = [a.casefold() == b.casefold() for a, b in zip(one, other, strict=False)]
+    return [*same, False].index(False)
+
+
+class NameTable:
+    def __init__(self, table: Table, finder: Finder) -> None:
+        self.table = table
+        self.finder = finder
+        self.name_column = self._find_names(names_image)
+        if self.name_column is None:
+            self.name_column = self._find_names(self._is_image)
+
+    def _is_image(self, cell: str) -> bool:
+        return names_image(cell) or bool(self.finder.find(cell, self.table.file))
+
+    def _find_names(self, is_name: Callable[[str], bool]) -> int | None:
+        """The column that names the most different images."""
+        names: dict[int, set[str]] = defaultdict(set)
+        for row in self.table.head:
+            for column, cell in enumerate(row.cells):
+                if cell and is_name(cell):
+                    names[column].add(cell)
+        best = max(sorted(names), key=lambda column: len(names[column]), default=None)
+        is_usual = best is not None and len(names[best]) >= len(self.table.head) / 4
+        return best if is_usual else None
+
+    def examples(self) -> dict[Role, list[Example]]:
+        """Empty if the table has no labels."""
+        assert self.name_column is not None
+        header, rows = self._header_and_rows(self.name_column)
+        width = max(len(header or []), *(len(row.cells) for row in rows))
+        columns = [[(*row.cells, *[""] * width)[c] for row in rows] for c in range(width)]
+        split_column = next((c for c in range(width) if _holds_roles(columns[c])), None)
+        others = [c for c in range(width) if c not in (self.name_column, split_column)]
+        label_column = self._find_labels(header, columns, others)
+        if label_column is None or not any(columns[label_column]):
+            return {}
+
+        table_role = role_of(self.table.file.parts[-1])
+        examples: dict[Role, list[Example]] = defaultdict(list)
+        labelled: dict[str, str] = {}
+        for place, row in enumerate(rows):
+            cell, label = columns[self.name_column][place], tidy(columns[label_column][place])
+            files = self.finder.find(cell, self.table.file) if cell else []
+            fault = _fault(cell, label, files, labelled)
+            if header and len(row.cells) > len(header) and not fault:
+                fault = f"it has {len(row.cells)} values, not {len(header)}"
+            if fault:
+                where = f"{self.table.name}, line {row.number}"
+                self.table.reading.bad.append(Ignored(where, fault))
+                continue
+            labelled[files[0].name] = label
+            role = table_role if split_column is None else role_of(columns[split_column][place])
+            examples[role].append(Example(files[0], label))
+        return examples
+
+    def _header_and_rows(self, names: int) -> tuple[list[str] | None, list[Row]]:
+        rows = list(self.table.rows())
+        start = next(
+            (n for n, row in enumerate(rows) if any(map(self._is_image, row.cells[names:][:1]))),
+            None,
+        )
+        if start is None:
+            raise DataError(f"{self.table.name} names no image.\n  Check its quotes.")
+        wide = [n for n in range(start) if len(rows[n].cells) >= len(rows[start].cells)]
+        # A row above the first image may also be that of a missing one, and must be reported.
+        below = {cell for row in rows[start:] for cell in row.cells if cell}
+        headers = [n for n in wide if label_columns(rows[n].cells)]
+        headers = headers or [n for n in wide if not below.intersection(rows[n].cells)]
+        header = rows[headers[-1]].cells if headers else None
+        first = headers[-1] + 1 if headers else min(wide, default=start)
+        titles = [f"{self.table.name}, line {row.number}" for row in rows[: first - bool(header)]]
+        self.table.reading.ignore(titles, "a title")
+        return header, [row for row in rows[first:] if row.cells != header]
+
+    def _find_labels(
+        self, header: list[str] | None, columns: list[list[str]], others: list[int]
+    ) -> int | None:
+        headings = dict(enumerate(header or []))
+        others = [c for c in others if any(columns[c]) and not is_index_name(headings.get(c, "x"))]
+        if choice := self.table.reading.label_column:
+            return chosen_column(choice, header, others, self.table)
+        candidates = [c for c in label_columns(header or []) if c != self.name_column] or others
+        if len(candidates) > 1:
+            # A column whose values all differ numbers the rows.
+            repeating = [c for c in candidates if len(set(columns[c])) < len(columns[c])]
+            candidates = repeating or candidates
+        if len(candidates) > 1:
+            names = [headings.get(c, f"column {c + 1}") for c in candidates]
+            raise DataError(
+                f"The label of {self.table.name} may be any of {some_of(names, 8)}.\n"
+                "  Name it with --label-column."
+            )
+        return candidates[0] if candidates else None
+
+
+def _holds_roles(cells: list[str]) -> bool:
+    values = set(cells)
+    return (
+        1 < len(values) <= 6 and len(roles := set(map(role_of, values))) > 1 and "all" not in roles
+    )
+
+
+def _fault(cell: str, label: str, files: list[File], labelled: dict[str, str]) -> str | None:
+    if not files:
+        return f"the image {cell!r} was not found"
+    if len(files) > 1:
+        return f"{cell!r} may be any of {some_of([file.name for file in files])}"
+    if not label:
+        return "its label is missing"
+    if labelled.get(files[0].name, label) != label:
+        return f"{cell!r} is {label!r} here, but {labelled[files[0].name]!r} above"
+    return None
+
+
+def list_named(tables: list[NameTable], reading: Reading) -> dict[Role, list[Example]]:
+    found = []
+    for table in tables:
+        examples = table.examples()
+        found += [(role, f"{table.table.name} ({role})", some) for role, some in examples.items()]
+        if not examples:
+            reading.ignore([table.table.name], "it has no labels")
+    if not found:
+        reading.settle_bad()
+        raise DataError(
+            f"The label is missing from {tables[0].table.name}.\n"
+            "  Add a column called label beside the file names."
+        )
+    return pick_parts(found, reading)
