@@ -32,7 +32,7 @@ def gather(blocks: Iterable[Block], name: str, reading: Reading) -> Images:
 def conform(blocks: Iterable[Block], name: str, reading: Reading) -> Iterator[Block]:
     for block in blocks:
         _, height, width, channels = block.pixels.shape
-        if reading.size not in (None, (height, width)):
+        if reading.size not in (None, (height, width)) and len(block.pixels) > 1:
             wanted = "×".join(map(str, reading.size or ()))
             reading.notice(f"The {height}×{width} images of {name} are resized to {wanted}.")
         if channels == 4:

@@ -101,9 +101,9 @@ def _find_scale(images: Array, reading: Reading) -> Scale:
     summaries = []
     for values in images.blocks():
         rows = values.reshape(len(values), -1)
-        summaries.append(np.stack([rows.min(1), rows.max(1), rows[:, rows.shape[1] // 2]], axis=1))
-    with np.errstate(invalid="ignore"):
-        scale = scale_of(np.concatenate(summaries))
+        lows, highs = np.fmin.reduce(rows, axis=1), np.fmax.reduce(rows, axis=1)
+        summaries.append(np.stack([lows, highs, rows[:, rows.shape[1] // 2]], axis=1))
+    scale = scale_of(np.nan_to_num(np.concatenate(summaries), posinf=0, neginf=0))
     if scale not in ((0, 1), (0, 255)):
         reading.notice(f"The values of {images.name} are taken to run from {scale}.")
     return scale

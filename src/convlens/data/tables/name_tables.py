@@ -91,14 +91,18 @@ class NameTable:
 
     def _find_names(self, is_name: Callable[[str], bool]) -> int | None:
         """The column that names the most different images."""
-        names: dict[int, set[str]] = defaultdict(set)
-        for row in self.table.head:
+        head = self.table.head
+        names: dict[int, list[str]] = defaultdict(list)
+        for row in head:
             for column, cell in enumerate(row.cells):
                 if cell and is_name(cell):
-                    names[column].add(cell)
-        best = max(sorted(names), key=lambda column: len(names[column]), default=None)
-        is_usual = best is not None and len(names[best]) >= len(self.table.head) / 4
-        return best if is_usual else None
+                    names[column].append(cell)
+        columns = [column for column in sorted(names) if len(names[column]) >= len(head) / 4]
+        # Where images are called 0.png and 1.png, the index that pandas adds seems to name them.
+        header = next((row.cells for row in head if len(row.cells) == self.table.width), [])
+        indexes = [c for c, name in enumerate(header) if not name or name.startswith("Unnamed")]
+        columns = [column for column in columns if column not in indexes] or columns
+        return max(columns, key=lambda column: len(set(names[column])), default=None)
 
     def examples(self) -> dict[Role, list[Example]]:
         """Empty if the table has no labels."""

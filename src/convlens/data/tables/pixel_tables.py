@@ -105,7 +105,9 @@ class PixelTable:
     ) -> tuple[list[int], NDArray[np.float32], list[str]] | None:
         """NumPy's parser. None if any line is out of the ordinary."""
         layout, separator = self.layout, self.table.separator
-        texts = [line.text.rstrip(f"{separator} ") for line in lines]
+        texts = [line.text for line in lines]
+        if texts[0].count(separator) >= layout.width:
+            texts = [text.rstrip(f"{separator} ") for text in texts]
         labels: list[str] = []
         others = set(range(layout.width)).difference(layout.pixels)
         converters: dict[int | str, Callable[[str], float]] = {
@@ -132,11 +134,12 @@ class PixelTable:
     def _parse_carefully(
         self, lines: list[Line]
     ) -> tuple[list[int], NDArray[np.float32], list[str]]:
-        layout = self.layout
+        layout, separator = self.layout, self.table.separator
         numbers, rows, labels = [], [], []
-        for number, cells in map(self.table.split, lines):
-            if len(cells) == layout.width - 1 == layout.label:
-                cells.append("")
+        for line in lines:
+            number, cells = self.table.split(line)
+            if separator != " " and line.text.count(separator) >= layout.width - 1:
+                cells += [""] * (layout.width - len(cells))
             if len(cells) != layout.width:
                 self._reject(number, f"it has {len(cells)} values, not {layout.width}")
                 continue
