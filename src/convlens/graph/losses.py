@@ -1,0 +1,125 @@
+"""The losses that run in NumPy. Cross-entropy, which every classifier uses, has a kernel."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from convlens.graph.operation import Array, Operation
+
+LOG_FLOOR = -100  # keeps the loss of a certain, wrong answer finite, as in PyTorch
+
+
+class CellLoss(Operation):
+    """A loss for each cell, and then their reduction. Operands: input, target, any weights."""
+
+    keeps_operands: ClassVar[bool] = True
+
+    reduction: str
+
+    def cells(self, *operands: Any, **_: Any) -> Array:
+        raise NotImplementedError
+
+    def slope(self, position: int, *operands: Any, **_: Any) -> Array:
+        """Each cell's derivative, for the input at position 0 or the target at position 1."""
+        raise NotImplementedError
+
+    def forward(self, *operands: Any, **_: Any) -> Array:
+        cells = np.asarray(self.cells(*operands))
+        if self.reduction == "none":
+            return cells
+        return cells.sum() / (cells.size if self.reduction == "mean" else 1)
+
+    def gradient(self, position: int, grad: Array, output: Array, *operands: Any, **_: Any) -> Any:
+        slope = self.slope(position, *operands)
+        return slope * (grad / slope.size if self.reduction == "mean" else grad)
+
+
+class SquaredError(CellLoss):
+    reduction: str
+
+    def cells(self, x: Array, target: Array) -> Array:
+        return np.square(x - target)
+
+    def slope(self, position: int, x: Array, target: Array) -> Array:
+        return 2 * (target - x if position else x - target)
+
+
+class AbsoluteError(CellLoss):
+    reduction: str
+
+    def cells(self, x: Array, target: Array) -> Array:
+        return abs(x - target)
+
+    def slope(self, position: int, x: Array, target: Array) -> Array:
+        return np.sign(target - x if position else x - target)
+
+
+class BinaryCrossEntropy(CellLoss):
+    """Operands: probabilities, targets, and a weight for each cell or the number 1."""
+
+    reduction: str
+
+    def cells(self, x: Array, target: Array, weight: Any) -> Array:
+        yes, no = np.maximum(np.log(x), LOG_FLOOR), np.maximum(np.log1p(-x), LOG_FLOOR)
+        return weight * ((target - 1) * no - target * yes)
+
+    def slope(self, position: int, x: Array, target: Array, weight: Any) -> Array:
+        if position:
+            return weight * (np.log1p(-x) - np.log(x))
+        return weight * (x - target) / np.maximum(x * (1 - x), 1e-12)
+
+
+class LogitCrossEntropy(CellLoss):
+    """Operands: scores, targets, and weights for each cell and for positives, or the number 1."""
+
+    reduction: str
+
+    def cells(self, x: Array, target: Array, weight: Any, positive: Any) -> Array:
+        return weight * (positive * target * _softplus(-x) + (1 - target) * _softplus(x))
+
+    def slope(self, position: int, x: Array, target: Array, weight: Any, positive: Any) -> Array:
+        if position:
+            return weight * (positive * _softplus(-x) - _softplus(x))
+        yes, no = 1 / (1 + np.exp(-x)), 1 / (1 + np.exp(x))
+        return weight * ((1 - target) * yes - positive * target * no)
+
+
+class NegativeLogLikelihood(Operation):
+    """Operands: log-probabilities (N, C), labels (N,) in range, class weights (C,) or None."""
+
+    keeps_operands: ClassVar[bool] = True
+
+    reduction: str
+    ignore_index: int
+
+    def forward(self, x: Array, labels: Array, weight: Array | None) -> Array:
+        rows, shares = self._shares(x, labels, weight)
+        losses = np.zeros(len(x), x.dtype)
+        losses[rows] = -shares * x[rows, labels[rows]]
+        if self.reduction == "none":
+            return losses
+        return losses.sum() / (shares.sum() if self.reduction == "mean" else 1)
+
+    def gradient(
+        self, position: int, grad: Array, output: Array, x: Array, labels: Array, weight: Any
+    ) -> Array:
+        rows, shares = self._shares(x, labels, weight)
+        if self.reduction == "none":
+            grad = grad[rows]
+        elif self.reduction == "mean":
+            grad = grad / shares.sum()
+        result = np.zeros(x.shape, x.dtype)
+        result[rows, labels[rows]] = -shares * grad
+        return result
+
+    def _shares(self, x: Array, labels: Array, weight: Array | None) -> tuple[Array, Array]:
+        """The rows that count, and the weight of each."""
+        (rows,) = (labels != self.ignore_index).nonzero()
+        if weight is None:
+            return rows, np.ones(len(rows), x.dtype)
+        return rows, weight[labels[rows]].astype(x.dtype)
+
+
+def _softplus(x: Array) -> Array:
+    """log(1 + exp(x)), without overflow."""
+    return np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))

@@ -1,0 +1,217 @@
+"""The layers with weights that multiply: convolutions and the linear layer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from convlens.autograd import Tensor
+from convlens.errors import ArgumentError, ShapeError
+from convlens.graph.operation import Shape
+from convlens.nn import init
+from convlens.nn.arguments import Sizes, choice, integer, require_cpu_float32, shape_of, sizes
+from convlens.nn.functional.convolution import conv_layer, convolve, linear, transposed_layer
+from convlens.nn.module import Module
+from convlens.nn.parameter import Parameter, filled
+
+
+class _Weighted(Module):
+    weight: Parameter
+    bias: Parameter | None
+
+    def _make_parameters(self, shape: Shape, outputs: int, has_bias: bool) -> None:
+        self.weight = filled(0, *shape)
+        self.register_parameter("bias", filled(0, outputs) if has_bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Uniform within 1 / sqrt(the number of inputs to each output)."""
+        bound = 1 / math.sqrt(math.prod(self.weight._shape[1:]))
+        init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            init.uniform_(self.bias, -bound, bound)
+
+
+class Linear(_Weighted):
+    """A fully connected layer: (…, in_features) to (…, out_features)."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        require_cpu_float32(device=device, dtype=dtype)
+        self.in_features = integer("Linear", "in_features", in_features)
+        self.out_features = integer("Linear", "out_features", out_features)
+        self._make_parameters((self.out_features, self.in_features), self.out_features, bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return (
+            f"in_features={self.in_features}, out_features={self.out_features}, "
+            f"bias={self.bias is not None}"
+        )
+
+
+class _Sliding(_Weighted):
+    """What convolutions and transposed convolutions share."""
+
+    _name: ClassVar[str]
+    _axes: ClassVar[int]
+    padding: Shape | str
+    output_padding: Shape
+    padding_mode: str
+
+    def __init__(
+        self, inputs: int, outputs: int, kernel: Sizes, stride: Sizes, dilation: Sizes, groups: int
+    ) -> None:
+        super().__init__()
+        name, axes = self._name, self._axes
+        self.in_channels = integer(name, "in_channels", inputs)
+        self.out_channels = integer(name, "out_channels", outputs)
+        self.kernel_size = sizes(name, "kernel_size", kernel, axes)
+        self.stride = sizes(name, "stride", stride, axes)
+        self.dilation = sizes(name, "dilation", dilation, axes)
+        self.groups = integer(name, "groups", groups)
+        if inputs % groups or outputs % groups:
+            raise ArgumentError(
+                f"{name} cannot split {inputs} input and {outputs} output channels into "
+                f"{groups} groups.\n  Use a number of groups that divides both."
+            )
+
+    def extra_repr(self) -> str:
+        text = (
+            f"{self.in_channels}, {self.out_channels}, "
+            f"kernel_size={self.kernel_size}, stride={self.stride}"
+        )
+        zeros, ones = (0,) * self._axes, (1,) * self._axes
+        defaults = {"padding": zeros, "dilation": ones, "output_padding": zeros, "groups": 1}
+        for name, default in defaults.items():
+            if getattr(self, name) != default:
+                text += f", {name}={getattr(self, name)}"
+        if self.bias is None:
+            text += ", bias=False"
+        if self.padding_mode != "zeros":
+            text += f", padding_mode={self.padding_mode}"
+        return text
+
+
+class _Conv(_Sliding):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(in_channels, out_channels, kernel_size, stride, dilation, groups)
+        require_cpu_float32(device=device, dtype=dtype)
+        name, axes = self._name, self._axes
+        conv_layer(axes, self.kernel_size, stride, padding, dilation, groups, padding_mode)
+        is_named = isinstance(padding, str)
+        self.padding = str(padding) if is_named else sizes(name, "padding", padding, axes, least=0)
+        self.output_padding = (0,) * axes
+        self.padding_mode = padding_mode
+        shape = (self.out_channels, self.in_channels // self.groups, *self.kernel_size)
+        self._make_parameters(shape, self.out_channels, bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        weight = self.weight
+        layer = conv_layer(
+            self._axes,
+            weight._shape[2:],
+            self.stride,
+            self.padding,
+            self.dilation,
+            self.groups,
+            self.padding_mode,
+        )
+        return convolve(self._name, layer, input, weight, self.bias)
+
+
+class Conv1d(_Conv):
+    """Learned filters that slide along signals: (N, C, L) or (C, L)."""
+
+    _name, _axes = "Conv1d", 1
+
+
+class Conv2d(_Conv):
+    """Learned filters that slide over images: (N, C, H, W) or (C, H, W).
+
+    Each side becomes (side + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1.
+    """
+
+    _name, _axes = "Conv2d", 2
+
+
+class _ConvTranspose(_Sliding):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(in_channels, out_channels, kernel_size, stride, dilation, groups)
+        require_cpu_float32(device=device, dtype=dtype)
+        layer = transposed_layer(self._axes, stride, padding, output_padding, dilation, groups)
+        self.padding, self.output_padding = layer.padding, layer.output_padding
+        self.padding_mode = choice(self._name, "padding_mode", padding_mode, ["zeros"])
+        shape = (self.in_channels, self.out_channels // self.groups, *self.kernel_size)
+        self._make_parameters(shape, self.out_channels, bias)
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        extra = self.output_padding if output_size is None else self._extra(input, output_size)
+        layer = transposed_layer(
+            self._axes, self.stride, self.padding, extra, self.dilation, self.groups
+        )
+        return convolve(self._name, layer, input, self.weight, self.bias)
+
+    def _extra(self, x: Tensor, output_size: Sequence[int]) -> Shape:
+        """The output padding that leads to this size."""
+        name, axes = self._name, self._axes
+        layer = transposed_layer(axes, self.stride, self.padding, 0, self.dilation, self.groups)
+        batch = (1, self.in_channels, *shape_of(name, x)[-axes:])
+        least = layer.shape(batch, self.weight._shape, None)[2:]
+        asked = sizes(name, "output_size", tuple(output_size)[-axes:], axes)
+        extra = tuple(side - smallest for side, smallest in zip(asked, least, strict=True))
+        if not all(0 <= cells < step for cells, step in zip(extra, layer.stride, strict=True)):
+            raise ShapeError(
+                f"{name} cannot make an output of size {asked} from {x._shape}.\n"
+                f"  Ask for {least}, or less than one stride more."
+            )
+        return extra
+
+
+class ConvTranspose1d(_ConvTranspose):
+    """A learned way to lengthen signals: the gradient of `Conv1d`, as a layer."""
+
+    _name, _axes = "ConvTranspose1d", 1
+
+
+class ConvTranspose2d(_ConvTranspose):
+    """A learned way to enlarge images: the gradient of `Conv2d`, as a layer."""
+
+    _name, _axes = "ConvTranspose2d", 2

@@ -1,0 +1,186 @@
+"""The losses that compare class scores with labels, as functions."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from convlens.autograd import Tensor, apply, read, wrap
+from convlens.errors import DtypeError, LabelError, ShapeError
+from convlens.graph.losses import NegativeLogLikelihood
+from convlens.graph.operation import Array, Shape
+from convlens.nn.arguments import cached, integer, real, shape_of
+from convlens.nn.functional.axes import reshaped
+from convlens.nn.functional.losses import chosen_reduction, constant
+
+if TYPE_CHECKING:
+    from convlens.graph.cross_entropy import CrossEntropy
+
+_FLOAT32, _INT64 = np.dtype(np.float32), np.dtype(np.int64)
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """The loss of raw scores (N, C, …) against labels (N, …), or against probabilities."""
+    name = "CrossEntropyLoss"
+    layer = cross_entropy_layer(size_average, reduce, reduction, ignore_index, label_smoothing)
+    shape, labels = shape_of(name, input), shape_of(name, target, "target")
+    is_usual = len(shape) == 2 and labels == shape[:1] and weight is None
+    if is_usual and target.dtype is _INT64 and input.dtype is _FLOAT32:
+        return apply(layer, input, target, None)
+    if labels == shape and shape and target.dtype.kind == "f":
+        return _against_probabilities(layer, input, target, _class_weights(name, weight, shape))
+    rows, flat_labels = _as_rows(name, input, target)
+    weight = _class_weights(name, weight, shape)
+    loss = apply(layer, rows.float(), flat_labels, None if weight is None else weight.float())
+    loss = loss.to(input.dtype)
+    return reshaped(loss, labels) if layer.reduction == "none" else loss
+
+
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The loss of log-probabilities (N, C, …), as from `log_softmax`, against labels (N, …)."""
+    name = "NLLLoss"
+    loss = _likelihood_loss(size_average, reduce, reduction, ignore_index)
+    rows, labels = _as_rows(name, input, target)
+    values = read(labels)
+    _check_range(name, values[values != loss.ignore_index], rows._shape[1])
+    result = apply(loss, rows, labels, _class_weights(name, weight, input._shape))
+    return reshaped(result, target._shape) if loss.reduction == "none" else result
+
+
+def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """A new last axis with a 1 at each label. By default the largest label sets its length."""
+    shape_of("one_hot", tensor)
+    _require_labels("one_hot", tensor)
+    labels = read(tensor)
+    if integer("one_hot", "num_classes", num_classes, least=-1) == -1:
+        num_classes = int(labels.max(initial=0)) + 1
+    _check_range("one_hot", labels, num_classes)
+    return wrap((labels[..., None] == np.arange(num_classes)).astype(np.int64))
+
+
+@cached
+def cross_entropy_layer(
+    size_average: Any, reduce: Any, reduction: Any, ignore_index: Any, smoothing: Any
+) -> CrossEntropy:
+    from convlens.graph.cross_entropy import CrossEntropy
+
+    name = "CrossEntropyLoss"
+    return CrossEntropy(
+        chosen_reduction(name, size_average, reduce, reduction),
+        integer(name, "ignore_index", ignore_index, -(2**63), 2**63 - 1),
+        real(name, "label_smoothing", smoothing, 0, 1),
+    )
+
+
+@cached
+def _likelihood_loss(
+    size_average: Any, reduce: Any, reduction: Any, ignore_index: Any
+) -> NegativeLogLikelihood:
+    return NegativeLogLikelihood(
+        chosen_reduction("NLLLoss", size_average, reduce, reduction),
+        integer("NLLLoss", "ignore_index", ignore_index, -(2**63), 2**63 - 1),
+    )
+
+
+def _as_rows(name: str, scores: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """Checked scores as (M, C), and their labels as (M,) of int64."""
+    shape, labels = shape_of(name, scores), shape_of(name, target, "target")
+    if scores.dtype.kind != "f":
+        raise DtypeError(
+            f"{name} expects floating-point scores but got {scores.dtype}.\n"
+            "  Pass the model's output first, without argmax, and the labels second."
+        )
+    expected = (shape[0], *shape[2:]) if len(shape) > 1 else ()
+    if not shape or (labels != expected and (shape[1:], labels) != ((), (1,))):
+        raise _wrong_labels(name, shape, labels, expected)
+    _require_labels(name, target)
+    if len(shape) > 2:
+        scores = scores.permute(0, *range(2, len(shape)), 1)
+    count = math.prod(labels)
+    flat = reshaped(target if target.dtype == _INT64 else target.long(), (count,))
+    return reshaped(scores, (count, scores._shape[-1])), flat
+
+
+def _wrong_labels(name: str, shape: Shape, labels: Shape, expected: Shape) -> ShapeError:
+    if labels == shape and len(shape) > 1:
+        repair = "If they are one-hot rows, use labels.argmax(1)."
+    elif len(shape) < 2:
+        repair = "The scores need a column for each class. For one column use BCEWithLogitsLoss."
+    elif labels[1:2] == (1,) and (labels[0], *labels[2:]) == expected:
+        repair = "Drop their extra axis with labels.squeeze(1)."
+    elif len(shape) > 2 and labels == shape[:1]:
+        repair = "The scores are still images: flatten them at the end of the model."
+    else:
+        repair = "If the batch sizes differ, write x.view(x.size(0), -1) for x.view(-1, n)."
+    return ShapeError(
+        f"{name} expects labels of shape {expected} for scores {shape} but got {labels}.\n"
+        f"  {repair}"
+    )
+
+
+def _require_labels(name: str, target: Tensor) -> None:
+    if target.dtype.kind not in "iu":
+        raise DtypeError(
+            f"{name} expects whole numbers as class labels but got {target.dtype}.\n"
+            "  Convert them with labels.long()."
+        )
+
+
+def _check_range(name: str, labels: Array, classes: int) -> None:
+    outside = labels[(labels < 0) | (labels >= classes)]
+    if outside.size:
+        raise LabelError(
+            f"{name} got the label {outside[0]}, but there are {classes} classes.\n"
+            f"  Number the labels from 0 to {classes - 1}, or add classes."
+        )
+
+
+def _class_weights(name: str, weight: Tensor | None, scores: Shape) -> Tensor | None:
+    if weight is None:
+        return None
+    classes = scores[1] if len(scores) > 1 else scores[0]
+    if shape_of(name, weight, "weight") != (classes,):
+        raise ShapeError(
+            f"{name} expects a weight of shape ({classes},) but got {weight._shape}.\n"
+            "  Give it one value for each class."
+        )
+    return constant(name, "weight", weight)
+
+
+def _against_probabilities(
+    layer: CrossEntropy, scores: Tensor, target: Tensor, weight: Tensor | None
+) -> Tensor:
+    shape = scores._shape
+    if layer.ignore_index >= 0:
+        raise DtypeError(
+            "CrossEntropyLoss cannot ignore a label when its targets are probabilities.\n"
+            "  Leave ignore_index out, or pass labels."
+        )
+    axis = 1 if len(shape) > 1 else 0
+    if layer.label_smoothing:
+        target = target * (1 - layer.label_smoothing) + layer.label_smoothing / shape[axis]
+    if weight is not None:
+        target = target * reshaped(weight, (shape[axis],) + (1,) * len(shape[2:]))
+    losses = -(scores.log_softmax(axis) * target).sum(axis)
+    if layer.reduction == "none":
+        return losses
+    return losses.mean() if layer.reduction == "mean" else losses.sum()

@@ -1,0 +1,188 @@
+"""Convolutions and the linear layer, as functions."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NoReturn
+
+from convlens.autograd import Tensor, apply
+from convlens.errors import ArgumentError, ShapeError
+from convlens.graph.convolution import Conv, ConvTranspose, Linear
+from convlens.graph.operation import Shape
+from convlens.graph.windows import times
+from convlens.nn.arguments import Sizes, cached, choice, integer, shape_of, sizes
+from convlens.nn.diagnosis import shape_before_flattening
+from convlens.nn.functional.axes import on_images, reshaped
+
+PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
+_LINEAR = Linear()
+
+
+def conv1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Slides weight (O, C / groups, K) along input (N, C, L) or (C, L)."""
+    kernel = shape_of("Conv1d", weight, "weight")[2:]
+    layer = conv_layer(1, kernel, stride, padding, dilation, groups, "zeros")
+    return convolve("Conv1d", layer, input, weight, bias)
+
+
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Slides weight (O, C / groups, KH, KW) over input (N, C, H, W) or (C, H, W)."""
+    kernel = shape_of("Conv2d", weight, "weight")[2:]
+    layer = conv_layer(2, kernel, stride, padding, dilation, groups, "zeros")
+    return convolve("Conv2d", layer, input, weight, bias)
+
+
+def conv_transpose1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+) -> Tensor:
+    """Stamps weight (C, O / groups, K) at each cell of the input."""
+    layer = transposed_layer(1, stride, padding, output_padding, dilation, groups)
+    return convolve("ConvTranspose1d", layer, input, weight, bias)
+
+
+def conv_transpose2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+) -> Tensor:
+    """Stamps weight (C, O / groups, KH, KW) at each cell of the input."""
+    layer = transposed_layer(2, stride, padding, output_padding, dilation, groups)
+    return convolve("ConvTranspose2d", layer, input, weight, bias)
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """input @ weight.T + bias, on the last axis."""
+    shape, matrix = shape_of("Linear", input), shape_of("Linear", weight, "weight")
+    if len(matrix) == 2 and shape[-1:] != matrix[1:]:
+        _explain_features(input, *matrix)
+    if len(shape) == 2 or len(matrix) != 2:
+        return apply(_LINEAR, input, weight, bias)
+    rows = reshaped(input, (math.prod(shape[:-1]), shape[-1]))
+    return reshaped(apply(_LINEAR, rows, weight, bias), (*shape[:-1], matrix[0]))
+
+
+def convolve(
+    name: str, layer: Conv | ConvTranspose, x: Tensor, weight: Tensor, bias: Tensor | None
+) -> Tensor:
+    axes, shape = len(layer.stride), shape_of(name, x)
+    if len(shape) == axes + 2:
+        return apply(layer, x, weight, bias)
+    filters = shape_of(name, weight, "weight")
+    if len(filters) == axes + 2:
+        channels = filters[1] * layer.groups if isinstance(layer, Conv) else filters[0]
+        if len(shape) != axes + 1 or shape[0] != channels:
+            _explain_axes(name, axes, shape, channels)
+    return on_images(name, axes, layer, x, weight, bias)
+
+
+@cached
+def conv_layer(
+    axes: int, kernel: Shape, stride: Any, padding: Any, dilation: Any, groups: Any, mode: Any
+) -> Conv:
+    name = f"Conv{axes}d"
+    strides = sizes(name, "stride", stride, axes)
+    dilations = sizes(name, "dilation", dilation, axes)
+    if not isinstance(padding, str):
+        totals = [2 * side for side in sizes(name, "padding", padding, axes, least=0)]
+    elif choice(name, "padding", padding, ("same", "valid")) == "valid":
+        totals = [0] * axes
+    elif max(strides) > 1:
+        raise ArgumentError(
+            f"{name} cannot keep the size with padding='same' and stride {strides}.\n"
+            "  Give the padding as a number, such as kernel_size // 2."
+        )
+    else:
+        # A weight with the wrong number of axes is refused by the layer's own shape rule.
+        totals = [step * (size - 1) for size, step in zip(kernel, dilations, strict=False)]
+    return Conv(
+        strides,
+        tuple((total // 2, total - total // 2) for total in totals),
+        dilations,
+        integer(name, "groups", groups),
+        choice(name, "padding_mode", mode, PADDING_MODES),
+    )
+
+
+@cached
+def transposed_layer(
+    axes: int, stride: Any, padding: Any, output_padding: Any, dilation: Any, groups: Any
+) -> ConvTranspose:
+    name = f"ConvTranspose{axes}d"
+    return ConvTranspose(
+        sizes(name, "stride", stride, axes),
+        sizes(name, "padding", padding, axes, least=0),
+        sizes(name, "output_padding", output_padding, axes, least=0),
+        sizes(name, "dilation", dilation, axes),
+        integer(name, "groups", groups),
+    )
+
+
+def _explain_axes(name: str, axes: int, shape: Shape, channels: int) -> NoReturn:
+    layout = f"(N, {channels}, H, W)" if axes == 2 else f"(N, {channels}, L)"
+    repairs = []
+    if len(shape) == axes + 1 and channels == 1:
+        repairs.append("If it is a batch with no channel axis, add one with x.unsqueeze(1).")
+    if len(shape) == axes + 1 and shape[-1] == channels:
+        order = "2, 0, 1" if axes == 2 else "1, 0"
+        repairs.append(f"If it is one item with its channels last, use x.permute({order}).")
+    if len(shape) == axes == 2:
+        side = math.isqrt(shape[1] // channels)
+        if side > 1 and channels * side**2 == shape[1]:
+            repairs.append(f"If its rows are images, use x.view(-1, {channels}, {side}, {side}).")
+    if len(shape) == axes and channels == 1:
+        repairs.append("If it is one item, add a channel axis with x.unsqueeze(0).")
+    if len(shape) > axes + 2 and 1 in shape:
+        repairs.append(f"It has an axis too many: try x.squeeze({shape.index(1)}).")
+    advice = "\n  ".join(repairs) or f"Reshape it to {layout}, or check in_channels."
+    raise ShapeError(
+        f"{name} expects {layout}, or one item without N, but got {shape}.\n  {advice}"
+    )
+
+
+def _explain_features(x: Tensor, outputs: int, expected: int) -> NoReturn:
+    shape, before = x._shape, shape_before_flattening(x)
+    if not shape:
+        raise ShapeError(f"Linear expects {expected} features but got a single number.")
+    cause = f"Its input is {shape}, and the last axis holds the features."
+    repair = f"Use nn.Linear({shape[-1]}, {outputs}), or check the layer before it."
+    if len(shape) > 2 and (len(shape) == 4 or math.prod(shape[1:]) == expected):
+        features = math.prod(shape[1:])
+        repair = f"Flatten it first with nn.Flatten(): {times(shape[1:])} = {features} features."
+    elif before is not None and len(before) > 2 and math.prod(before[1:]) == shape[-1]:
+        cause = f"Its input is {before} flattened: {times(before[1:])} = {shape[-1]}."
+        repair = f"Use nn.Linear({shape[-1]}, {outputs}), or check the pooling before it."
+        if math.prod(before) == expected:
+            repair = "If that is one image, give the model a batch of one: x.unsqueeze(0)."
+    elif expected == 1 and len(shape) == 1:
+        repair = "If it is a batch of single numbers, make them a column with x.unsqueeze(1)."
+    raise ShapeError(
+        f"Linear expects {expected} features but got {shape[-1]}.\n  {cause}\n  {repair}"
+    )

@@ -1,0 +1,149 @@
+"""The losses that compare two tensors cell by cell, as functions."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from convlens.autograd import Tensor, apply, read
+from convlens.autograd.recording import state
+from convlens.errors import ArgumentError, DtypeError, GradientError, ShapeError
+from convlens.graph.losses import (
+    AbsoluteError,
+    BinaryCrossEntropy,
+    LogitCrossEntropy,
+    SquaredError,
+)
+from convlens.graph.operation import Shape
+from convlens.nn.arguments import choice, refuse, shape_of
+
+
+def mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """(input - target) ** 2, reduced."""
+    refuse("mse_loss", weight=weight is not None)
+    loss = SquaredError(chosen_reduction("MSELoss", size_average, reduce, reduction))
+    return apply(loss, input, _comparable("MSELoss", input, target, may_broadcast=True))
+
+
+def l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """|input - target|, reduced."""
+    refuse("l1_loss", weight=weight is not None)
+    loss = AbsoluteError(chosen_reduction("L1Loss", size_average, reduce, reduction))
+    return apply(loss, input, _comparable("L1Loss", input, target, may_broadcast=True))
+
+
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The loss of probabilities against targets between 0 and 1."""
+    name = "BCELoss"
+    loss = BinaryCrossEntropy(chosen_reduction(name, size_average, reduce, reduction))
+    target = _comparable(name, input, target, may_broadcast=False)
+    for what, tensor, repair in (
+        ("probabilities", input, "End the model with a Sigmoid, or use BCEWithLogitsLoss."),
+        ("targets", target, "Scale them, or use CrossEntropyLoss for more than two classes."),
+    ):
+        values = read(tensor)
+        outside = values[~((values >= 0) & (values <= 1))]
+        if outside.size:
+            raise ArgumentError(
+                f"{name} expects {what} from 0 to 1 but got {outside[0]:g}.\n  {repair}"
+            )
+    return apply(loss, input, target, _cell_weights(name, "weight", weight, input))
+
+
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """A sigmoid and `binary_cross_entropy` in one, which stays exact for large scores."""
+    name = "BCEWithLogitsLoss"
+    return apply(
+        LogitCrossEntropy(chosen_reduction(name, size_average, reduce, reduction)),
+        input,
+        _comparable(name, input, target, may_broadcast=False),
+        _cell_weights(name, "weight", weight, input),
+        _cell_weights(name, "pos_weight", pos_weight, input),
+    )
+
+
+def chosen_reduction(name: str, size_average: Any, reduce: Any, reduction: Any) -> str:
+    """`reduction`, unless the two older arguments that it replaced say otherwise."""
+    if size_average is None and reduce is None:
+        return choice(name, "reduction", reduction, ("mean", "sum", "none"))
+    if isinstance(size_average, Tensor):
+        raise ArgumentError(
+            f"nn.{name}(output, target) makes a loss, and does not compute one.\n"
+            f"  Write nn.{name}()(output, target)."
+        )
+    if reduce is not None and not reduce:
+        return "none"
+    return "mean" if size_average is None or size_average else "sum"
+
+
+def constant(name: str, what: str, weight: Tensor) -> Tensor:
+    """A loss's weight, which has no gradient."""
+    if weight.requires_grad and state.grad_enabled:
+        raise GradientError(f"{name} cannot learn its {what}.\n  Pass {what}.detach().")
+    return weight
+
+
+def _comparable(name: str, x: Tensor, target: Tensor, may_broadcast: bool) -> Tensor:
+    """The target, checked and in a floating-point type."""
+    shape, wanted = shape_of(name, x), shape_of(name, target, "target")
+    if x.dtype.kind != "f":
+        raise DtypeError(
+            f"{name} expects a floating-point input but got {x.dtype}.\n"
+            "  Pass the model's output first, and the target second."
+        )
+    if shape != wanted:
+        message = f"{name} got an input of shape {shape} and a target of shape {wanted}."
+        repair = "Give them one shape, as with target.view_as(output)."
+        if not may_broadcast or _broadcast(shape, wanted) is None:
+            raise ShapeError(f"{message}\n  {repair}")
+        warnings.warn(f"{message} They broadcast, which is seldom meant.\n  {repair}", stacklevel=3)
+    return target if target.dtype.kind == "f" else target.to(x.dtype)
+
+
+def _cell_weights(name: str, what: str, weight: Tensor | None, x: Tensor) -> Tensor | int:
+    if weight is None:
+        return 1
+    if _broadcast(shape_of(name, weight, what), x._shape) != x._shape:
+        raise ShapeError(
+            f"{name} cannot spread a {what} of shape {weight._shape} over {x._shape}.\n"
+            "  Give it one value for each column."
+        )
+    return constant(name, what, weight).to(x.dtype)
+
+
+def _broadcast(first: Shape, second: Shape) -> Shape | None:
+    try:
+        return np.broadcast_shapes(first, second)
+    except ValueError:
+        return None

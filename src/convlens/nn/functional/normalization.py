@@ -1,0 +1,117 @@
+"""Normalisation and dropout, as functions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from convlens.autograd import Tensor, apply, overwrite
+from convlens.autograd.recording import state
+from convlens.errors import ShapeError
+from convlens.graph.normalization import BatchNorm, Dropout, LayerNorm, LocalResponseNorm
+from convlens.graph.operation import Shape
+from convlens.nn.arguments import LARGEST_SIZE, Sizes, cached, integer, real, shape_of
+from convlens.nn.functional.axes import reshaped
+
+
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalises each channel: by the batch in training, otherwise by the running statistics."""
+    shape_of("BatchNorm", input)
+    layer = _batch_norm_layer(training, eps)
+    return apply(layer, input, weight, bias, running_mean, running_var, float(momentum))
+
+
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sizes,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalises over the last axes, which must have `normalized_shape`."""
+    shape = shape_of("LayerNorm", input)
+    layer, last = _layer_norm_layer(eps), trailing_shape(normalized_shape)
+    if shape[-len(last) :] != last:
+        raise ShapeError(
+            f"LayerNorm expects its input to end in {last} but got {shape}.\n"
+            "  It normalises the last axes: give it their sizes, or move the channels there."
+        )
+    features = math.prod(last)
+    vectors = []
+    for name, vector in (("weight", weight), ("bias", bias)):
+        if vector is not None and shape_of("LayerNorm", vector, name) != last:
+            raise ShapeError(f"LayerNorm expects a {name} of shape {last} but got {vector._shape}.")
+        vectors.append(None if vector is None else reshaped(vector, (features,)))
+    rows = reshaped(input, (math.prod(shape) // features, features))
+    return reshaped(apply(layer, rows, *vectors), shape)
+
+
+def local_response_norm(
+    input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor:
+    """AlexNet's normalisation of each cell by its `size` neighbouring channels."""
+    shape_of("LocalResponseNorm", input)
+    return apply(response_layer(size, alpha, beta, k), input)
+
+
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """In training, zeroes each cell with probability `p` and scales the rest to keep the mean."""
+    shape_of("Dropout", input)
+    return _drop(dropout_layer(p, training, False), input, inplace)
+
+
+def dropout2d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """Dropout of whole channels. Axis 1 holds them, so on (N, C) this is plain dropout."""
+    has_planes = len(shape_of("Dropout2d", input)) != 2
+    return _drop(dropout_layer(p, training, has_planes), input, inplace)
+
+
+def _drop(layer: Dropout, x: Tensor, inplace: bool) -> Tensor:
+    if not layer.training and state.tracer is None:
+        return x
+    return overwrite(x, lambda old: apply(layer, old)) if inplace else apply(layer, x)
+
+
+@cached
+def dropout_layer(p: Any, training: Any, whole_channels: bool) -> Dropout:
+    chance = real("Dropout", "p", p, 0, 1)
+    return Dropout(chance, bool(training) and chance > 0, whole_channels)
+
+
+@cached
+def response_layer(size: Any, alpha: Any, beta: Any, k: Any) -> LocalResponseNorm:
+    name = "LocalResponseNorm"
+    return LocalResponseNorm(
+        integer(name, "size", size, most=LARGEST_SIZE),
+        real(name, "alpha", alpha),
+        real(name, "beta", beta),
+        real(name, "k", k),
+    )
+
+
+@cached
+def trailing_shape(sizes: Any) -> Shape:
+    sides = sizes if isinstance(sizes, Sequence) and sizes else [sizes]
+    return tuple(integer("LayerNorm", "normalized_shape", side) for side in sides)
+
+
+@cached
+def _batch_norm_layer(training: Any, eps: Any) -> BatchNorm:
+    return BatchNorm(bool(training), real("BatchNorm", "eps", eps, least=0))
+
+
+@cached
+def _layer_norm_layer(eps: Any) -> LayerNorm:
+    return LayerNorm(real("LayerNorm", "eps", eps, least=0))

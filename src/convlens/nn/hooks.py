@@ -1,0 +1,80 @@
+"""A module's call when it has hooks."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from convlens.autograd import Tensor
+from convlens.autograd.recording import state
+from convlens.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from convlens.nn.module import Module
+
+
+def call(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    # The hooks are listed first, because one may remove itself.
+    for hook in list(module._forward_pre_hooks.values()):
+        replacement = hook(module, args)
+        if replacement is not None:
+            args = replacement if isinstance(replacement, tuple) else (replacement,)
+    watch = None
+    if module._backward_hooks and state.grad_enabled and state.tracer is None:
+        watch = _GradientWatch(module, len(args))
+        args = watch.inputs(args)
+    output = module.forward(*args, **kwargs)
+    for hook in list(module._forward_hooks.values()):
+        replacement = hook(module, args, output)
+        if replacement is not None:
+            output = replacement
+    return output if watch is None else watch.output(output)
+
+
+class _GradientWatch:
+    """Runs the backward hooks of one call.
+
+    It watches copies of the input and the output, whose gradients belong to this call alone.
+    """
+
+    def __init__(self, module: Module, input_count: int) -> None:
+        self.module, self.input_count = module, input_count
+        self.position: int | None = None  # of the input that needs a gradient
+        self.grad_output: Tensor | None = None
+
+    def inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        needy = [i for i, arg in enumerate(args) if isinstance(arg, Tensor) and arg.requires_grad]
+        if not needy:
+            return args
+        if len(needy) > 1:
+            raise self._unsupported("several inputs that need gradients")
+        self.position = position = needy[0]
+        watched = args[position].clone()
+        watched.register_hook(self._run_hooks)
+        return (*args[:position], watched, *args[position + 1 :])
+
+    def output(self, output: Any) -> Tensor:
+        if not isinstance(output, Tensor):
+            raise self._unsupported("an output that is not one tensor")
+        if output.requires_grad:
+            output = output.clone()
+            output.register_hook(self._note_output)
+        return output
+
+    def _note_output(self, grad: Tensor) -> None:
+        self.grad_output = grad
+        if self.position is None:
+            self._run_hooks(None)
+
+    def _run_hooks(self, grad: Tensor | None) -> Tensor | None:
+        grad_input = tuple(grad if i == self.position else None for i in range(self.input_count))
+        for hook in list(self.module._backward_hooks.values()):
+            replacement = hook(self.module, grad_input, (self.grad_output,))
+            if replacement is not None:
+                grad_input = replacement if isinstance(replacement, tuple) else (replacement,)
+        return None if self.position is None else grad_input[self.position]
+
+    def _unsupported(self, what: str) -> UnsupportedError:
+        return UnsupportedError(
+            f"convlens lacks backward hooks on a module with {what}, as "
+            f"{type(self.module).__name__} has.\n  Use tensor.register_hook on each tensor."
+        )

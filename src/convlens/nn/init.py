@@ -1,0 +1,178 @@
+"""Fills tensors with starting values, in place. Gradients do not follow these writes."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from typing import Any
+
+import numpy as np
+
+from convlens.autograd import Tensor, writable
+from convlens.autograd.random import Generator, default_generator
+from convlens.errors import ArgumentError, DtypeError, ShapeError
+from convlens.graph.operation import Array
+from convlens.nn.arguments import choice, real, shape_of
+
+_LINEAR = ("linear", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "sigmoid")
+_GAINS = dict.fromkeys(_LINEAR, 1.0) | {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor that keeps the variance steady through an activation."""
+    choice("calculate_gain", "nonlinearity", nonlinearity, [*_GAINS, "leaky_relu"])
+    if nonlinearity == "leaky_relu":
+        slope = 0.01 if param is None else real("calculate_gain", "param", param)
+        return math.sqrt(2 / (1 + slope**2))
+    return _GAINS[nonlinearity]
+
+
+def constant_(tensor: Tensor, val: float) -> Tensor:
+    _cells(tensor).fill(float(val))
+    return tensor
+
+
+def zeros_(tensor: Tensor) -> Tensor:
+    return constant_(tensor, 0)
+
+
+def ones_(tensor: Tensor) -> Tensor:
+    return constant_(tensor, 1)
+
+
+def eye_(tensor: Tensor) -> Tensor:
+    if len(shape_of("eye_", tensor)) != 2:
+        raise ShapeError(f"eye_ fills a matrix but got shape {tensor._shape}.")
+    np.fill_diagonal(_cells(zeros_(tensor)), 1)
+    return tensor
+
+
+def uniform_(
+    tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
+) -> Tensor:
+    low = real("uniform_", "a", a)
+    width = real("uniform_", "b", b, least=low) - low
+    return _draw(tensor, _numbers(generator).random, width, low)
+
+
+def normal_(
+    tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
+) -> Tensor:
+    scale, shift = real("normal_", "std", std, least=0), real("normal_", "mean", mean)
+    return _draw(tensor, _numbers(generator).standard_normal, scale, shift)
+
+
+def trunc_normal_(
+    tensor: Tensor,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: Generator | None = None,
+) -> Tensor:
+    """A normal distribution cut to the values between `a` and `b`."""
+    if not (std > 0 and a < b):
+        raise ArgumentError(f"trunc_normal_ needs std > 0 and a < b but got {std}, {a} and {b}.")
+    normal, numbers = statistics.NormalDist(mean, std), _numbers(generator)
+    values = numbers.normal(mean, std, shape_of("trunc_normal_", tensor))
+    # The few draws that fall outside are made again, by the slower inverse distribution function.
+    outside = (values < a) | (values > b)
+    chances = numbers.uniform(normal.cdf(a), normal.cdf(b), outside.sum()).clip(1e-300, 1 - 1e-16)
+    values[outside] = [normal.inv_cdf(chance) for chance in chances]
+    _cells(tensor)[...] = values.clip(a, b)
+    return tensor
+
+
+def xavier_uniform_(
+    tensor: Tensor, gain: float = 1.0, generator: Generator | None = None
+) -> Tensor:
+    bound = math.sqrt(3) * _xavier_std(tensor, gain)
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    return normal_(tensor, 0, _xavier_std(tensor, gain), generator)
+
+
+def kaiming_uniform_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> Tensor:
+    bound = math.sqrt(3) * _kaiming_std(tensor, a, mode, nonlinearity)
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def kaiming_normal_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> Tensor:
+    return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
+    """Orthonormal rows, or columns if those are fewer. Axes after the first count as one."""
+    columns, _ = _calculate_fan_in_and_fan_out(tensor)
+    rows = tensor._shape[0]
+    draws = _numbers(generator).standard_normal((max(rows, columns), min(rows, columns)))
+    basis, triangle = np.linalg.qr(draws)
+    basis *= gain * np.sign(np.diag(triangle))  # the signs make every rotation equally likely
+    _cells(tensor)[...] = (basis.T if rows < columns else basis).reshape(tensor._shape)
+    return tensor
+
+
+def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
+    """How many inputs reach each output, and the reverse. Lessons call it by PyTorch's name."""
+    shape = shape_of("nn.init", tensor)
+    if len(shape) < 2 or 0 in shape:
+        raise ShapeError(
+            f"This initialiser needs a weight with two axes or more, none empty, but got {shape}.\n"
+            "  Fill biases and batch-norm weights with nn.init.constant_."
+        )
+    taps = math.prod(shape[2:])
+    return shape[1] * taps, shape[0] * taps
+
+
+def _xavier_std(tensor: Tensor, gain: float) -> float:
+    return gain * math.sqrt(2 / sum(_calculate_fan_in_and_fan_out(tensor)))
+
+
+def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+    fan_in, fan_out = _calculate_fan_in_and_fan_out(tensor)
+    mode = choice("Kaiming initialisation", "mode", mode.lower(), ("fan_in", "fan_out"))
+    return calculate_gain(nonlinearity, slope) / math.sqrt(fan_in if mode == "fan_in" else fan_out)
+
+
+def _cells(tensor: Tensor) -> Array:
+    if tensor is None:
+        raise DtypeError(
+            "nn.init got None to fill, such as the bias of a layer made with bias=False.\n"
+            "  Check it first: if layer.bias is not None."
+        )
+    shape_of("nn.init", tensor)
+    return writable(tensor)
+
+
+def _numbers(generator: Generator | None) -> np.random.Generator:
+    return (generator or default_generator).numbers
+
+
+def _draw(tensor: Tensor, sample: Any, scale: float, shift: float) -> Tensor:
+    cells = _cells(tensor)
+    if cells.dtype.kind != "f":
+        raise DtypeError(
+            f"nn.init draws fractions, which a tensor of {cells.dtype} cannot hold.\n"
+            "  Convert it with tensor.float()."
+        )
+    if cells.dtype == np.float32 and cells.flags.carray:
+        sample(dtype=np.float32, out=cells)  # no second copy of a large layer
+    else:
+        cells[...] = sample(cells.shape)
+    cells *= scale
+    cells += shift
+    return tensor

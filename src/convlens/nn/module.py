@@ -1,0 +1,181 @@
+"""The base class of every layer and network."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+from convlens.autograd import Tensor, recording, writable
+from convlens.autograd.recording import state
+from convlens.autograd.tape import Handle, Hooks
+from convlens.errors import ArgumentError, UnsupportedError
+from convlens.nn import diagnosis, hooks, weights
+from convlens.nn.arguments import only_float32, refuse, require_cpu_float32
+from convlens.nn.tree import Tree
+
+
+class Module(Tree):
+    """A layer or a network. Assign its layers in `__init__`, and use them in `forward`."""
+
+    _has_had_hooks = False
+    _is_vetted = False  # it has been called inside a model, and checked to be a part of it
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.training = True
+        self._forward_pre_hooks: Hooks = {}
+        self._forward_hooks: Hooks = {}
+        self._backward_hooks: Hooks = {}
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise UnsupportedError(
+            f"{type(self).__name__} has no forward method.\n"
+            "  Define forward(self, x) in the class: check its spelling and its indentation."
+        )
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        calls = state.modules
+        if calls and not self._is_vetted:
+            diagnosis.warn_if_unregistered(self, calls)
+        calls.append(self)
+        try:
+            if self._has_had_hooks:
+                output = hooks.call(self, args, kwargs)
+            else:
+                output = self.forward(*args, **kwargs)
+        except BaseException as error:
+            if len(calls) == 1:
+                recording.discard()
+            diagnosis.name_layer(error, calls)
+            raise
+        finally:
+            calls.pop()
+        if not calls:
+            recording.flush()
+        return output
+
+    def train(self, mode: bool = True) -> Self:
+        """Switches dropout and batch norm to training, or with False to evaluation."""
+        if not isinstance(mode, bool):
+            raise ArgumentError(
+                f"train() takes True or False but got {type(mode).__name__}.\n"
+                "  It only sets the mode. To train a model, write a loop or call convlens.fit."
+            )
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def apply(self, fn: Callable[[Module], Any]) -> Self:
+        """Calls `fn` on every module inside this one, and then on this one."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for parameter in self.parameters():
+            if set_to_none:
+                parameter._grad = None
+            elif parameter._grad is not None:
+                writable(parameter._grad).fill(0)
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """Accepts the CPU and float32, where every module already is."""
+        kwargs.pop("memory_format", None)  # the engine chooses the layout
+        require_cpu_float32(*args, **kwargs)
+        return self
+
+    def cpu(self) -> Self:
+        return self
+
+    def cuda(self, device: Any = None) -> Self:
+        return self.to("cuda")
+
+    def float(self) -> Self:
+        for tensor in (*self.parameters(), *self.buffers()):
+            if tensor.dtype.kind == "f" and tensor.dtype != "float32":
+                tensor.data, tensor.grad = tensor.detach().float(), None
+        return self
+
+    def double(self) -> Self:
+        raise only_float32("float64")
+
+    def half(self) -> Self:
+        raise only_float32("float16")
+
+    def state_dict(
+        self,
+        *,
+        destination: dict[str, Tensor] | None = None,
+        prefix: str = "",
+        keep_vars: bool = False,
+    ) -> dict[str, Tensor]:
+        """The parameters and buffers by name. They share the module's memory."""
+        found = OrderedDict() if destination is None else destination
+        for path, module in self.named_modules(remove_duplicate=False):
+            for name, tensor in (module._parameters | module._buffers).items():
+                if tensor is not None and name not in module._unsaved_buffers:
+                    key = f"{prefix}{path}.{name}" if path else prefix + name
+                    found[key] = tensor if keep_vars else tensor.detach()
+        return found
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> weights.IncompatibleKeys:
+        """Copies the values in. If any of them does not fit, nothing is changed."""
+        refuse("load_state_dict", assign=assign)
+        own = self.state_dict(keep_vars=True)
+        return weights.load(type(self).__name__, own, state_dict, strict)
+
+    def register_forward_pre_hook(self, hook: Callable[..., Any], **options: bool) -> Handle:
+        """Calls `hook(module, inputs)` before `forward`. What it returns replaces the inputs."""
+        return self._add_hook("_forward_pre_hooks", hook, options)
+
+    def register_forward_hook(self, hook: Callable[..., Any], **options: bool) -> Handle:
+        """Calls `hook(module, inputs, output)`. What it returns replaces the output."""
+        return self._add_hook("_forward_hooks", hook, options)
+
+    def register_full_backward_hook(self, hook: Callable[..., Any], **options: bool) -> Handle:
+        """Calls `hook(module, grad_input, grad_output)`. What it returns replaces grad_input."""
+        return self._add_hook("_backward_hooks", hook, options)
+
+    def register_backward_hook(self, hook: Callable[..., Any]) -> Handle:
+        raise UnsupportedError(
+            "convlens lacks register_backward_hook, which PyTorch has deprecated.\n"
+            "  Use register_full_backward_hook, with the same hook."
+        )
+
+    def _add_hook(self, kind: str, hook: Callable[..., Any], options: dict[str, bool]) -> Handle:
+        self._require_init()
+        refuse("a module's hook", **options)
+        self._has_had_hooks = True
+        return Handle(getattr(self, kind), hook)
+
+    def extra_repr(self) -> str:
+        """The settings that `print` shows."""
+        return ""
+
+    def _settings(self, *names: str) -> str:
+        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
+
+    def _child_lines(self) -> list[str]:
+        return [f"({name}): {child!r}" for name, child in self._children.items()]
+
+    def __repr__(self) -> str:
+        self._require_init()
+        settings, children = self.extra_repr(), self._child_lines()
+        if not children and "\n" not in settings:
+            return f"{type(self).__name__}({settings})"
+        body = "\n".join([settings, *children] if settings else children)
+        return f"{type(self).__name__}(\n{textwrap.indent(body, '  ')}\n)"

@@ -1,0 +1,192 @@
+"""Layers that rescale by statistics of their input, and dropout."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from convlens.autograd import Tensor, wrap
+from convlens.autograd.recording import state
+from convlens.errors import ShapeError
+from convlens.graph.operation import Shape
+from convlens.nn import init
+from convlens.nn.arguments import Sizes, integer, real, require_cpu_float32, shape_of
+from convlens.nn.functional import normalization
+from convlens.nn.module import Module
+from convlens.nn.parameter import Parameter, filled
+
+
+class _Affine(Module):
+    """A norm that may end with a learned scale and shift."""
+
+    weight: Parameter | None
+    bias: Parameter | None
+
+    def _make_parameters(self, shape: Shape, has_weight: bool, has_bias: bool) -> None:
+        self.register_parameter("weight", filled(1, *shape) if has_weight else None)
+        self.register_parameter("bias", filled(0, *shape) if has_weight and has_bias else None)
+
+    def reset_parameters(self) -> None:
+        if self.weight is not None:
+            init.ones_(self.weight)
+        if self.bias is not None:
+            init.zeros_(self.bias)
+
+
+class _BatchNorm(_Affine):
+    _name: ClassVar[str]
+    _ranks: ClassVar[tuple[int, ...]]
+    _advice: ClassVar[str]
+    running_mean: Tensor | None
+    running_var: Tensor | None
+    num_batches_tracked: Tensor | None
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        require_cpu_float32(device=device, dtype=dtype)
+        self.num_features = integer(self._name, "num_features", num_features)
+        real(self._name, "eps", eps, least=0)
+        if momentum is not None:
+            real(self._name, "momentum", momentum, 0, 1)
+        self.eps, self.momentum = eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
+        self._make_parameters((self.num_features,), affine, bias)
+        statistics = {
+            "running_mean": np.zeros(self.num_features, np.float32),
+            "running_var": np.ones(self.num_features, np.float32),
+            "num_batches_tracked": np.zeros((), np.int64),
+        }
+        for name, array in statistics.items():
+            self.register_buffer(name, wrap(array) if track_running_stats else None)
+
+    def reset_running_stats(self) -> None:
+        for name, buffer in self.named_buffers(recurse=False):
+            init.constant_(buffer, 1 if name == "running_var" else 0)
+
+    def reset_parameters(self) -> None:
+        self.reset_running_stats()
+        super().reset_parameters()
+
+    def forward(self, input: Tensor) -> Tensor:
+        if len(shape_of(self._name, input)) not in self._ranks:
+            raise ShapeError(f"{self._name} {self._advice.format(input._shape)}")
+        mean, variance, momentum = self.running_mean, self.running_var, self.momentum
+        count = None
+        if self.training and not self.track_running_stats:
+            mean = variance = None
+        elif self.training and self.num_batches_tracked is not None:
+            # Its bare array: reading the tensor would run the recording, and end the fusion.
+            count = self.num_batches_tracked._array
+        if momentum is None:  # every batch so far counts alike
+            momentum = 0.0 if count is None else 1 / (int(count) + 1)
+        from_batch = self.training or mean is None
+        output = normalization.batch_norm(
+            input, mean, variance, self.weight, self.bias, from_batch, momentum, self.eps
+        )
+        if count is not None and state.tracer is None:
+            count[()] += 1
+        return output
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, {self._settings('eps', 'momentum', 'affine')}, "
+            f"bias={self.bias is not None}, {self._settings('track_running_stats')}"
+        )
+
+
+class BatchNorm1d(_BatchNorm):
+    """Normalises each feature of (N, C), or channel of (N, C, L), over the batch."""
+
+    _name, _ranks = "BatchNorm1d", (2, 3)
+    _advice = "expects (N, C) or (N, C, L) but got {}.\n  For images use nn.BatchNorm2d."
+
+
+class BatchNorm2d(_BatchNorm):
+    """Normalises each channel over the batch; in `eval()`, by the statistics seen in training."""
+
+    _name, _ranks = "BatchNorm2d", (4,)
+    _advice = (
+        "expects (N, C, H, W) but got {}.\n"
+        "  Make one image a batch with x.unsqueeze(0). After a Linear, use nn.BatchNorm1d."
+    )
+
+
+class LayerNorm(_Affine):
+    """Normalises each item by itself, over the last axes."""
+
+    def __init__(
+        self,
+        normalized_shape: Sizes,
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        require_cpu_float32(device=device, dtype=dtype)
+        self.normalized_shape = normalization.trailing_shape(normalized_shape)
+        self.eps, self.elementwise_affine = eps, elementwise_affine
+        self._make_parameters(self.normalized_shape, elementwise_affine, bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return normalization.layer_norm(
+            input, self.normalized_shape, self.weight, self.bias, self.eps
+        )
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.normalized_shape}, {self._settings('eps', 'elementwise_affine')}, "
+            f"bias={self.bias is not None}"
+        )
+
+
+class LocalResponseNorm(Module):
+    """AlexNet's normalisation of each cell by its `size` neighbouring channels."""
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__()
+        normalization.response_layer(size, alpha, beta, k)
+        self.size, self.alpha, self.beta, self.k = size, alpha, beta, k
+
+    def forward(self, input: Tensor) -> Tensor:
+        return normalization.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
+
+    def extra_repr(self) -> str:
+        return f"{self.size}, {self._settings('alpha', 'beta', 'k')}"
+
+
+class _Dropout(Module):
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__()
+        real(type(self).__name__, "p", p, 0, 1)
+        self.p, self.inplace = p, inplace
+
+    def extra_repr(self) -> str:
+        return self._settings("p", "inplace")
+
+
+class Dropout(_Dropout):
+    """In training, zeroes each cell with probability `p`. In `eval()` it does nothing."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return normalization.dropout(input, self.p, self.training, self.inplace)
+
+
+class Dropout2d(_Dropout):
+    """In training, zeroes each channel of each image with probability `p`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return normalization.dropout2d(input, self.p, self.training, self.inplace)

@@ -1,0 +1,78 @@
+"""Layers that only move cells."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from convlens.autograd import Tensor
+from convlens.errors import ShapeError
+from convlens.nn.arguments import Sizes, integer, shape_of, sizes
+from convlens.nn.functional.axes import flatten, reshaped
+from convlens.nn.functional.padding import pad
+from convlens.nn.module import Module
+
+
+class Identity(Module):
+    """Passes its input on. It stands in for any layer, so it takes any arguments."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input
+
+
+class Flatten(Module):
+    """Joins axes into one: by default (N, C, H, W) to (N, C * H * W)."""
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        super().__init__()
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        return flatten(input, self.start_dim, self.end_dim)
+
+    def extra_repr(self) -> str:
+        return self._settings("start_dim", "end_dim")
+
+
+class Unflatten(Module):
+    """Splits one axis into several, one of which may be -1."""
+
+    def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
+        super().__init__()
+        for side in unflattened_size:
+            integer("Unflatten", "unflattened_size", side, least=-1)
+        self.dim, self.unflattened_size = dim, unflattened_size
+
+    def forward(self, input: Tensor) -> Tensor:
+        shape = shape_of("Unflatten", input)
+        axis = integer("Unflatten", "dim", self.dim, -len(shape), len(shape) - 1) % len(shape)
+        sides = [int(side) for side in self.unflattened_size]
+        if sides.count(-1) == 1 and 0 not in sides:
+            sides[sides.index(-1)] = shape[axis] // -math.prod(sides)
+        if -1 in sides or math.prod(sides) != shape[axis]:
+            raise ShapeError(
+                f"Unflatten cannot split axis {axis} of {shape} into {self.unflattened_size}.\n"
+                f"  Use sizes whose product is {shape[axis]}."
+            )
+        return reshaped(input, (*shape[:axis], *sides, *shape[axis + 1 :]))
+
+    def extra_repr(self) -> str:
+        return self._settings("dim", "unflattened_size")
+
+
+class ZeroPad2d(Module):
+    """Adds zeros around an image: one width for all sides, or (left, right, top, bottom)."""
+
+    def __init__(self, padding: Sizes) -> None:
+        super().__init__()
+        self.padding = sizes("ZeroPad2d", "padding", padding, 4, least=-(2**24))
+
+    def forward(self, input: Tensor) -> Tensor:
+        return pad(input, self.padding)
+
+    def extra_repr(self) -> str:
+        return str(self.padding)

@@ -1,0 +1,207 @@
+"""How a module registers its parameters, buffers and children, and walks over them.
+
+Each of them is also an ordinary attribute, so that `self.conv` in `forward` costs nothing extra.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, MutableMapping
+from typing import TYPE_CHECKING, Any, cast
+
+from convlens.autograd import Tensor
+from convlens.errors import ArgumentError, DtypeError
+from convlens.nn.parameter import Parameter
+
+if TYPE_CHECKING:
+    from convlens.nn.module import Module
+
+
+class Tree:
+    """The part of `Module` that knows what it holds."""
+
+    def __init__(self) -> None:
+        self._parameters: dict[str, Parameter | None] = {}
+        self._buffers: dict[str, Tensor | None] = {}
+        self._unsaved_buffers: set[str] = set()
+        self._children: dict[str, Any] = {}
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        attributes = self.__dict__
+        if isinstance(value, Parameter) or name in attributes.get("_parameters", ()):
+            self.register_parameter(name, value)
+        elif isinstance(value, Tree) or name in attributes.get("_children", ()):
+            self.add_module(name, value)
+        elif name in attributes.get("_buffers", ()):
+            self.register_buffer(name, value, name not in self._unsaved_buffers)
+        else:
+            object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        object.__delattr__(self, name)
+        for registry in (self._parameters, self._buffers, self._children):
+            registry.pop(name, None)
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        repair = "Wrap it in nn.Parameter(...), or assign to the parameter's .data"
+        self._register("_parameters", name, param, Parameter, repair)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Adds a tensor that is saved with the weights but not trained."""
+        self._register("_buffers", name, tensor, Tensor, "Make it a tensor with tensor(...)")
+        if not persistent:
+            self._unsaved_buffers.add(name)
+
+    def add_module(self, name: str, module: Tree | None) -> None:
+        if isinstance(module, type):
+            repair = f"It is a class: write {module.__name__}() with its brackets"
+        elif isinstance(module, list | tuple):
+            repair = "Unpack it, as in nn.Sequential(*layers)"
+        else:
+            repair = "Use a layer, such as nn.ReLU() in place of F.relu"
+        self._register("_children", name, module, Tree, repair)
+
+    register_module = add_module
+
+    def _register(self, kind: str, name: str, value: Any, expected: type, repair: str) -> None:
+        self._require_init()
+        owner = type(self).__name__
+        if not isinstance(name, str) or not name or "." in name:
+            raise ArgumentError(
+                f"{owner} cannot hold a part named {name!r}.\n  Use a string with no dot in it."
+            )
+        if value is not None and not isinstance(value, expected):
+            wanted = "Module" if expected is Tree else expected.__name__
+            raise DtypeError(
+                f"{owner} expects a {wanted} for '{name}' but got {type(value).__name__}.\n"
+                f"  {repair}."
+            )
+        if callable(getattr(type(self), name, None)):
+            raise ArgumentError(
+                f"{owner} cannot hold a part named '{name}', which is one of its methods.\n"
+                "  Choose another name."
+            )
+        registry = self.__dict__[kind]
+        if name in self.__dict__ and name not in registry:
+            delattr(self, name)
+        self._unsaved_buffers.discard(name)
+        registry[name] = self.__dict__[name] = value
+
+    def _require_init(self) -> None:
+        if "_children" not in self.__dict__:
+            raise ArgumentError(
+                f"{type(self).__name__} has not called Module's own __init__.\n"
+                "  Write super().__init__() as the first line of its __init__."
+            )
+
+    @property
+    def _modules(self) -> MutableMapping[str, Any]:
+        """PyTorch's name for the children, through which lessons also replace them."""
+        return Children(self)
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        self._require_init()
+        seen = set()
+        for name, child in self._children.items():
+            if child is not None and id(child) not in seen:
+                seen.add(id(child))
+                yield name, child
+
+    def children(self) -> Iterator[Module]:
+        return (child for _, child in self.named_children())
+
+    def named_modules(
+        self, memo: set[Any] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        """This module and all those inside it, each with its dotted path."""
+        seen = set() if memo is None else memo
+        if self in seen:
+            return
+        if remove_duplicate:
+            seen.add(self)
+        self._require_init()
+        yield prefix, cast("Module", self)
+        for name, child in self._children.items():
+            if child is not None:
+                yield from child.named_modules(seen, _joined(prefix, name), remove_duplicate)
+
+    def modules(self) -> Iterator[Module]:
+        return (module for _, module in self.named_modules())
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        return self._named_tensors("_parameters", prefix, recurse, remove_duplicate)
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        return self._named_tensors("_buffers", prefix, recurse, remove_duplicate)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def _named_tensors(
+        self, kind: str, prefix: str, recurse: bool, remove_duplicate: bool
+    ) -> Iterator[tuple[str, Any]]:
+        seen = set()
+        for path, module in self.named_modules(None, prefix, remove_duplicate):
+            for name, tensor in module.__dict__[kind].items():
+                if tensor is not None and id(tensor) not in seen:
+                    if remove_duplicate:
+                        seen.add(id(tensor))
+                    yield _joined(path, name), tensor
+            if not recurse:
+                return
+
+    def get_submodule(self, target: str) -> Module:
+        return self._find(target, self.named_modules(remove_duplicate=False))
+
+    def get_parameter(self, target: str) -> Parameter:
+        return self._find(target, self.named_parameters(remove_duplicate=False))
+
+    def get_buffer(self, target: str) -> Tensor:
+        return self._find(target, self.named_buffers(remove_duplicate=False))
+
+    def _find(self, target: str, parts: Iterator[tuple[str, Any]]) -> Any:
+        named = dict(parts)
+        if target not in named:
+            names = ", ".join(name for name in named if name) or "none"
+            raise AttributeError(f"{type(self).__name__} has no '{target}'.\n  It has: {names}.")
+        return named[target]
+
+
+class Children(MutableMapping[str, Any]):
+    """A module's children as a dictionary. Changing it changes the module."""
+
+    def __init__(self, owner: Tree) -> None:
+        self._owner = owner
+
+    def __getitem__(self, name: str) -> Any:
+        return self._owner._children[name]
+
+    def __setitem__(self, name: str, module: Any) -> None:
+        self._owner.add_module(name, module)
+
+    def __delitem__(self, name: str) -> None:
+        del self._owner._children[name]
+        delattr(self._owner, name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._owner._children)
+
+    def __len__(self) -> int:
+        return len(self._owner._children)
+
+    def __repr__(self) -> str:
+        return repr(self._owner._children)
+
+
+def _joined(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
