@@ -1,7 +1,7 @@
 import pytest
 from data_files import contents, expected, noise, write_image, zip_of
 
-from convlens.data import load
+from convlens.data import Preprocessing, load, load_test
 from convlens.errors import DataError
 
 IMAGES = [noise(number) for number in range(10)]
@@ -89,4 +89,26 @@ def test_an_index_is_not_taken_for_numbered_file_names(tmp_path):
         write_image(tmp_path / f"{9 - number}.png", image)
     lines = [f"{number},{9 - number},{label}" for number, label in enumerate(LABELS)]
     (tmp_path / "labels.csv").write_text("\n".join([",id,label", *lines]))
+    assert contents(load(tmp_path)) == RIGHT
+
+
+@pytest.mark.parametrize("slip", ["CAT", "cat.", "\uff43\uff41\uff54"])
+def test_labels_that_are_nearly_alike_are_pointed_out(folder, slip):
+    path = write(folder / "labels.csv", f"file,label\np0.png,{slip}", "p{n}.png,{label}", [1, 2, 3])
+    assert any("separate classes" in notice for notice in load(path).notices)
+
+
+def test_scoring_reads_the_table_that_training_read(folder):
+    write(folder / "pets.csv", "file,label", "p{n}.png,{label}")
+    data = load(folder)
+    assert (
+        contents(load_test(folder, Preprocessing.from_images(data.train.images), data.classes))
+        == RIGHT
+    )
+
+
+def test_a_list_of_classes_beside_class_folders_is_not_the_labels(tmp_path):
+    for number, image in enumerate(IMAGES):
+        write_image(tmp_path / LABELS[number] / f"{number}.png", image)
+    (tmp_path / "labels.csv").write_text("id,name\n0,dog\n1,cat\n")
     assert contents(load(tmp_path)) == RIGHT

@@ -79,6 +79,8 @@ SAME_TABLES = {
     "title without header": "Digits" + "," * 784 + "\n" + text_of(FIRST),
     "header repeated": CLEAN[:30] + CLEAN[:1] + CLEAN[30:],
     "quoted": [[f'"{cell}"' for cell in row] for row in CLEAN],
+    "exponents": [CLEAN[0], *([f"{row[0]:.0E}", *row[1:]] for row in FIRST)],
+    "full-width digits": changed(2, 0, [chr(0xFF10 + LABELS[0])]),
     "0 to 1": scaled("%.4f"),
     "decimal commas": text_of(scaled("%.4f"), ";").replace(".", ","),
     "savetxt": "# " + text_of([CLEAN[0], *([f"{cell:.6e}" for cell in row] for row in FIRST)]),
@@ -154,6 +156,8 @@ def test_a_bare_index_is_not_taken_for_the_label(tmp_path):
         (400, [-3], "holds -3"),
         (0, [""], "label is missing"),
         (0, ["NA"], "label is missing"),
+        (0, ["#DIV/0!"], "label is missing"),
+        (0, ["about 3"], "label is 'about 3'"),
     ],
 )
 def test_a_bad_row_is_named_by_its_line_or_skipped(tmp_path, line, column, value, reason):

@@ -99,3 +99,13 @@ def test_the_same_files_score_alike_with_and_without_class_names(tmp_path):
     for trained, other in ((named, bare), (bare, named)):
         data = load(trained)
         assert np.array_equal(scored(other, data).test.labels, data.test.labels)
+
+
+def test_large_drawings_are_recognised_again_though_a_model_would_redraw_them(tmp_path):
+    for number, image in enumerate(IMAGES[:40]):
+        large = image.repeat(20, axis=0).repeat(20, axis=1)
+        off_centre = np.roll(large, 100 * (number == 0), axis=1)
+        write_image(tmp_path / str(number % 2) / f"{number}.jpg", off_centre)
+    data = load(tmp_path)
+    assert Preprocessing.from_images(data.train.images).strokes
+    assert list(scored(tmp_path, data).test.names) == list(data.test.names)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,6 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convlens.errors import DataError
+
+GAPS = ("", "nan", "na", "n/a", "null", "none", "?")
+SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 
 
 def in_order(names: Iterable[str]) -> list[str]:
@@ -31,11 +35,30 @@ def encode(names: Sequence[str]) -> tuple[NDArray[np.int64], list[str]]:
 def tidy(cell: str) -> str:
     """A label as typed or exported: 3.0 and 3.000e+00 are both the class 3."""
     name = unicodedata.normalize("NFC", cell.strip())
-    if re.fullmatch(r"[+-]?[0-9]+[.,][0-9]+([eE][+-]?[0-9]+)?", name):
+    if name.isdecimal():  # a Chinese keyboard types full-width digits
+        return unicodedata.normalize("NFKC", name)
+    if re.fullmatch(r"[+-]?[0-9]+([.,][0-9]+)?([eE][+-][0-9]+)?", name) and not is_whole_number(
+        name
+    ):
         value = float(name.replace(",", "."))
         if value.is_integer():
             return str(int(value))
     return name
+
+
+def faults_among(labels: Sequence[str]) -> dict[str, str]:
+    """The cells of a table's label column that are no class, and why."""
+    counts = Counter(labels)
+    words = [label for label in counts if not is_whole_number(label)]
+    # Among words, "none" may well be a class. Among numbers it is a gap, and a lone word a slip.
+    are_numbers = sum(counts[word] for word in words if word.lower() not in GAPS) < len(labels) / 10
+    faults = {}
+    for word in words:
+        if not word or word in SPREADSHEET_ERRORS or (are_numbers and word.lower() in GAPS):
+            faults[word] = "its label is missing"
+        elif are_numbers and counts[word] == 1:
+            faults[word] = f"its label is {word!r}, but the others are whole numbers"
+    return faults
 
 
 def encode_array(labels: NDArray[Any], name: str) -> tuple[NDArray[np.int64], list[str]]:
@@ -90,7 +113,7 @@ def match(names: Sequence[str], classes: Sequence[str]) -> dict[str, str]:
 
 def spelling(name: str) -> str:
     """What `Cat` and `cat`, or `07` and `7`, have in common. Single letters keep their case."""
-    name = unicodedata.normalize("NFC", name.strip())
+    name = unicodedata.normalize("NFKC", name.strip())
     if is_whole_number(name):
         return str(int(name))
-    return name.casefold() if len(name) > 1 else name
+    return " ".join(name.casefold().rstrip(".").split()) if len(name) > 1 else name

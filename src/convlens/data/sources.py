@@ -87,16 +87,18 @@ def _read_images(files: list[File], reading: Reading) -> dict[Role, Subset] | No
     from convlens.data.imaging.decoding import read_examples
 
     images = [file for file in files if file.is_image]
-    tables = [file for file in files if file.suffix in TABLE_SUFFIXES]
-    has_classes = has_class_folders(images, reading)
-    if has_classes:
-        # Beside class folders, only a table that is called so is taken for the labels.
-        tables = [file for file in tables if LABEL_TABLE.search(file.parts[-1])]
-    if tables and (subsets := _read_named([Table(it, reading) for it in tables], files, reading)):
+    sheets = [file for file in files if file.suffix in TABLE_SUFFIXES]
+    if has_classes := has_class_folders(images, reading):
+        # Beside class folders, a table must plainly be the labels: by its name and by its cells.
+        tables = [Table(file, reading) for file in sheets if LABEL_TABLE.search(file.parts[-1])]
+        tables = [table for table in tables if table.names_images]
+    else:
+        tables = [Table(file, reading) for file in sheets]
+    if tables and (subsets := _read_named(tables, files, reading)):
         return subsets
     if not has_classes:
         return None
-    _ignore_rest(files, images, "not named as an image is", reading)
+    _ignore_rest(files, images, "not an image", reading)
     return read_examples(list_examples(images, reading), reading)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from convlens.data.files import File, existing_path, list_folder
 from convlens.data.imaging.decoding import Example
+from convlens.data.labels import match
 from convlens.data.reading import Reading
 from convlens.data.roles import Role, pick_parts, role_of
 from convlens.errors import DataError
@@ -45,7 +46,9 @@ def has_class_folders(images: list[File], reading: Reading) -> bool:
     root = Folder(images).unwrapped(reading.model_classes or ())
     if parts := _parts_above_classes(root):
         return any(folder.subfolders for folder in parts.values())
-    return len(root.subfolders) >= (1 if reading.is_for_model else 2)
+    return len(root.subfolders) > 1 or bool(
+        match(list(root.subfolders), reading.model_classes or ())
+    )
 
 
 def list_examples(images: list[File], reading: Reading) -> dict[Role, list[Example]]:

@@ -125,7 +125,7 @@ def _decode_one(file: File, size: tuple[int, int], reading: Reading) -> fitting.
         with images.opened(file) as image:
             # The further frames of a phone's JPEG are previews and depth maps.
             has_frames = image.format != "MPO" and getattr(image, "is_animated", False)
-            decoded = images.decode(image, fitting.least_side(size, reading))
+            decoded = images.decode(image, fitting.least_side(size))
     except images.BadImageError as error:
         return Ignored(file.name, str(error))
     fitted = fitting.fit(decoded, size, reading)

@@ -21,9 +21,12 @@ class Fitted(NamedTuple):
     remark: str | None = None
 
 
-def least_side(size: tuple[int, int], reading: Reading) -> int:
-    """How far a decoder may reduce an image that is meant for `size`."""
-    return max(2 * max(size), handwriting.WORKING_SIDE // 2 if reading.strokes else 0)
+def least_side(size: tuple[int, int]) -> int:
+    """How far a decoder may reduce an image that is meant for `size`.
+
+    It depends on nothing else, so a file has the same fingerprint in training and in evaluation.
+    """
+    return max(2 * max(size), handwriting.WORKING_SIDE // 2)
 
 
 def fit(image: Image.Image, size: tuple[int, int], reading: Reading) -> Fitted:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from convlens.data.files import File
 from convlens.data.imaging.decoding import Example
-from convlens.data.labels import tidy
+from convlens.data.labels import faults_among, tidy
 from convlens.data.parts import Ignored
 from convlens.data.reading import Reading, some_of
 from convlens.data.roles import Role, pick_parts, role_of
@@ -119,10 +119,12 @@ class NameTable:
         table_role = role_of(self.table.file.parts[-1])
         examples: dict[Role, list[Example]] = defaultdict(list)
         labelled: dict[str, str] = {}
+        labels = [tidy(cell) for cell in columns[label_column]]
+        label_faults = faults_among(labels)
         for place, row in enumerate(rows):
-            cell, label = columns[self.name_column][place], tidy(columns[label_column][place])
+            cell, label = columns[self.name_column][place], labels[place]
             files = self.finder.find(cell, self.table.file) if cell else []
-            fault = _fault(cell, label, files, labelled)
+            fault = label_faults.get(label) or _fault(cell, label, files, labelled)
             if header and len(row.cells) > len(header) and not fault:
                 fault = f"it has {len(row.cells)} values, not {len(header)}"
             if fault:
@@ -186,8 +188,6 @@ def _fault(cell: str, label: str, files: list[File], labelled: dict[str, str]) -
         return f"the image {cell!r} was not found"
     if len(files) > 1:
         return f"{cell!r} may be any of {some_of([file.name for file in files])}"
-    if not label:
-        return "its label is missing"
     if labelled.get(files[0].name, label) != label:
         return f"{cell!r} is {label!r} here, but {labelled[files[0].name]!r} above"
     return None

@@ -11,7 +11,7 @@ from convlens.data.blocks import Block, gather
 from convlens.data.formats import flat
 from convlens.data.formats.known_sets import upright, with_known_names
 from convlens.data.formats.scaling import Scale, scale_of
-from convlens.data.labels import encode, is_whole_number, tidy
+from convlens.data.labels import encode, faults_among, tidy
 from convlens.data.parts import Ignored, Numbered, Part
 from convlens.data.reading import Reading, Subset
 from convlens.data.roles import Role, pick_parts, role_of
@@ -19,7 +19,6 @@ from convlens.data.tables.pixel_columns import Layout, find_layout
 from convlens.data.tables.table import Line, Table, number_in
 from convlens.errors import DataError
 
-MISSING = frozenset({"nan", "na", "n/a", "#n/a", "null", "none", "?", "-"})
 LISTED_BAD_LINES = 20
 
 
@@ -46,14 +45,11 @@ class PixelTable:
         name = self.table.name
         images = gather(self.blocks(), name, self.reading)
         part = Part(images, np.arange(len(images)), Numbered(name, np.array(self.line_numbers)))
-        # Among words, "none" may well be a class. Among numbers it is a gap.
-        words = {label for label in set(self.labels) if not is_whole_number(label)}
-        gaps = words if all(word.lower() in MISSING for word in words if word) else words & {""}
-        if gaps:
-            is_gap = np.array([label in gaps for label in self.labels])
-            for row in np.flatnonzero(is_gap).tolist():
-                self._reject(self.line_numbers[row], "its label is missing")
-            part = part.take(~is_gap)
+        if faults := faults_among(self.labels):
+            for number, label in zip(self.line_numbers, self.labels, strict=True):
+                if label in faults:
+                    self._reject(number, faults[label])
+            part = part.take(np.array([label not in faults for label in self.labels]))
         self.reading.settle_bad()
         labels, classes = encode([self.labels[row] for row in part.labels.tolist()])
         if not classes:

@@ -110,7 +110,11 @@ class Table:
         if self.width > 16:
             return True
         numbers = sum(number_in(cell) is not None for cell in cells)
-        return self.width >= 4 and numbers > len(cells) / 2 and not any(map(names_image, cells))
+        return self.width >= 4 and numbers > len(cells) / 2 and not self.names_images
+
+    @property
+    def names_images(self) -> bool:
+        return any(names_image(cell) for row in self.head for cell in row.cells)
 
 
 def _cells(text: str, separator: str) -> list[str]:
