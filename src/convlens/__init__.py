@@ -1,0 +1,70 @@
+"""Build, train and look inside convolutional networks on the CPU, with PyTorch's names.
+
+Each name is imported when it is first used, so that importing convlens costs nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_MODULES = (
+    *("autograd", "backends", "cuda", "data", "datasets", "errors", "explain", "figures"),
+    *("models", "mps", "nn", "optim", "training", "transforms", "utils"),
+)
+_HOMES = {
+    "Run": "training",
+    "fit": "training",
+    "load_run": "training",
+    "save_run": "training",
+    "summary": "explain",
+    "get_num_threads": "kernels.pool",
+    "set_num_threads": "kernels.pool",
+}
+
+if TYPE_CHECKING:
+    from convlens import autograd as autograd
+    from convlens import backends as backends
+    from convlens import cuda as cuda
+    from convlens import data as data
+    from convlens import datasets as datasets
+    from convlens import explain as explain
+    from convlens import models as models
+    from convlens import mps as mps
+    from convlens import nn as nn
+    from convlens import optim as optim
+    from convlens import transforms as transforms
+    from convlens import utils as utils
+    from convlens.autograd.names import *  # noqa: F403
+    from convlens.explain import summary as summary
+    from convlens.kernels.pool import get_num_threads as get_num_threads
+    from convlens.kernels.pool import set_num_threads as set_num_threads
+    from convlens.training import Run as Run
+    from convlens.training import fit as fit
+    from convlens.training import load_run as load_run
+    from convlens.training import save_run as save_run
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in _MODULES:
+            return importlib.import_module(f"convlens.{name}")
+        if name == "__all__":
+            return __dir__()
+        if name in _HOMES:
+            home = importlib.import_module(f"convlens.{_HOMES[name]}")
+        elif not name.startswith("_") and name in _tensor_names():
+            home = importlib.import_module("convlens.autograd.names")
+        else:
+            raise AttributeError(
+                f"convlens lacks {name!r}.\n"
+                "  It has the part of PyTorch that CNN courses use: dir(convlens) lists it."
+            )
+        globals()[name] = getattr(home, name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted([*_MODULES, *_HOMES, *_tensor_names()])
+
+    def _tensor_names() -> list[str]:
+        names = vars(importlib.import_module("convlens.autograd.names"))
+        return [name for name in names if not name.startswith("_")]

@@ -1,7 +1,21 @@
 """Tensors and automatic differentiation, with PyTorch's names."""
 
 from convlens.autograd.core import Tensor, wrap
+from convlens.autograd.grad_mode import enable_grad, no_grad, set_grad_enabled
+from convlens.autograd.gradients import Variable, grad
 from convlens.autograd.recording import apply, read
 from convlens.autograd.views import overwrite, writable
 
-__all__ = ["Tensor", "apply", "overwrite", "read", "wrap", "writable"]
+__all__ = [
+    "Tensor",
+    "Variable",
+    "apply",
+    "enable_grad",
+    "grad",
+    "no_grad",
+    "overwrite",
+    "read",
+    "set_grad_enabled",
+    "wrap",
+    "writable",
+]

@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+import copy
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 
-from convlens.autograd import recording, tape, views
+from convlens.autograd import (
+    arguments,
+    arithmetic,
+    conversion,
+    creation,
+    devices,
+    recording,
+    sampling,
+    tape,
+    views,
+)
+from convlens.autograd.methods import Methods
+from convlens.autograd.size import Size
 from convlens.autograd.storage import Storage
-from convlens.errors import DtypeError, GradientError, ShapeError
+from convlens.errors import DtypeError, GradientError, ShapeError, UnsupportedError
 from convlens.graph.operation import Array, Shape
 
 if TYPE_CHECKING:
@@ -18,7 +32,7 @@ if TYPE_CHECKING:
 FLOAT32 = np.dtype(np.float32)
 
 
-class Tensor:
+class Tensor(Methods):
     """A multi-dimensional array with PyTorch's names."""
 
     # Class-level defaults keep the making of a tensor down to a few assignments.
@@ -34,8 +48,12 @@ class Tensor:
     _node = 0  # its index in that recording
     _aliased = False  # it is a recorded view, or has one
 
-    def __init__(self, data: Any = ()) -> None:
-        self._hold(np.array(data, np.float32), Storage())
+    device = devices.CPU
+    is_cuda = False
+
+    def __init__(self, *data: Any) -> None:
+        """Tensor([1, 2]) holds these values as float32; Tensor(1, 2) has this shape."""
+        self._hold(recording.read(conversion.FloatTensor(*data), as_value=False), Storage())
 
     def _hold(self, array: Array, storage: Storage) -> None:
         self._array, self._shape, self._storage = array, array.shape, storage
@@ -43,6 +61,79 @@ class Tensor:
     @property
     def dtype(self) -> np.dtype[Any]:
         return FLOAT32 if self._array is None else self._array.dtype
+
+    @property
+    def shape(self) -> Size:
+        return Size(self._shape)
+
+    @overload
+    def size(self, dim: None = None) -> Size: ...
+    @overload
+    def size(self, dim: int) -> int: ...
+    def size(self, dim: int | None = None) -> Size | int:
+        if dim is None:
+            return Size(self._shape)
+        if not self._shape:
+            raise arguments.OutOfRangeError(f"A single number has no dim {dim}.")
+        return self._shape[arguments.axis(dim, self._shape)]
+
+    def dim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    def numel(self) -> int:
+        return math.prod(self._shape)
+
+    ndimension, nelement = dim, numel
+
+    def element_size(self) -> int:
+        return self.dtype.itemsize
+
+    def stride(self, dim: int | None = None) -> Any:
+        """How many cells apart in memory the neighbours on each axis are."""
+        array = recording.read(self, as_value=False)
+        strides = tuple(step // array.itemsize for step in array.strides)
+        return strides if dim is None else strides[arguments.axis(dim, self._shape)]
+
+    def data_ptr(self) -> int:
+        return recording.read(self, as_value=False).__array_interface__["data"][0]
+
+    def is_floating_point(self) -> bool:
+        return self.dtype.kind == "f"
+
+    @property
+    def T(self) -> Tensor:
+        return self.permute(*reversed(range(self.ndim)))
+
+    @property
+    def mT(self) -> Tensor:
+        return self.transpose(-2, -1)
+
+    def cpu(self) -> Self:
+        return self
+
+    def type_as(self, other: Tensor) -> Tensor:
+        return self.to(other.dtype)
+
+    def where(self, condition: Tensor, other: Any) -> Tensor:
+        return arithmetic.where(condition, self, other)
+
+    def new_tensor(self, data: Any, **options: Any) -> Tensor:
+        return creation.tensor(data, **sampling.like(self, options))
+
+    def new_full(self, size: Sequence[int], fill_value: float, **options: Any) -> Tensor:
+        return creation.full(size, fill_value, **sampling.like(self, options))
+
+    def new_zeros(self, *sizes: Any, **options: Any) -> Tensor:
+        return creation.zeros(*sizes, **sampling.like(self, options))
+
+    def new_ones(self, *sizes: Any, **options: Any) -> Tensor:
+        return creation.ones(*sizes, **sampling.like(self, options))
+
+    new_empty = new_zeros
 
     @property
     def requires_grad(self) -> bool:
@@ -66,7 +157,7 @@ class Tensor:
             )
         self._requires_grad, self._view = bool(value), None
 
-    def requires_grad_(self, requires_grad: bool = True) -> Tensor:
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
         self.requires_grad = requires_grad
         return self
 
@@ -100,6 +191,12 @@ class Tensor:
 
     @data.setter
     def data(self, value: Tensor) -> None:
+        arguments.require_tensor("data", value)
+        if self._requires_grad and value.dtype.kind != "f":
+            raise DtypeError(
+                f"A tensor that requires grad cannot be given data of type {value.dtype}.\n"
+                "  Convert the data with x.float()."
+            )
         array = recording.read(value)
         recording.read(self)
         self._hold(array, value._storage)
@@ -119,8 +216,14 @@ class Tensor:
         array = recording.read(self)
         return self._storage.lend(array)
 
-    def backward(self, gradient: Tensor | None = None, retain_graph: bool | None = None) -> None:
+    def backward(
+        self,
+        gradient: Tensor | None = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+    ) -> None:
         """Adds this tensor's gradient to the `.grad` of every leaf that it was computed from."""
+        refuse_second_order(create_graph)
         tape.backward(self, gradient, bool(retain_graph))
 
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> tape.Handle:
@@ -130,6 +233,86 @@ class Tensor:
     def retain_grad(self) -> None:
         """Fills `.grad` although this tensor is not a leaf."""
         tape.retain_grad(self)
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise DtypeError(
+                "This tensor is a single number, so it has no length and no items.\n"
+                "  Get the number with x.item(). squeeze() on a batch of one can cause this."
+            )
+        return self._shape[0]
+
+    def __reversed__(self) -> Iterator[Tensor]:
+        return iter(self.flip(0))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(self.eq(value).any())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __pos__(self) -> Self:
+        return self
+
+    def __rmatmul__(self, other: Any) -> Tensor:
+        return creation.as_tensor(other) @ self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a copy or a pickle keeps: values, `requires_grad` and the user's attributes."""
+        array = recording.read(self)
+        added = {name: value for name, value in vars(self).items() if name not in _OWN_FIELDS}
+        return added | {"_array": array, "_requires_grad": self.requires_grad}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._hold(np.array(state["_array"], order="C"), Storage())
+
+    def __copy__(self) -> Self:
+        twin = type(self).__new__(type(self))
+        vars(twin).update(self.__getstate__())
+        twin._hold(recording.read(self), self._storage)
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        if not self.is_leaf:
+            raise GradientError(
+                "deepcopy() cannot copy the history of a computed tensor.\n"
+                "  Use x.detach().clone(), or x.clone() to let gradients flow back."
+            )
+        twin = memo[id(self)] = type(self).__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        twin._grad = copy.deepcopy(self._grad, memo)
+        return twin
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            raise AttributeError(
+                f"convlens lacks Tensor.{name}.\n"
+                f"  {_HINTS.get(name, 'It has the part of PyTorch that CNN courses use.')}"
+            )
+
+
+_OWN_FIELDS = {*Tensor.__annotations__, "_requires_grad", "_node", "_aliased"}
+_HINTS = {
+    "astype": "That is NumPy's name. Use x.to(dtype), or x.numpy().astype(...).",
+    "copy": "That is NumPy's name. Use x.clone().",
+}
+
+
+def is_tensor(value: object) -> bool:
+    return isinstance(value, Tensor)
+
+
+def refuse_second_order(create_graph: bool) -> None:
+    if create_graph:
+        raise UnsupportedError(
+            "convlens lacks create_graph=True: it cannot take the gradient of a gradient.\n"
+            "  To call backward() twice on one graph, use retain_graph=True."
+        )
 
 
 def wrap(array: Array, storage: Storage | None = None) -> Tensor:

@@ -6,23 +6,34 @@ import secrets
 
 import numpy as np
 
+from convlens.autograd.devices import CPU, Device, require_cpu
+
 
 class Generator:
     """A stream of random numbers. `numbers` is its NumPy generator."""
 
-    def __init__(self) -> None:
-        self.manual_seed(secrets.randbits(63))
+    device = CPU
+
+    def __init__(self, device: Device = None) -> None:
+        require_cpu(device)
+        self.seed()
 
     def manual_seed(self, seed: int) -> Generator:
         self._seed = int(seed)
         self.numbers = np.random.default_rng(self._seed % 2**64)
         return self
 
+    def seed(self) -> int:
+        """Starts afresh from a seed that nobody can foresee, and returns it."""
+        return self.manual_seed(secrets.randbits(63)).initial_seed()
+
     def initial_seed(self) -> int:
         return self._seed
 
 
 default_generator = Generator()
+initial_seed = default_generator.initial_seed
+seed = default_generator.seed
 
 
 def manual_seed(seed: int) -> Generator:

@@ -82,6 +82,24 @@ def overwrite(target: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
     return target
 
 
+def become(target: Tensor, cut: Callable[[Tensor], Tensor]) -> Tensor:
+    """Makes the target a view of what it was, with the shape that `cut` gives."""
+    state = recording.state
+    if state.tracer is not None:
+        return state.tracer.overwrite(target, cut(target))
+    if state.grad_enabled:
+        _refuse_leaf(target)
+    recording.read(target)
+    old = core.Tensor.__new__(core.Tensor)
+    old.__dict__.update(target.__dict__)
+    result = cut(old)
+    target._hold(recording.read(result), result._storage)
+    target._view = result._view
+    if state.grad_enabled:
+        target._grad_fn = result._grad_fn
+    return target
+
+
 def _is_unshared(result: Tensor, old: Tensor) -> bool:
     """Whether the result is the newest recorded value, which only `compute` has seen."""
     nodes = recording.state.recording.nodes

@@ -1,0 +1,121 @@
+"""Checks and tidies the arguments that many tensor functions share."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+from convlens.autograd import core
+from convlens.errors import ArgumentError, DtypeError, ShapeError, UnsupportedError
+from convlens.graph.operation import Shape
+
+Dims = int | Sequence[int] | None
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "ddof": "correction"}
+
+
+class OutOfRangeError(ShapeError, IndexError):
+    """An index or an axis that the tensor does not have."""
+
+
+def tensor_function(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Checks that the first argument is a tensor, and lets `axis` stand for `dim` as NumPy's."""
+
+    @functools.wraps(function)
+    def checked(*args: Parameters.args, **options: Parameters.kwargs) -> Result:
+        if args and not isinstance(args[0], core.Tensor):
+            require_tensor(function.__name__, args[0])
+        if options:
+            if options.pop("out", None) is not None:
+                raise UnsupportedError(
+                    f"convlens lacks the argument out= of {function.__name__}().\n"
+                    "  Use the result, or write it into a tensor with copy_()."
+                )
+            for spelling in options.keys() & _NUMPY_SPELLINGS:
+                options[_NUMPY_SPELLINGS[spelling]] = options.pop(spelling)
+        return function(*args, **options)
+
+    return checked
+
+
+def require_tensor(name: str, value: object) -> None:
+    if not isinstance(value, core.Tensor):
+        raise DtypeError(
+            f"{name}() expects a tensor but got {type(value).__name__}.\n"
+            "  Make one with tensor(x), or with from_numpy(x) for an array."
+        )
+
+
+def whole(value: Any, what: str) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise DtypeError(
+            f"{what} must be a whole number, but got {value!r}.\n"
+            "  If it comes from a division, write // in place of /."
+        ) from None
+
+
+def axis(dim: int, shape: Shape, new_axes: int = 0) -> int:
+    """`dim` counted from the front. A single number counts as having one axis."""
+    count = (len(shape) + new_axes) or 1
+    dim = whole(dim, "dim")
+    if not -count <= dim < count:
+        raise OutOfRangeError(
+            f"There is no dim {dim} for a tensor of shape {shape}.\n"
+            f"  Use a dim from {-count} to {count - 1}."
+        )
+    return dim % count
+
+
+def axes(dims: Dims, shape: Shape) -> tuple[int, ...]:
+    """Each of `dims` counted from the front. None, or an empty list, means every axis."""
+    if dims is None:
+        return tuple(range(len(shape)))
+    chosen = tuple([axis(dim, shape) for dim in (dims if isinstance(dims, Sequence) else [dims])])
+    if len(set(chosen)) < len(chosen):
+        raise ArgumentError(f"The dims {dims} name one axis twice.\n  List each axis once.")
+    return chosen if chosen and shape else tuple(range(len(shape)))
+
+
+def integers(given: Sequence[Any], what: str = "A size") -> tuple[int, ...]:
+    """The numbers of a call like f(2, 3) or f((2, 3))."""
+    if len(given) == 1 and isinstance(given[0], tuple | list):
+        given = given[0]
+    return tuple([value if type(value) is int else whole(value, what) for value in given])
+
+
+def new_shape(given: Sequence[Any]) -> Shape:
+    shape = integers(given)
+    if shape and min(shape) < 0:
+        raise ShapeError(f"A size cannot be negative, but got {shape}.")
+    return shape
+
+
+def broadcast_shape(name: str, first: Shape, second: Shape) -> Shape:
+    """The shape that two tensors stretch to when their cells are paired."""
+    longer, shorter = (first, second) if len(first) >= len(second) else (second, first)
+    sizes = list(longer)
+    for position in range(-1, -len(shorter) - 1, -1):
+        if sizes[position] == 1:
+            sizes[position] = shorter[position]
+        elif shorter[position] not in (1, sizes[position]):
+            raise ShapeError(
+                f"{name}() cannot pair the cells of shapes {first} and {second}.\n"
+                f"  On axis {position} their sizes are {first[position]} and {second[position]}: "
+                "lined up from the right, sizes must be equal or 1.\n"
+                "  Add an axis with unsqueeze(), or reshape one of them."
+            )
+    return tuple(sizes)
+
+
+def require_fit(name: str, values: Shape, target: Shape) -> None:
+    """Refuses values that cannot be stretched over a target."""
+    if values != target and broadcast_shape(name, values, target) != target:
+        raise ShapeError(
+            f"{name}() cannot spread a tensor of shape {values} over shape {target}.\n"
+            "  Only axes of size 1, and new axes in front, can be stretched."
+        )

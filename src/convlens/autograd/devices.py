@@ -1,0 +1,49 @@
+"""Every tensor lives on the CPU. These names let a lesson's device line run unchanged."""
+
+from __future__ import annotations
+
+from convlens.errors import ArgumentError, UnsupportedError
+
+_ACCELERATORS = ("cuda", "mps", "xpu", "xla")
+
+
+class device:
+    """The CPU. Asking for any other device is an error."""
+
+    type = "cpu"
+    index = None
+
+    def __init__(self, type: str | int | device = "cpu", index: int | None = None) -> None:
+        kind = str(type).partition(":")[0]
+        if isinstance(type, int) or kind in _ACCELERATORS:
+            raise no_gpu(f"the device {type!r}")
+        if kind != "cpu":
+            raise ArgumentError(f"There is no device called {type!r}.\n  Use 'cpu'.")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, device)
+
+    def __hash__(self) -> int:
+        return hash(self.type)
+
+    def __str__(self) -> str:
+        return self.type
+
+    def __repr__(self) -> str:
+        return "device(type='cpu')"
+
+
+CPU = device()
+Device = device | str | int | None
+
+
+def require_cpu(wanted: Device) -> None:
+    if wanted is not None and not isinstance(wanted, device):
+        device(wanted)
+
+
+def no_gpu(what: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"convlens lacks {what}: its tensors live on the CPU.\n"
+        "  Use 'cpu', or choose with device('cuda' if cuda.is_available() else 'cpu')."
+    )

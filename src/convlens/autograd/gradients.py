@@ -1,0 +1,48 @@
+"""The functions of `autograd` that users call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from convlens.autograd import tape
+from convlens.autograd.arguments import require_tensor
+from convlens.autograd.core import Tensor, refuse_second_order
+from convlens.errors import ArgumentError, GradientError
+
+Tensors = Tensor | Sequence[Tensor]
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Tensor | Sequence[Tensor | None] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: bool = False,
+) -> tuple[Any, ...]:
+    """The gradient of the outputs for each input. No `.grad` is changed."""
+    refuse_second_order(create_graph)
+    ends = _listed(outputs)
+    upstream = [None] * len(ends) if grad_outputs is None else _listed(grad_outputs)
+    if len(upstream) != len(ends):
+        raise ArgumentError(f"grad() got {len(upstream)} grad_outputs for {len(ends)} outputs.")
+    found = tape.gradients(ends, _listed(inputs), upstream, bool(retain_graph))
+    for position, gradient in enumerate(found):
+        if gradient is None and not allow_unused:
+            raise GradientError(
+                f"The outputs were not computed from input {position}.\n"
+                "  Leave it out, or pass allow_unused=True to get None for it."
+            )
+    return tuple(found)
+
+
+def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
+    """What old lessons wrap their tensors in: the same memory, as a new leaf."""
+    require_tensor("Variable", data)
+    return data.detach().requires_grad_(requires_grad)
+
+
+def _listed(tensors: Any) -> list[Any]:
+    return [tensors] if isinstance(tensors, Tensor) else list(tensors)

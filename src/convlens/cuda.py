@@ -1,0 +1,36 @@
+"""There is no GPU. These names let a lesson's set-up lines run unchanged."""
+
+from typing import TYPE_CHECKING, Any
+
+
+def is_available() -> bool:
+    return False
+
+
+def device_count() -> int:
+    return 0
+
+
+def manual_seed(seed: int) -> None:
+    """Does nothing, as in PyTorch on a machine without a GPU."""
+
+
+def manual_seed_all(seed: int) -> None:
+    """Does nothing, as in PyTorch on a machine without a GPU."""
+
+
+def empty_cache() -> None:
+    """Does nothing, as in PyTorch on a machine without a GPU."""
+
+
+def synchronize(device: object = None) -> None:
+    """Does nothing: a result on the CPU is ready when its call returns."""
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        raise AttributeError(
+            f"convlens lacks cuda.{name}: it runs on the CPU.\n"
+            "  Put this line under `if cuda.is_available():`."
+        )

@@ -1,0 +1,95 @@
+"""Operations on each cell by itself: mathematical functions, casts and copies."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from convlens.graph.operation import OUTPUT, Array, Operation, Outcome
+
+
+class Formula(NamedTuple):
+    """A function and its slope. The slope takes x, or the function's value if that is easier."""
+
+    value: Callable[[Array], Any]
+    slope: Callable[[Array], Any]
+    reads: tuple[int, ...] = (0,)
+
+
+def _whole(rounding: Callable[[Array], Any]) -> Formula:
+    return Formula(lambda x: rounding(x) if x.dtype.kind == "f" else x.copy(), lambda _: 0, ())
+
+
+FORMULAS = {
+    "neg": Formula(np.negative, lambda _: -1, ()),
+    "abs": Formula(np.abs, np.sign),
+    "sign": Formula(lambda x: (x > 0).astype(x.dtype) - (x < 0), lambda _: 0, ()),
+    "floor": _whole(np.floor),
+    "ceil": _whole(np.ceil),
+    "round": _whole(np.rint),
+    "trunc": _whole(np.trunc),
+    "exp": Formula(np.exp, lambda y: y, (OUTPUT,)),
+    "expm1": Formula(np.expm1, lambda y: y + 1, (OUTPUT,)),
+    "sqrt": Formula(np.sqrt, lambda y: 0.5 / y, (OUTPUT,)),
+    "rsqrt": Formula(lambda x: 1 / np.sqrt(x), lambda y: -0.5 * y**3, (OUTPUT,)),
+    "reciprocal": Formula(np.reciprocal, lambda y: -y * y, (OUTPUT,)),
+    "log": Formula(np.log, lambda x: 1 / x),
+    "log2": Formula(np.log2, lambda x: 1 / (x * math.log(2))),
+    "log10": Formula(np.log10, lambda x: 1 / (x * math.log(10))),
+    "log1p": Formula(np.log1p, lambda x: 1 / (1 + x)),
+    "sin": Formula(np.sin, np.cos),
+    "cos": Formula(np.cos, lambda x: -np.sin(x)),
+    "tan": Formula(np.tan, lambda y: 1 + y * y, (OUTPUT,)),
+    "asin": Formula(np.arcsin, lambda x: 1 / np.sqrt(1 - x * x)),
+    "acos": Formula(np.arccos, lambda x: -1 / np.sqrt(1 - x * x)),
+    "atan": Formula(np.arctan, lambda x: 1 / (1 + x * x)),
+}
+
+
+class Elementwise(Operation):
+    """One of `FORMULAS`, applied to each cell."""
+
+    function: str
+
+    def forward(self, x: Array) -> Any:
+        return FORMULAS[self.function].value(x)
+
+    def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Any:
+        formula = FORMULAS[self.function]
+        return grad * formula.slope(output if OUTPUT in formula.reads else x)
+
+    def run(self, operands: Sequence[Any], wanted: Sequence[bool]) -> Outcome:
+        return super().run(operands, wanted)._replace(reads=FORMULAS[self.function].reads)
+
+
+class Cast(Operation):
+    dtype: str
+
+    def forward(self, x: Array) -> Array:
+        return x.astype(self.dtype)
+
+    def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Array:
+        return grad
+
+
+class Clone(Operation):
+    """The same values in new memory, in row-major order."""
+
+    def forward(self, x: Array) -> Array:
+        return x.copy()
+
+    def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Array:
+        return grad
+
+
+class Fill(Operation):
+    """Operands: a tensor that gives the shape, and the values to spread over it."""
+
+    dtype: str
+
+    def forward(self, like: Array, values: Any) -> Array:
+        return np.full(like.shape, values, self.dtype)
+
+    def gradient(self, position: int, grad: Array, output: Array, like: Array, values: Any) -> Any:
+        return grad if position else np.zeros_like(grad)

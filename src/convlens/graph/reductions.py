@@ -1,0 +1,168 @@
+"""Operations that sum up whole axes."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from convlens.graph.operation import Array, Operation
+
+
+class Reduction(Operation):
+    """A subclass gives `reduce` and `slope`, both with the reduced axes kept at size 1."""
+
+    axes: tuple[int, ...]
+    keepdim: bool = False
+
+    def reduce(self, x: Array) -> Any:
+        raise NotImplementedError
+
+    def slope(self, x: Array, output: Array) -> Any:
+        raise NotImplementedError
+
+    def count(self, x: Array) -> int:
+        """How many cells go into each result."""
+        return math.prod([x.shape[axis] for axis in self.axes])
+
+    def forward(self, x: Array) -> Array:
+        reduced = np.asarray(self.reduce(x), order="C")
+        return reduced if self.keepdim else reduced.squeeze(self.axes)
+
+    def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Any:
+        if not self.keepdim:
+            grad, output = np.expand_dims(grad, self.axes), np.expand_dims(output, self.axes)
+        return grad * self.slope(x, output)
+
+
+class Sum(Reduction):
+    def reduce(self, x: Array) -> Any:
+        if x.dtype.kind != "f":
+            return np.add.reduce(x, self.axes, np.int64, keepdims=True)
+        return _total(x, self.axes).astype(x.dtype, copy=False)
+
+    def slope(self, x: Array, output: Array) -> Any:
+        return 1
+
+
+class Mean(Reduction):
+    def reduce(self, x: Array) -> Any:
+        return (_total(x, self.axes) / self.count(x)).astype(x.dtype, copy=False)
+
+    def slope(self, x: Array, output: Array) -> Any:
+        return 1 / max(self.count(x), 1)
+
+
+class Prod(Reduction):
+    keeps_operands: ClassVar[bool] = True
+
+    def reduce(self, x: Array) -> Any:
+        return x.prod(self.axes, x.dtype if x.dtype.kind == "f" else np.int64, keepdims=True)
+
+    def slope(self, x: Array, output: Array) -> Any:
+        is_zero = x == 0
+        nonzero = np.where(is_zero, 1, x)
+        other_zeros = is_zero.sum(self.axes, keepdims=True) - is_zero
+        return np.where(other_zeros, 0, self.reduce(nonzero) / nonzero)
+
+
+class Variance(Reduction):
+    keeps_operands: ClassVar[bool] = True
+
+    correction: float = 1
+    root: bool = False  # the standard deviation
+
+    def reduce(self, x: Array) -> Any:
+        variance = _total(np.square(self._centred(x)), self.axes) / self._freedom(x)
+        return (np.sqrt(variance) if self.root else variance).astype(x.dtype, copy=False)
+
+    def slope(self, x: Array, output: Array) -> Any:
+        half = self._centred(x) / self._freedom(x)
+        if not self.root:
+            return 2 * half
+        deviation = self.reduce(x)
+        return np.where(deviation == 0, 0, half / deviation)
+
+    def _centred(self, x: Array) -> Any:
+        return x - (_total(x, self.axes) / self.count(x)).astype(x.dtype)
+
+    def _freedom(self, x: Array) -> float:
+        return max(self.count(x) - self.correction, 0)
+
+
+class Extreme(Reduction):
+    """The largest or the smallest cell. Cells that tie share the gradient."""
+
+    keeps_operands: ClassVar[bool] = True
+
+    largest: bool = True
+
+    def reduce(self, x: Array) -> Any:
+        return (np.maximum if self.largest else np.minimum).reduce(x, self.axes, keepdims=True)
+
+    def slope(self, x: Array, output: Array) -> Any:
+        chosen = (x == self.reduce(x)) | np.isnan(x)
+        return chosen / chosen.sum(self.axes, x.dtype, keepdims=True)
+
+
+class Norm(Reduction):
+    """The p-th root of the sum of the p-th powers of the magnitudes, for a finite p other than 0."""
+
+    keeps_operands: ClassVar[bool] = True
+
+    p: float = 2
+
+    def reduce(self, x: Array) -> Any:
+        return (_total(np.abs(x) ** self.p, self.axes) ** (1 / self.p)).astype(x.dtype)
+
+    def slope(self, x: Array, output: Array) -> Any:
+        return np.where(x == 0, 0, np.sign(x) * (np.abs(x) / self.reduce(x)) ** (self.p - 1))
+
+
+class LogSumExp(Reduction):
+    keeps_operands: ClassVar[bool] = True
+
+    def reduce(self, x: Array) -> Any:
+        peak = x.max(self.axes, keepdims=True, initial=-np.inf)
+        peak = np.where(np.isfinite(peak), peak, 0)
+        return peak + np.log(np.exp(x - peak).sum(self.axes, keepdims=True))
+
+    def slope(self, x: Array, output: Array) -> Any:
+        return np.exp(x - self.reduce(x))
+
+
+class AnyTrue(Reduction):
+    def reduce(self, x: Array) -> Any:
+        return x.any(self.axes, keepdims=True)
+
+
+class AllTrue(Reduction):
+    def reduce(self, x: Array) -> Any:
+        return x.all(self.axes, keepdims=True)
+
+
+class ArgExtreme(Operation):
+    """Where the first largest or smallest cell is: along an axis, or in the flattened tensor."""
+
+    axis: int | None
+    keepdim: bool = False
+    largest: bool = True
+
+    def forward(self, x: Array) -> Any:
+        return (x.argmax if self.largest else x.argmin)(self.axis, keepdims=self.keepdim)
+
+
+class CumulativeSum(Operation):
+    axis: int
+
+    def forward(self, x: Array) -> Array:
+        total = x.cumsum(self.axis, np.float64 if x.dtype.kind == "f" else np.int64)
+        return total.astype(x.dtype if x.dtype.kind == "f" else np.int64, "C").reshape(x.shape)
+
+    def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Array:
+        backwards = np.flip(np.atleast_1d(grad), self.axis)
+        return np.flip(backwards.cumsum(self.axis), self.axis).reshape(x.shape)
+
+
+def _total(x: Array, axes: tuple[int, ...]) -> Any:
+    """A sum in float64: along an outer axis NumPy adds one row at a time, and float32 drifts."""
+    return np.add.reduce(x, axes, np.float64, keepdims=True)
