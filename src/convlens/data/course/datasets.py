@@ -1,0 +1,173 @@
+"""Data sets in general: tensors as a data set, and parts and joins of others."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import math
+import operator
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from convlens.autograd import Tensor, read, wrap
+from convlens.autograd.random import Generator, default_generator
+from convlens.errors import ArgumentError, ShapeError
+
+Item = TypeVar("Item", covariant=True)
+
+
+class Dataset(Generic[Item]):
+    """Numbered items. A subclass defines `__getitem__` and `__len__`."""
+
+    def __getitem__(self, index: Any) -> Item:
+        raise NotImplementedError(
+            f"{type(self).__name__} has no __getitem__.\n"
+            "  Define __getitem__(self, index) and __len__(self), with two underscores each side."
+        )
+
+    def __add__(self, other: Dataset[Item]) -> ConcatDataset[Item]:
+        return ConcatDataset([self, other])
+
+
+class Shortcuts(Dataset[Item]):
+    """A data set that has faster ways to many items than asking for each in turn."""
+
+    def _whole_batch(self, indices: Sequence[int]) -> list[Tensor] | None:
+        """The items already collated, or None if that cannot be done in one go."""
+        return None
+
+    def _many_items(self, indices: Sequence[int]) -> list[Item]:
+        return [self[index] for index in indices]
+
+
+def whole_batch(dataset: Any, indices: Sequence[int]) -> list[Tensor] | None:
+    """What collating these items would give, where the data set can make it in one go."""
+    return dataset._whole_batch(indices) if _has_shortcuts(dataset) else None
+
+
+def many_items(dataset: Any, indices: Sequence[int]) -> list[Any]:
+    if hasattr(dataset, "__getitems__"):
+        return dataset.__getitems__(indices)
+    if _has_shortcuts(dataset):
+        return dataset._many_items(indices)
+    return [dataset[index] for index in indices]
+
+
+def _has_shortcuts(dataset: Any) -> bool:
+    """A shortcut would skip whatever a user's subclass does in its own methods."""
+    return (
+        isinstance(dataset, Shortcuts)
+        and type(dataset).__getitem__.__module__.startswith(__package__)
+        and not hasattr(dataset, "__getitems__")
+    )
+
+
+def pick(values: Any, indices: Sequence[int]) -> list[Any]:
+    """The values at these indices, from a list, a range, an array or a tensor."""
+    if isinstance(values, Tensor):
+        values = read(values)
+    if isinstance(values, np.ndarray):
+        return values[np.asarray(indices)].tolist()
+    return [values[index] for index in indices]
+
+
+class TensorDataset(Shortcuts[tuple[Tensor, ...]]):
+    """Item i is row i of each tensor."""
+
+    def __init__(self, *tensors: Tensor) -> None:
+        for tensor in tensors:
+            if not isinstance(tensor, Tensor):
+                raise ArgumentError(
+                    f"TensorDataset takes tensors but got a {type(tensor).__name__}.\n"
+                    "  Convert it with torch.tensor(x), or a pandas table with "
+                    "torch.tensor(x.to_numpy())."
+                )
+        shapes = [tuple(tensor.shape) for tensor in tensors]
+        if len({shape[:1] for shape in shapes}) != 1 or not shapes[0]:
+            raise ShapeError(
+                f"TensorDataset needs tensors with equally many rows but got shapes {shapes}.\n"
+                "  The first axis of each must count the items."
+            )
+        self.tensors = tensors
+
+    def __len__(self) -> int:
+        return len(self.tensors[0])
+
+    def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
+        return tuple(tensor[index] for tensor in self.tensors)
+
+    def _whole_batch(self, indices: Sequence[int]) -> list[Tensor]:
+        rows = np.asarray(indices)
+        return [
+            tensor[rows] if tensor.requires_grad else wrap(np.ascontiguousarray(read(tensor)[rows]))
+            for tensor in self.tensors
+        ]
+
+
+class Subset(Shortcuts[Item]):
+    """The items of `dataset` at `indices`."""
+
+    def __init__(self, dataset: Dataset[Item], indices: Sequence[int]) -> None:
+        self.dataset = dataset
+        self.indices = indices
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, index: Any) -> Item:
+        if isinstance(index, list):
+            return self.dataset[pick(self.indices, index)]
+        return self.dataset[self.indices[index]]
+
+    def _whole_batch(self, indices: Sequence[int]) -> list[Tensor] | None:
+        return whole_batch(self.dataset, pick(self.indices, indices))
+
+    def _many_items(self, indices: Sequence[int]) -> list[Item]:
+        return many_items(self.dataset, pick(self.indices, indices))
+
+
+class ConcatDataset(Dataset[Item]):
+    """Several data sets, one after another."""
+
+    def __init__(self, datasets: Iterable[Any]) -> None:
+        self.datasets = list(datasets)
+        if not self.datasets:
+            raise ArgumentError("ConcatDataset got no data sets.\n  Give it a list of one or more.")
+        self.cumulative_sizes = list(itertools.accumulate(map(len, self.datasets)))
+
+    def __len__(self) -> int:
+        return self.cumulative_sizes[-1]
+
+    def __getitem__(self, index: Any) -> Item:
+        index = operator.index(index)
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"There is no item {index} among {len(self)}.")
+        index %= len(self)
+        which = bisect.bisect_right(self.cumulative_sizes, index)
+        start = self.cumulative_sizes[which - 1] if which else 0
+        return self.datasets[which][index - start]
+
+
+def random_split(
+    dataset: Any, lengths: Sequence[float], generator: Generator | None = None
+) -> list[Subset[Any]]:
+    """Deals the items at random into parts. `lengths` are counts, or fractions that sum to 1."""
+    total = len(dataset)
+    counts = [int(length) for length in lengths]
+    if math.isclose(sum(lengths), 1) and sum(lengths) <= 1:
+        counts = [math.floor(total * fraction) for fraction in lengths]
+        for extra in range(total - sum(counts)):
+            counts[extra % len(counts)] += 1
+        if 0 in counts:
+            warnings.warn(f"random_split made an empty part: {counts} items.", stacklevel=2)
+    if sum(counts) != total or min(counts) < 0:
+        raise ArgumentError(
+            f"random_split cannot cut {total} items into parts of {list(lengths)}.\n"
+            f"  Give counts that sum to {total}, or fractions that sum to 1."
+        )
+    order = (generator or default_generator).numbers.permutation(total).tolist()
+    ends = itertools.accumulate(counts, initial=0)
+    return [Subset(dataset, order[start:end]) for start, end in itertools.pairwise(ends)]

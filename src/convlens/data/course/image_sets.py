@@ -1,0 +1,179 @@
+"""torchvision's data sets of labelled images."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from convlens import data as files
+from convlens.autograd import Tensor, read, wrap
+from convlens.data.course.collate import default_collate
+from convlens.data.course.datasets import Shortcuts, pick
+from convlens.data.course.transforms.base import transform_batch
+from convlens.data.course.transforms.images import to_picture
+from convlens.errors import DataError
+from convlens.graph.operation import Array
+
+Change = Callable[[Any], Any] | None
+Folder = str | os.PathLike[str]
+
+DECODED_AT_ONCE = 16  # a batch of full-size photos would take gigabytes before it is scaled down
+
+
+class LabelledImages(Shortcuts[tuple[Any, Any]]):
+    """Items are (image, label). The image is a PIL image until `transform` changes it."""
+
+    classes: list[str]
+    targets: Any
+
+    def __init__(self, root: Folder, transform: Change, target_transform: Change) -> None:
+        self.root = str(Path(root).expanduser()) if str(root).startswith("~") else root
+        self.transform = transform
+        self.target_transform = target_transform
+
+    def _name_classes(self, classes: Sequence[str]) -> None:
+        self.classes = list(classes)
+        self.class_to_idx = {name: label for label, name in enumerate(classes)}
+
+    def _item(self, image: Any, label: Any) -> tuple[Any, Any]:
+        if self.transform is not None:
+            image = self.transform(image)
+        if self.target_transform is not None:
+            label = self.target_transform(label)
+        return image, label
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __repr__(self) -> str:
+        lines = [f"{type(self).__name__}: {len(self)} images in {self.root}"]
+        if self.transform is not None:
+            lines += f"Transform: {self.transform!r}".splitlines()
+        return "\n    ".join(lines)
+
+
+class StoredImages(LabelledImages):
+    """A well-known set, held in memory as `data` and `targets`, which a lesson may replace."""
+
+    name: ClassVar[str]
+    data: Any
+
+    def __init__(
+        self,
+        root: Folder,
+        train: bool = True,
+        transform: Change = None,
+        target_transform: Change = None,
+        download: bool = False,
+    ) -> None:
+        super().__init__(root, transform, target_transform)
+        self.train = train
+        self._keep(*files.read_named(self.name, self.root, train=train, download=download))
+
+    def _keep(self, images: Array, labels: Array, classes: Sequence[str]) -> None:
+        self.data, self.targets = np.array(images, order="C"), labels.tolist()
+        self._name_classes(classes)
+
+    def _pixels(self) -> Array:
+        return read(self.data) if isinstance(self.data, Tensor) else self.data
+
+    def _labels(self, indices: Sequence[int]) -> list[Any]:
+        return pick(self.targets, indices)
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __getitem__(self, index: Any) -> tuple[Any, Any]:
+        return self._item(to_picture(self._pixels()[index]), self._labels([index])[0])
+
+    def _whole_batch(self, indices: Sequence[int]) -> list[Tensor] | None:
+        if self.target_transform is not None:
+            return None
+        images = transform_batch(self.transform, self._pixels(), indices)
+        return None if images is None else [images, default_collate(self._labels(indices))]
+
+
+class CIFAR10(StoredImages):
+    """Colour photos in ten classes. `data` is a uint8 array, (N, 32, 32, 3); `targets` a list."""
+
+    name = "cifar10"
+
+
+class FashionMNIST(StoredImages):
+    """Clothes in ten classes. `data` is a uint8 tensor, (N, 28, 28); `targets` a tensor."""
+
+    name = "fashion-mnist"
+
+    def _keep(self, images: Array, labels: Array, classes: Sequence[str]) -> None:
+        self.data, self.targets = wrap(images[..., 0].copy()), wrap(labels.copy())
+        self._name_classes(classes)
+
+    # Older lessons use these names.
+    train_data = test_data = property(lambda self: self.data)
+    train_labels = test_labels = property(lambda self: self.targets)
+
+
+class MNIST(FashionMNIST):
+    """Handwritten digits. `data` is a uint8 tensor, (N, 28, 28); `targets` a tensor."""
+
+    name = "mnist"
+
+    def _name_classes(self, classes: Sequence[str]) -> None:
+        words = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+        super()._name_classes([f"{digit} - {word}" for digit, word in enumerate(words)])
+
+
+def read_colour_image(path: str) -> Any:
+    return to_picture(files.read_image(path)).convert("RGB")
+
+
+class ImageFolder(LabelledImages):
+    """Images in one folder for each class. `samples` lists each one's path and label."""
+
+    def __init__(
+        self,
+        root: Folder,
+        transform: Change = None,
+        target_transform: Change = None,
+        loader: Callable[[str], Any] = read_colour_image,
+        is_valid_file: Callable[[str], bool] | None = None,
+        allow_empty: bool = False,
+    ) -> None:
+        super().__init__(root, transform, target_transform)
+        classes, samples = files.list_class_folders(self.root)
+        if is_valid_file is not None:
+            samples = [sample for sample in samples if is_valid_file(sample[0])]
+        self._name_classes(classes)
+        self.samples = self.imgs = samples
+        self.targets = [label for _, label in samples]
+        self.loader = loader
+        empty = sorted(set(range(len(classes))) - set(self.targets))
+        if empty and not allow_empty:
+            raise DataError(
+                f"{root} has no usable image in {', '.join(classes[label] for label in empty)}.\n"
+                "  Add images, remove the folder, or pass allow_empty=True."
+            )
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, index: Any) -> tuple[Any, Any]:
+        path, label = self.samples[index]
+        return self._item(self.loader(path), label)
+
+    def _many_items(self, indices: Sequence[int]) -> list[tuple[Any, Any]]:
+        if self.loader is not read_colour_image:
+            return super()._many_items(indices)
+        # Threads only decode. Transforms run here and in order, so seeded results repeat.
+        items: list[tuple[Any, Any]] = []
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            for start in range(0, len(indices), DECODED_AT_ONCE):
+                samples = pick(self.samples, indices[start : start + DECODED_AT_ONCE])
+                paths, labels = zip(*samples, strict=True)
+                items += map(self._item, threads.map(read_colour_image, paths), labels)
+        return items

@@ -1,0 +1,1 @@
+"""torchvision's transforms, on PIL images, on tensors and on whole batches."""

@@ -1,0 +1,13 @@
+"""Stands in for `torchvision.datasets`."""
+
+from typing import TYPE_CHECKING
+
+from convlens.data.course.image_sets import CIFAR10, MNIST, FashionMNIST, ImageFolder
+from convlens.nn.missing import lacks
+
+__all__ = ["CIFAR10", "MNIST", "FashionMNIST", "ImageFolder"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        raise lacks(__name__, name)
