@@ -1,9 +1,12 @@
 """Layers, losses and the modules that hold them, with PyTorch's names."""
 
+from typing import TYPE_CHECKING
+
 from convlens.nn import functional, init, utils
 from convlens.nn.activation import GELU, LeakyReLU, LogSoftmax, ReLU, Sigmoid, SiLU, Softmax, Tanh
 from convlens.nn.containers import ModuleDict, ModuleList, Sequential
 from convlens.nn.convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d, Linear
+from convlens.nn.graph_module import GraphModule
 from convlens.nn.losses import (
     BCELoss,
     BCEWithLogitsLoss,
@@ -12,6 +15,7 @@ from convlens.nn.losses import (
     MSELoss,
     NLLLoss,
 )
+from convlens.nn.missing import lacks
 from convlens.nn.module import Module
 from convlens.nn.normalization import (
     BatchNorm1d,
@@ -55,6 +59,7 @@ __all__ = [
     "Dropout",
     "Dropout2d",
     "Flatten",
+    "GraphModule",
     "Identity",
     "L1Loss",
     "LayerNorm",
@@ -83,3 +88,9 @@ __all__ = [
     "init",
     "utils",
 ]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        raise lacks(__name__, name)

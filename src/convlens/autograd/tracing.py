@@ -1,0 +1,249 @@
+"""Runs a model's `forward` on placeholders, and writes down what it would compute."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from convlens.autograd import random, recording
+from convlens.autograd.core import FLOAT32, Tensor, wrap
+from convlens.autograd.recording import state
+from convlens.autograd.views import View, overwrite
+from convlens.errors import ArgumentError, ShapeError
+from convlens.graph.inference import hollow, infer
+from convlens.graph.operation import Array, Layer, Operation, Shape
+from convlens.graph.traced import (
+    CONSTANT,
+    INPUT,
+    Assign,
+    Call,
+    Detach,
+    Fill,
+    Graph,
+    Ref,
+    Step,
+    Traced,
+    map_output,
+)
+
+LARGEST_INPUT = 2**40  # cells
+
+
+def checked_input_shape(input_shape: Any) -> Shape:
+    """The shape of one input, as a user gave it."""
+    sizes = tuple(input_shape) if isinstance(input_shape, Sequence) else ()
+    is_whole = all(isinstance(size, Integral) and int(size) > 0 for size in sizes)
+    if not (sizes and is_whole and np.prod(sizes, dtype=object) <= LARGEST_INPUT):
+        raise ArgumentError(
+            f"{input_shape!r} is not the shape of an input.\n"
+            "  Give the sizes of one input, with no batch axis, such as (1, 28, 28)."
+        )
+    return tuple(int(size) for size in sizes)
+
+
+def trace(model: Any, shape: Shape, training: bool = False) -> Traced:
+    """The model's graph for a float32 batch of this shape. The model is left as it was."""
+    tracer = _Tracer(model)
+    with _in_mode(model, training), tracer.watching():
+        output = model(tracer.placeholder(INPUT, hollow(shape)))
+        output = map_output(tracer.ref, output)
+    graph = Graph(tracer.nodes, tracer.modules.calls, output)
+    shapes = {ref: array.shape for ref, array in tracer.arrays.items()}
+    dtypes = {ref: array.dtype for ref, array in tracer.arrays.items()}
+    return Traced(graph, shapes, dtypes, tracer.constants, list(dict.fromkeys(tracer.doubts)))
+
+
+@contextmanager
+def _in_mode(model: Any, training: bool) -> Iterator[None]:
+    modes = [(module, module.training) for module in model.modules()]
+    try:
+        model.train(training)
+        yield
+    finally:
+        if len({mode for _, mode in modes}) == 1:
+            model.train(modes[0][1])  # a model's own `train` may have changed more than the flags
+        for module, mode in modes:
+            module.training = mode
+
+
+class _CallStack(list[Any]):
+    """Stands in for `state.modules`, and notes each call of one of the model's modules."""
+
+    def __init__(self, model: Any) -> None:
+        self.paths = {id(module): path for path, module in model.named_modules() if path}
+        self.calls = [Call("", None)]
+        self.open = [0]  # for each module on the stack, the call that its nodes belong to
+
+    def append(self, module: Any) -> None:
+        super().append(module)
+        if id(module) in self.paths:
+            self.calls.append(Call(self.paths[id(module)], self.open[-1]))
+            self.open.append(len(self.calls) - 1)
+        else:
+            self.open.append(self.open[-1])
+
+    def pop(self, index: Any = -1) -> Any:
+        self.open.pop()
+        return super().pop()
+
+
+class _Tracer:
+    """What depends on the input or on the model's state is traced. The rest is computed."""
+
+    def __init__(self, model: Any) -> None:
+        self.modules = _CallStack(model)
+        self.nodes: list[Step] = []
+        self.arrays: dict[Ref, Array] = {}
+        self.constants: dict[str, Array] = {}
+        self.doubts: list[str] = []
+        self.refs: dict[int, Ref] = {}  # by a tensor's id
+        self.seen: list[Tensor] = []  # kept alive, so that no id is used twice
+        self.aliased: set[Ref] = set()  # values whose memory something else can see
+        self.constant_views: dict[int, View] = {}
+        self.undo: list[tuple[Array, Array]] = []
+        for name, tensor in model.state_dict(keep_vars=True).items():
+            if id(tensor) not in self.refs:
+                self.arrays[Ref("tensor", name)] = recording.read(tensor, as_value=False)
+                self.aliased.add(self.bind(tensor, Ref("tensor", name)))
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        recording.flush()
+        numbers = random.default_generator.numbers
+        stream = numbers.bit_generator.state
+        outer = state.tracer, state.modules, state.grad_enabled
+        state.tracer, state.modules, state.grad_enabled = self, self.modules, True
+        try:
+            yield
+        finally:
+            state.tracer, state.modules, state.grad_enabled = outer
+            if numbers.bit_generator.state != stream:
+                self.doubts.append("draws random numbers, other than with dropout")
+            numbers.bit_generator.state = stream
+            for array, values in reversed(self.undo):
+                np.copyto(array, values)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        state.tracer = None
+        try:
+            yield
+        finally:
+            state.tracer = self
+
+    def apply(self, operation: Operation, operands: Sequence[Any]) -> Tensor:
+        if isinstance(operation, Layer | Fill) or any(map(self.is_traced, operands)):
+            return self.add_node(operation, operands)
+        with self.paused():
+            result = recording.apply(operation, *operands)
+        if operation.is_view and result._storage is operands[0]._storage:
+            self.seen.append(result)
+            self.constant_views[id(result)] = View(operands[0], operation, 0)
+        return result
+
+    def detach(self, tensor: Tensor) -> Tensor:
+        follows, state.grad_enabled = state.grad_enabled, False
+        try:
+            return self.apply(Detach(), [tensor])
+        finally:
+            state.grad_enabled = follows
+
+    def overwrite(self, target: Tensor, result: Tensor) -> Tensor:
+        if not (self.is_traced(target) or self.is_traced(result)):
+            array = recording.read(target)
+            if array.flags.writeable:
+                self.undo.append((array, array.copy()))
+            with self.paused():
+                return overwrite(target, lambda _: result)
+        if result._shape != target._shape:
+            raise ShapeError(
+                f"An in-place operation on shape {target._shape} gave shape {result._shape}.\n"
+                "  Write x = x + y in place of x += y."
+            )
+        new = self.refs.get(id(result))
+        is_fresh = new == Ref("node", len(self.nodes) - 1) and new not in self.aliased
+        is_own = is_fresh and result is not target and result.dtype == target.dtype
+        if not is_own or id(target) not in self.refs:
+            self.promote(target)
+            result = self.add_node(Assign(), [target, result])
+        old, new = self.refs[id(target)], self.refs[id(result)]
+        # Without gradients the target keeps its history, which a new node would not.
+        if old in self.aliased or (old.kind == "node" and not state.grad_enabled):
+            self.nodes[-1] = self.nodes[-1]._replace(writes=old)
+            self.aliased.add(new)
+        if old.kind != "tensor":
+            self.bind(target, new)
+        return target
+
+    def note_read(self, tensor: Tensor) -> None:
+        if self.is_traced(tensor):
+            self.doubts.append(f"reads a tensor's values in {self.place()}")
+
+    def place(self) -> str:
+        path = self.modules.calls[self.modules.open[-1]].path
+        return f"its module '{path}'" if path else "its forward"
+
+    def is_traced(self, operand: Any) -> bool:
+        view = self.constant_views.get(id(operand))
+        return id(operand) in self.refs or (view is not None and self.is_traced(view.parent))
+
+    def promote(self, constant: Tensor) -> None:
+        """Gives a constant that traced values are written into a node, and so a fresh copy."""
+        if id(constant) in self.refs:
+            return
+        view = self.constant_views.get(id(constant))
+        if view is None:
+            copy = self.add_node(Assign(), [constant, constant])
+        else:
+            self.promote(view.parent)
+            copy = self.add_node(view.operation, [view.parent])
+        ref = self.bind(constant, self.refs[id(copy)])
+        if any(other.parent is constant for other in self.constant_views.values()):
+            self.aliased.add(ref)
+
+    def add_node(self, operation: Operation, operands: Sequence[Any]) -> Tensor:
+        tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+        if isinstance(operation, Layer) and type(operation).forward is Operation.forward:
+            for tensor in tensors:
+                if tensor.dtype != FLOAT32:
+                    raise recording._not_float32(operation, tensor, tensor is operands[0])
+        refs = tuple(self.ref(operand) for operand in operands)
+        array = infer(operation, [self.arrays[x] if isinstance(x, Ref) else x for x in refs])
+        ref = Ref("node", len(self.nodes))
+        self.nodes.append(Step(operation, refs, self.modules.open[-1], state.grad_enabled))
+        if operation.is_view:
+            self.aliased |= {ref, refs[0]}
+        result = self.placeholder(ref, array)
+        if state.grad_enabled and array.dtype.kind == "f":
+            result._requires_grad = any(tensor._requires_grad for tensor in tensors)
+        return result
+
+    def ref(self, operand: Any) -> Any:
+        """What a node holds for an operand."""
+        if not isinstance(operand, Tensor):
+            return operand
+        if self.is_traced(operand):
+            self.promote(operand)
+            return self.refs[id(operand)]
+        array = recording.read(operand)
+        if array.size > 1 and (array == array.flat[0]).all():
+            filled = self.add_node(Fill(array.shape, array.dtype), [array.flat[0].item()])
+            return self.refs[id(filled)]
+        ref = Ref("tensor", f"{CONSTANT}{len(self.constants)}")
+        self.arrays[ref] = self.constants[ref.key] = np.array(array, order="C")
+        return ref
+
+    def placeholder(self, ref: Ref, array: Array) -> Tensor:
+        tensor = wrap(array)
+        self.arrays[ref] = array
+        self.bind(tensor, ref)
+        return tensor
+
+    def bind(self, tensor: Tensor, ref: Ref) -> Ref:
+        self.seen.append(tensor)
+        self.refs[id(tensor)] = ref
+        return ref

@@ -1,0 +1,129 @@
+"""Describes a model as JSON and arrays. `graph_module.thaw` is the way back."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from convlens.autograd.tracing import checked_input_shape, trace
+from convlens.errors import RunError, ShapeError
+from convlens.graph import settings, stored
+from convlens.graph.operation import Array, Shape
+from convlens.graph.traced import CONSTANT, Graph, Ref, Traced, map_output
+from convlens.nn.module import Module
+from convlens.nn.parameter import Parameter
+
+FORMAT = 1
+MODES = {False: "eval", True: "train"}
+# Two sizes give the rule by which a number follows the batch, and a third, far off, tests it.
+BATCH_SIZES = (2, 3, 67)
+
+
+class _UnstorableError(Exception):
+    """Its message continues "The model …"."""
+
+
+def freeze(model: Module, input_shape: Shape) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The model as JSON, and the arrays that it needs besides those of its state dict.
+
+    `input_shape` has no batch axis. The model is left as it was.
+    """
+    input_shape = checked_input_shape(input_shape)
+    constants: dict[str, Array] = {}
+    try:
+        graphs = {"eval": _describe_graph(model, input_shape, False, constants)}
+    except _UnstorableError as error:
+        raise RunError(
+            f"{type(model).__name__} cannot be stored as a graph, because it {error}.\n"
+            "  A graph does the same operations for every input: in forward, use no item(), "
+            "numpy(), print or `if` on a tensor, and work on the whole batch at once.\n"
+            "  To keep only the weights, use convlens.save(model.state_dict(), path)."
+        ) from None
+    try:
+        graphs["train"] = _describe_graph(model, input_shape, True, constants)
+    except _UnstorableError as error:  # the weights can still predict, so they are not lost
+        graphs["train"] = {"refused": str(error)}
+    modules, tensors = _describe_parts(model)
+    for name, array in constants.items():
+        tensors[name] = {"kind": "constant", "shape": [*array.shape], "dtype": array.dtype.name}
+    description = {
+        "format": FORMAT,
+        "input_shape": list(input_shape),
+        "modules": modules,
+        "tensors": tensors,
+        "graphs": graphs,
+    }
+    return description, constants
+
+
+def _describe_parts(model: Module) -> tuple[dict[str, Any], dict[str, Any]]:
+    first_names: dict[int, str] = {}
+    modules: dict[str, Any] = {}
+    owners = {""}  # the paths that do not pass through a second name of a module
+    for path, module in model.named_modules(remove_duplicate=False):
+        if not path or path.rpartition(".")[0] not in owners:
+            continue
+        if first_names.setdefault(id(module), path) == path:
+            modules[path] = {"type": type(module).__name__, "settings": module.extra_repr()}
+            owners.add(path)
+        else:
+            modules[path] = {"same_as": first_names[id(module)]}
+    tensors: dict[str, Any] = {}
+    for key, tensor in model.state_dict(keep_vars=True).items():
+        if key.rpartition(".")[0] not in owners:
+            continue
+        if first_names.setdefault(id(tensor), key) != key:
+            tensors[key] = {"same_as": first_names[id(tensor)]}
+            continue
+        tensors[key] = {"kind": "buffer", "shape": [*tensor._shape], "dtype": tensor.dtype.name}
+        if isinstance(tensor, Parameter):
+            tensors[key] |= {"kind": "parameter", "requires_grad": tensor.requires_grad}
+    return modules, tensors
+
+
+def _describe_graph(
+    model: Module, input_shape: Shape, training: bool, constants: dict[str, Array]
+) -> dict[str, Any]:
+    graphs = {}
+    for batch in BATCH_SIZES:
+        try:
+            traced = trace(model, (batch, *input_shape), training)
+        except ShapeError as error:
+            if not graphs:
+                raise
+            cause = str(error).partition("\n")[0].rstrip(".")
+            raise _UnstorableError(f"fails on a batch of {batch}: {cause}") from error
+        if traced.doubts:
+            raise _UnstorableError(traced.doubts[0])
+        graphs[batch] = _with_pooled_constants(traced, constants)
+    try:
+        for node in graphs[BATCH_SIZES[0]].nodes:
+            settings.check(node)
+    except ValueError as error:
+        raise _UnstorableError(f"would not open again: {error}") from error
+    try:
+        return stored.encode(graphs)
+    except ValueError as error:
+        raise _UnstorableError(str(error)) from error
+
+
+def _with_pooled_constants(traced: Traced, pool: dict[str, Array]) -> Graph:
+    """The graph, with equal constants under one name in every trace."""
+    names = {}
+    for name, array in traced.constants.items():
+        equal = (key for key, known in pool.items() if _is_same(known, array))
+        names[name] = next(equal, f"{CONSTANT}{len(pool)}")
+        pool[names[name]] = array
+
+    def renamed(value: Any) -> Any:
+        is_constant = isinstance(value, Ref) and value.key in names
+        return Ref("tensor", names[value.key]) if is_constant else value
+
+    graph = traced.graph
+    nodes = [node._replace(operands=tuple(map(renamed, node.operands))) for node in graph.nodes]
+    return Graph(nodes, graph.calls, map_output(renamed, graph.output))
+
+
+def _is_same(a: Array, b: Array) -> bool:
+    return a.dtype == b.dtype and np.array_equal(a, b, equal_nan=True)
