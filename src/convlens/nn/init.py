@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,23 @@ from convlens.autograd.random import Generator, default_generator
 from convlens.errors import ArgumentError, DtypeError, ShapeError
 from convlens.graph.operation import Array
 from convlens.nn.arguments import choice, real, shape_of
+from convlens.nn.missing import lacks
+
+__all__ = [
+    "calculate_gain",
+    "constant_",
+    "eye_",
+    "kaiming_normal_",
+    "kaiming_uniform_",
+    "normal_",
+    "ones_",
+    "orthogonal_",
+    "trunc_normal_",
+    "uniform_",
+    "xavier_normal_",
+    "xavier_uniform_",
+    "zeros_",
+]
 
 _LINEAR = ("linear", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "sigmoid")
 _GAINS = dict.fromkeys(_LINEAR, 1.0) | {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
@@ -176,3 +193,9 @@ def _draw(tensor: Tensor, sample: Any, scale: float, shift: float) -> Tensor:
     cells *= scale
     cells += shift
     return tensor
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        raise lacks(__name__, name)

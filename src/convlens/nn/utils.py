@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from convlens.autograd import Tensor, read, wrap, writable
 from convlens.errors import ArgumentError, GradientError
 from convlens.graph.operation import Array
 from convlens.nn.arguments import real
+from convlens.nn.missing import lacks
+
+__all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
 
 def clip_grad_norm_(
@@ -60,3 +64,9 @@ def _norm(array: Array, order: float) -> float:
         # np.linalg.norm would wake BLAS, whose threads then spin on the kernels' cores.
         return math.sqrt(np.square(cells).sum())
     return float(np.linalg.norm(cells, order)) if cells.size else 0.0
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        raise lacks(__name__, name)

@@ -1,5 +1,7 @@
 """The layers and losses as functions, with PyTorch's names."""
 
+from typing import TYPE_CHECKING
+
 from convlens.nn.functional.activation import (
     gelu,
     leaky_relu,
@@ -44,6 +46,7 @@ from convlens.nn.functional.pooling import (
     max_pool1d,
     max_pool2d,
 )
+from convlens.nn.missing import lacks
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -83,3 +86,9 @@ __all__ = [
     "softmax",
     "tanh",
 ]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        raise lacks(__name__, name)
