@@ -144,7 +144,7 @@ def flush() -> None:
 
 
 def _apply_layer(recording: Recording, layer: Layer, operands: Sequence[Any]) -> Tensor:
-    shapes = []
+    shapes: list[Any] = []
     for operand in operands:
         if not isinstance(operand, core.Tensor):
             shapes.append(None if operand is None else ())

@@ -13,6 +13,7 @@ from convlens.graph.joins import Add, Reshape
 from convlens.graph.operation import Input, Layer, Node, Operation
 
 CACHED_GRAPHS = 128
+_OUTSIDE = -1  # a reader that needs a value in PyTorch's layout
 
 
 class Segment(NamedTuple):
@@ -45,9 +46,10 @@ def _groups(nodes: list[Node], held: tuple[bool, ...]) -> list[list[int]]:
         in_numpy = not _has_kernel(node) or (ends_segment and node.operation.is_view)
         result = index if ends_segment or in_numpy else next(iter(readers[index]))
         groups.setdefault(result, []).insert(0, index)
-        for source in node.sources:
+        for position, source in enumerate(node.sources):
             if source is not None and source >= 0:
-                readers[source] |= {result, -1} if in_numpy else {result}
+                is_weight = position > 0 and isinstance(node.operation, Layer)
+                readers[source] |= {result, _OUTSIDE} if in_numpy or is_weight else {result}
     return [groups[result] for result in sorted(groups)]
 
 

@@ -1,0 +1,62 @@
+"""Merges neighbouring nodes whose work one kernel can do."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from convlens.engine.builder import Step, Value
+from convlens.graph.activation import Activation
+from convlens.graph.convolution import Conv, ConvTranspose, Linear
+from convlens.graph.joins import Add, Reshape
+from convlens.graph.normalization import BatchNorm
+from convlens.graph.operation import Node
+from convlens.graph.pooling import AdaptiveMaxPool, MaxPool
+
+_RELU = Activation("relu")
+_MAXIMA = (MaxPool, AdaptiveMaxPool)
+_END_IN_RELU = (Conv, ConvTranspose, Linear, Add, BatchNorm, *_MAXIMA)
+
+
+def fuse(nodes: Sequence[Node], inputs: Sequence[Value]) -> dict[Value, Step]:
+    """The step that makes each value that is still needed, in an order in which they can run."""
+    values = [Value(node.shape, node.needs_grad) for node in nodes]
+    readers: dict[Value, list[Node]] = {value: [] for value in (*values, *inputs)}
+    steps: dict[Value, Step] = {}
+    for node, value in zip(nodes, values, strict=True):
+        operands = [s if s is None else inputs[~s] if s < 0 else values[s] for s in node.sources]
+        steps[value] = Step(node.operation, operands, node.shape, node.needs_grad)
+        for operand in filter(None, operands):
+            readers[operand].append(node)
+
+    fused: dict[Value, Step] = {}
+    for value, step in steps.items():
+        # A pool takes a ReLU for free, and then the gradient needs neither one's output.
+        next_is_maximum = [isinstance(r.operation, _MAXIMA) for r in readers[value]] == [True]
+        if fused and not (step.operation == _RELU and next_is_maximum):
+            last = next(reversed(fused))
+            is_private = len(readers[last]) == 1 and last.needs_grad == step.needs_grad
+            if is_private and last in step.operands and (both := _merged(last, fused[last], step)):
+                del fused[last]
+                step = both
+        fused[value] = step
+    return fused
+
+
+def _merged(between: Value, first: Step, second: Step) -> Step | None:
+    before, after = first.operation, second.operation
+    if first.activation is not None:
+        return None
+    if before == _RELU and isinstance(after, _MAXIMA):
+        return second._replace(operands=first.operands, activation=_RELU)
+    if isinstance(after, Activation):
+        takes_any = isinstance(before, BatchNorm) and first.residual is None
+        takes_it = takes_any or (after == _RELU and isinstance(before, _END_IN_RELU))
+        return first._replace(activation=after) if takes_it else None
+    if isinstance(after, Add) and isinstance(before, BatchNorm) and first.residual is None:
+        return first._replace(residual=second.operands[second.operands[0] is between])
+    if isinstance(before, Reshape) and isinstance(after, Linear):
+        # Either the weights or the images have to be reordered: whichever are fewer.
+        images, outputs = second.shape
+        if outputs < images:
+            return second._replace(operands=[*first.operands, *second.operands[1:]])
+    return None

@@ -1,0 +1,133 @@
+"""Lowers batch norm, layer norm and local response norm, and the sums that biases need."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from convlens.engine.builder import Builder, Lowered, Maps, Step, Value, wants
+from convlens.engine.elementwise import activate, through_activation
+from convlens.engine.layouts import channel_vector, maps_of
+from convlens.engine.memory import LINE
+from convlens.engine.program import CHUNK_INDEX, Buffer, Call, Copies
+from convlens.kernels import row_norms, statistics
+from convlens.kernels.kernel import Kernel
+from convlens.kernels.processor import round_up
+
+_DOUBLE = 2  # floats
+
+
+def _moments(b: Builder, first: Maps, second: Maps | None) -> dict[str, Any]:
+    """Sums over each part's pixels. Gives the fields through which a `Totals` kernel reads them."""
+    totals = Buffer(round_up(2 * first.pitch * _DOUBLE, LINE))
+    b.by_pixel(
+        statistics.moments,
+        first,
+        3,
+        a=first.buffer,
+        b=second and second.buffer,
+        totals=totals.own,
+        adds=CHUNK_INDEX,
+    )
+    return {"totals": totals, "copies": Copies(totals), "copy_stride": totals.size // _DOUBLE}
+
+
+def _per_channel(b: Builder, kernel: Kernel, maps: Maps, **fields: Any) -> Call:
+    sizes = {"count": b.batch * maps.pixels, "channels": maps.channels, "pitch": maps.pitch}
+    return Call(kernel, maps.pitch, 10 * maps.pitch, fields | sizes)
+
+
+def _new_gradients(b: Builder, **values: Value | None) -> dict[str, Buffer]:
+    return {name: b.new_gradient(v) for name, v in values.items() if v is not None and wants(v)}
+
+
+def affine_gradients(
+    b: Builder, grad: Maps, bias: Value | None, weight: Value | None = None, x: Maps | None = None
+) -> None:
+    """The gradients of a bias and a weight with one value a channel, in y = x · weight + bias."""
+    if targets := _new_gradients(b, bias=bias, weight=weight):
+        sums = _moments(b, grad, x)
+        b.current.late.append(
+            _per_channel(b, statistics.channel_gradients, grad, **sums, **targets)
+        )
+
+
+def lower_batch_norm(b: Builder, step: Step) -> Lowered:
+    source, weight, bias, *_ = step.operands
+    training = step.operation.training
+    x = maps_of(b, source)
+    norm, scale, shift = Buffer(2 * x.pitch * _DOUBLE), Buffer(x.pitch), Buffer(x.pitch)
+    shared = {"training": training, "norm": norm, "scale": scale}
+    names = ("weight", "bias", "running_mean", "running_variance", "momentum")
+    given = {name: v and v.plain for name, v in zip(names, step.operands[1:], strict=True)}
+    given |= _moments(b, x, x) if training else {}
+    (b.current.calls if training else b.current.early).append(
+        _per_channel(
+            b,
+            statistics.batch_norm_affine,
+            x,
+            eps=step.operation.eps,
+            shift=shift,
+            **shared,
+            **given,
+        )
+    )
+    residual = step.residual and maps_of(b, step.residual).buffer
+    y = activate(b, step.activation, x, scale=scale, shift=shift, other=residual)
+
+    def backward(grad: Maps) -> None:
+        before = None if residual else x
+        grad = through_activation(b, step.activation, grad, before, y, scale=scale, shift=shift)
+        if step.residual is not None and step.residual.needs_grad:
+            step.residual.gradients.append(grad)
+        fields = _new_gradients(b, weight=weight, bias=bias)
+        through_statistics = training and source.needs_grad
+        if fields or through_statistics:
+            fields |= {"shift": Buffer(x.pitch), "x_scale": Buffer(x.pitch)}
+            sums = _moments(b, grad, x)
+            call = _per_channel(b, statistics.channel_gradients, x, **sums, **shared, **fields)
+            (b.current.calls if through_statistics else b.current.late).append(call)
+        if through_statistics:
+            terms = {"shift": fields["shift"], "other": x.buffer, "other_scale": fields["x_scale"]}
+            source.gradients.append(activate(b, None, grad, scale=scale, **terms))
+        elif source.needs_grad:
+            source.gradients.append(activate(b, None, grad, scale=scale))
+
+    return y, backward
+
+
+def lower_layer_norm(b: Builder, step: Step) -> Lowered:
+    source, weight, bias = step.operands
+    x = maps_of(b, source)
+    standard = b.like(x)
+    shared = {"standard": standard.buffer, "inverses": Buffer(b.batch * x.pixels, b.images)}
+    eps = step.operation.eps
+    b.by_pixel(row_norms.standardise, x, 8, x=x.buffer, channels=x.channels, eps=eps, **shared)
+    scale, shift = (channel_vector(b, value, x.pitch) for value in (weight, bias))
+
+    def backward(grad: Maps) -> None:
+        affine_gradients(b, grad, bias, weight, standard)
+        if source.needs_grad:
+            grad, dx = activate(b, None, grad, scale=scale) if scale else grad, b.like(x)
+            fields = {"x": grad.buffer, "dx": dx.buffer, "channels": x.channels}
+            b.by_pixel(row_norms.standardise_back, x, 6, **fields, **shared)
+            source.gradients.append(dx)
+
+    return activate(b, None, standard, scale=scale, shift=shift), backward
+
+
+def lower_local_response_norm(b: Builder, step: Step) -> Lowered:
+    (source,), norm = step.operands, step.operation
+    x = maps_of(b, source)
+    y = b.like(x)
+    shared = {"x": x.buffer, "channels": x.channels, "size": norm.size, "k": norm.k}
+    shared |= {"rate": norm.alpha / norm.size, "beta": norm.beta}
+    if step.needs_grad:
+        shared |= {"factors": b.like(x).buffer, "ratios": b.like(x).buffer}
+    b.by_pixel(row_norms.local_response, x, 50, y=y.buffer, **shared)
+
+    def backward(grad: Maps) -> None:
+        dx = b.like(x)
+        b.by_pixel(row_norms.local_response_back, x, 20, y=dx.buffer, grad=grad.buffer, **shared)
+        source.gradients.append(dx)
+
+    return y, backward

@@ -1,0 +1,149 @@
+"""Cuts a matrix product into panels and tiles, and shares it among threads."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from convlens.engine.builder import Builder, Maps
+from convlens.engine.program import CHUNK_INDEX, Buffer, Call, Place
+from convlens.graph.operation import Array
+from convlens.kernels import products
+from convlens.kernels.kernel import Kernel, table
+from convlens.kernels.products import Panel
+
+_ROWS_PER_CALL = 192  # enough pixels that a half-empty last tile and reading the weights are cheap
+_L1_FLOATS = 6 * 1024  # what a block of the operand that is read many times may take
+_LARGE_WEIGHTS = 96 * 1024  # floats; a copy for each thread would crowd out the data
+
+
+class Strip(NamedTuple):
+    """A panel, and how many values wide it is."""
+
+    width: int
+    panel: Panel
+
+
+class Operands(NamedTuple):
+    """The arrays of `kernels.products`. Corners are those of one image."""
+
+    image: Maps
+    corners: Array
+    taps: Array
+    dense: Maps
+    weights: Buffer | Place
+    weight_stride: int = 0  # 0 where each strip's weights are packed by themselves
+    depthwise: bool = False
+
+
+def columns(b: Builder, count: int) -> Iterator[tuple[int, int]]:
+    """The start and width of each strip of so many columns. Only the last is narrow."""
+    for start in range(0, count, b.unit.panel):
+        yield start, min(b.unit.panel, count - start)
+
+
+def splits_weights(b: Builder, weights: int, pixels: int) -> bool:
+    """Whether threads should each take some of the weights, and not some of the pixels."""
+    return weights >= _LARGE_WEIGHTS // 4 and pixels < _ROWS_PER_CALL * b.threads
+
+
+def sums_by_part(b: Builder, weights: int, pixels: int) -> bool:
+    """Whether each part should sum a weight gradient of its own, to be added up at the end."""
+    return weights < _LARGE_WEIGHTS and not splits_weights(b, weights, pixels)
+
+
+def convolve(b: Builder, operands: Operands, strips: Sequence[Strip], **epilogue: Any) -> None:
+    pixels = b.batch * operands.dense.pixels
+    weights = sum(strip.width * strip.panel.taps for strip in strips)
+    by_panel = splits_weights(b, weights, pixels) and len(strips) >= b.threads
+    for width, panels in _by_width(strips):
+        height = b.unit.tile_height(width)
+        tiling = _Tiling(height, width, _ROWS_PER_CALL // height * height, by_panel)
+        _add(b, products.convolve, operands, panels, tiling, epilogue)
+
+
+def weight_gradient(b: Builder, operands: Operands, strips: Sequence[Strip]) -> None:
+    """Sums over the batch, or, where the weights are a part's own, over that part's images."""
+    by_panel = not (operands.weights + 0).is_own
+    for width, panels in _by_width(strips):
+        tallest, taps = b.unit.tile_height(width), panels[0].taps
+        heights = (tallest, tallest - 1, (tallest + 1) // 2)
+        height = min(heights, key=lambda height: -(-taps // height) * (height + 1))
+        if by_panel:
+            stride = operands.weight_stride or width
+            panels = [piece for panel in panels for piece in _cut(panel, 16 * height, stride)]
+        block, pixels = min(_L1_FLOATS // width, 256), operands.dense.pixels
+        block = -(-pixels // -(-pixels // block)) if pixels > block else block
+        adds = {"adds": 0 if by_panel else CHUNK_INDEX}
+        tiling = _Tiling(height, width, block, by_panel)
+        _add(b, products.weight_gradient, operands, panels, tiling, adds)
+
+
+def scatter(b: Builder, operands: Operands, strips: Sequence[Strip]) -> None:
+    for width, panels in _by_width(strips):
+        height = b.unit.tile_height(width)
+        tiling = _Tiling(height, width, 256 // height * height, False)
+        _add(b, products.scatter, operands, panels, tiling, {})
+
+
+class _Tiling(NamedTuple):
+    height: int
+    width: int
+    block: int
+    by_panel: bool
+
+
+def _by_width(strips: Sequence[Strip]) -> Iterator[tuple[int, list[Panel]]]:
+    ordered = sorted(strips, key=lambda strip: -strip.width)
+    for width, same in itertools.groupby(ordered, lambda strip: strip.width):
+        yield width, [strip.panel for strip in same]
+
+
+def _cut(panel: Panel, most: int, stride: int) -> Iterator[Panel]:
+    for tap in range(0, panel.taps, most):
+        taps = min(most, panel.taps - tap)
+        yield Panel(
+            panel.image, panel.dense, panel.weights + tap * stride, panel.first_tap + tap, taps
+        )
+
+
+def _add(
+    b: Builder,
+    kernel: Kernel,
+    operands: Operands,
+    panels: list[Panel],
+    tiling: _Tiling,
+    extra: dict[str, Any],
+) -> None:
+    image, dense = operands.image, operands.dense
+    pixels = b.batch * dense.pixels
+    spanned = min(b.batch, 1 + -(-tiling.block // dense.pixels))
+    fields = {
+        "height": tiling.height,
+        "width": tiling.width,
+        "depthwise": operands.depthwise,
+        "image": image.buffer,
+        "image_stride": image.stride,
+        "corners": table(np.arange(spanned)[:, None] * image.stride + operands.corners),
+        "pixels": dense.pixels,
+        "block": tiling.block,
+        "taps": table(operands.taps),
+        "dense": dense.buffer,
+        "dense_stride": dense.pitch,
+        "weights": operands.weights,
+        "weight_stride": operands.weight_stride or tiling.width,
+        "panels": table(panels),
+        "panel_count": len(panels),
+        "all_pixels": pixels if tiling.by_panel else 0,
+    } | extra
+    vectors = -(-tiling.width // b.unit.lanes)
+    cycles = pixels * vectors * sum(panel.taps + 4 for panel in panels) / 2
+    if tiling.by_panel:
+        b.current.calls.append(Call(kernel, len(panels), cycles, fields))
+    else:
+        items = b.batch if kernel is products.scatter else pixels
+        grain = min(64, -(-_ROWS_PER_CALL // dense.pixels))
+        b.by_image(Call(kernel, items, cycles, fields, grain=grain))

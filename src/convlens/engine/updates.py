@@ -1,0 +1,41 @@
+"""Runs an optimiser's rule over many parameters as one program."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from convlens.engine.program import Buffer, Call, Program, side_by_side
+from convlens.graph.operation import Array
+from convlens.kernels import pool, processor, updates
+from convlens.kernels.kernel import address
+
+_FIELDS = ("value", "grad", "first", "second", "third")
+
+
+def update(
+    rule: Callable[..., Any], settings: Sequence[float], rows: Sequence[Sequence[Array]]
+) -> None:
+    """Each row is a parameter, its gradient and its state: contiguous float32 of one size."""
+    sizes = tuple([row[0].size for row in rows])
+    numbers = np.array(settings, np.float32)
+    addresses = [address(array) for row in rows for array in row]
+    _program(rule, sizes, len(rows[0]), pool.get_num_threads()).run([address(numbers), *addresses])
+
+
+@functools.lru_cache(maxsize=64)
+def _program(rule: Callable[..., Any], sizes: tuple[int, ...], width: int, threads: int) -> Program:
+    lanes, calls = processor.vector_unit().lanes, []
+    for index, size in enumerate(sizes):
+        fields = {"lanes": lanes, "rule": rule, "size": size, "settings": Buffer(0, slot=0)}
+        for offset, name in enumerate(_FIELDS[:width]):
+            fields[name] = Buffer(size, slot=1 + index * width + offset)
+        vectors = -(-size // lanes)
+        calls += [Call(updates.update, vectors, 16 * vectors, fields)] * (size > 0)
+    stages = side_by_side(calls)
+    for stage in stages:
+        stage.share_among(threads)
+    return Program(stages, 1 + len(sizes) * width)

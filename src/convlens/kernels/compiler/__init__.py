@@ -1,0 +1,1 @@
+"""Compiles kernels with Numba. Imported only when the cache lacks one."""

@@ -1,0 +1,79 @@
+"""The machine code of what the runner needs: calls, atomics and the processor's modes."""
+
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+
+from convlens.kernels import language
+from convlens.kernels.compiler.types import I32, I64, LONGS, implements, llvm
+
+_IS_X86 = binding.get_process_triple().startswith("x86_64")
+_FLUSH_TO_ZERO = 0x8040  # MXCSR's bits for results and for operands
+_VOID = ir.VoidType()
+
+
+@implements(language.longs_at)
+def _longs_at(address: Any) -> Any:
+    return LONGS, lambda b, address: b.inttoptr(address, I64.as_pointer())
+
+
+@implements(language.address_of)
+def _address_of(pointer: Any) -> Any:
+    return types.int64, lambda b, pointer: b.ptrtoint(pointer, I64)
+
+
+@implements(language.stack_longs)
+def _stack_longs(count: Any) -> Any:
+    return LONGS, lambda b, _: cgutils.alloca_once(b, I64, size=count.literal_value)
+
+
+@implements(language.call)
+def _call(*kinds: Any) -> Any:
+    def build(b: Any, address: Any, *values: Any) -> None:
+        kernel = ir.FunctionType(_VOID, [value.type for value in values])
+        b.call(b.inttoptr(address, kernel.as_pointer()), values)
+
+    return types.void, build
+
+
+@implements(language.atomic_read)
+def _atomic_read(pointer: Any) -> Any:
+    return types.int64, lambda b, pointer: b.load_atomic(pointer, "acquire", 8)
+
+
+@implements(language.atomic_swap)
+def _atomic_swap(pointer: Any, value: Any) -> Any:
+    return types.int64, lambda b, pointer, value: b.atomic_rmw("xchg", pointer, value, "seq_cst")
+
+
+@implements(language.atomic_add)
+def _atomic_add(pointer: Any, value: Any) -> Any:
+    return types.int64, lambda b, pointer, value: b.atomic_rmw("add", pointer, value, "seq_cst")
+
+
+@implements(language.pause)
+def _pause() -> Any:
+    return types.void, lambda b: llvm(b, "x86.sse2.pause", _VOID) if _IS_X86 else None
+
+
+def _exchange_mode(b: Any, change: Any) -> Any:
+    if not _IS_X86:
+        return I64(0)
+    cell = cgutils.alloca_once(b, I32)
+    llvm(b, "x86.sse.stmxcsr", _VOID, cell)
+    earlier = b.load(cell)
+    b.store(change(earlier), cell)
+    llvm(b, "x86.sse.ldmxcsr", _VOID, cell)
+    return b.zext(earlier, I64)
+
+
+@implements(language.flush_denormals)
+def _flush_denormals() -> Any:
+    return types.int64, lambda b: _exchange_mode(b, lambda mode: b.or_(mode, I32(_FLUSH_TO_ZERO)))
+
+
+@implements(language.restore_denormals)
+def _restore_denormals(mode: Any) -> Any:
+    return types.void, lambda b, mode: _exchange_mode(b, lambda _: b.trunc(mode, I32))

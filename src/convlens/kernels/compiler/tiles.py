@@ -1,0 +1,197 @@
+"""The machine code of tiles. Each loop over a tile's rows is unrolled here."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from convlens.kernels import language
+from convlens.kernels.compiler.types import FLOATS, I64, Rows, Tile, implements, llvm
+from convlens.kernels.compiler.vectors import (
+    as_vector,
+    broadcast,
+    either,
+    read,
+    shuffle,
+    whole_or_masked,
+    write,
+)
+
+
+def _unpacked(builder: Any, group: Any) -> list[Any]:
+    return [builder.extract_value(group, i) for i in range(group.type.count)]
+
+
+def _packed(builder: Any, values: Iterable[Any]) -> Any:
+    members = list(values)
+    group = ir.Constant(ir.ArrayType(members[0].type, len(members)), None)
+    for i, value in enumerate(members):
+        group = builder.insert_value(group, value, i)
+    return group
+
+
+def _rows(b: Any, base: Any, valid: Any, height: int, offset: Callable[[Any], Any]) -> Any:
+    def pointers(index: Callable[[int], Any]) -> Any:
+        return _packed(b, [b.gep(base, [offset(index(i))]) for i in range(height)])
+
+    return either(
+        b,
+        b.icmp_signed(">=", valid, I64(height)),
+        lambda: pointers(I64),
+        lambda: pointers(lambda i: llvm(b, "smin.i64", I64, I64(i), b.sub(valid, I64(1)))),
+    )
+
+
+@implements(language.rows_at)
+def _rows_at(base: Any, table: Any, step: Any, valid: Any, height: Any) -> Any:
+    def build(b: Any, base: Any, table: Any, step: Any, valid: Any, _: Any) -> Any:
+        def offset(i: Any) -> Any:
+            return b.sext(b.load(b.gep(table, [b.mul(i, step)])), I64)
+
+        return _rows(b, base, valid, height.literal_value, offset)
+
+    return Rows(height.literal_value), build
+
+
+@implements(language.rows_every)
+def _rows_every(base: Any, stride: Any, valid: Any, height: Any) -> Any:
+    def build(b: Any, base: Any, stride: Any, valid: Any, _: Any) -> Any:
+        return _rows(b, base, valid, height.literal_value, lambda i: b.mul(i, stride))
+
+    return Rows(height.literal_value), build
+
+
+@implements(language.row)
+def _row(rows: Any, index: Any) -> Any:
+    return FLOATS, lambda b, rows, _: b.extract_value(rows, index.literal_value)
+
+
+@implements(language.tile_of)
+def _tile_of(value: Any, height: Any) -> Any:
+    count = height.literal_value
+    return Tile(count, *value.sizes), lambda b, value, _: _packed(b, [value] * count)
+
+
+@implements(language.tile_update)
+def _tile_update(kind: Any, rows: Any, column: Any, right: Any, by_lane: Any) -> Any:
+    lanes = kind.sizes[1]
+
+    def build(b: Any, tile: Any, rows: Any, column: Any, right: Any, _: Any) -> Any:
+        sums = []
+        for total, pointer in zip(_unpacked(b, tile), _unpacked(b, rows), strict=True):
+            cell = b.gep(pointer, [column])
+            is_vector = by_lane.literal_value
+            left = read(b, cell, lanes) if is_vector else broadcast(b, b.load(cell), lanes)
+            sums.append(llvm(b, f"fmuladd.v{lanes}f32", right.type, left, right, total))
+        return _packed(b, sums)
+
+    return kind, build
+
+
+@implements(language.tile_at_least)
+def _tile_at_least(kind: Any, floor: Any) -> Any:
+    def build(b: Any, tile: Any, floor: Any) -> Any:
+        low = as_vector(b, floor, kind.sizes[1])
+        return _packed(
+            b, [b.select(b.fcmp_ordered(">", low, x), low, x) for x in _unpacked(b, tile)]
+        )
+
+    return kind, build
+
+
+@implements(language.tile_load)
+def _tile_load(rows: Any, valid: Any, count: Any, width: Any) -> Any:
+    lanes = width.literal_value
+
+    def build(b: Any, rows: Any, valid: Any, count: Any, _: Any) -> Any:
+        def values(mask: Any) -> Any:
+            return _packed(b, [read(b, pointer, lanes, mask) for pointer in _unpacked(b, rows)])
+
+        tile = whole_or_masked(b, count, lanes, values)
+
+        def without_repeats() -> Any:
+            loaded = enumerate(_unpacked(b, tile))
+            kept = [b.select(b.icmp_signed("<", I64(i), valid), x, x.type(None)) for i, x in loaded]
+            return _packed(b, kept)
+
+        is_full = b.icmp_signed(">=", valid, I64(rows.type.count))
+        return either(b, is_full, lambda: tile, without_repeats)
+
+    return Tile(*rows.sizes, lanes), build
+
+
+@implements(language.tile_store)
+def _tile_store(rows: Any, count: Any, kind: Any) -> Any:
+    def build(b: Any, rows: Any, count: Any, tile: Any) -> None:
+        def write_rows(mask: Any) -> None:
+            pairs = zip(_unpacked(b, rows), _unpacked(b, tile), strict=True)
+            for pointer, value in reversed(list(pairs)):
+                write(b, pointer, value, mask)
+
+        if getattr(count_kind, "literal_value", None) == kind.sizes[1]:
+            write_rows(None)
+        else:
+            whole_or_masked(b, count, kind.sizes[1], write_rows)
+
+    count_kind = count
+    return types.void, build
+
+
+@implements(language.tile_add)
+def _tile_add(rows: Any, valid: Any, kind: Any) -> Any:
+    def build(b: Any, rows: Any, valid: Any, tile: Any) -> None:
+        for i, (pointer, value) in enumerate(
+            zip(_unpacked(b, rows), _unpacked(b, tile), strict=True)
+        ):
+            with b.if_then(b.icmp_signed("<", I64(i), valid), likely=True):
+                write(b, pointer, b.fadd(read(b, pointer, kind.sizes[1]), value))
+
+    return types.void, build
+
+
+@implements(language.tile_sum)
+def _tile_sum(kind: Any, other: Any) -> Any:
+    return kind, lambda b, x, y: _packed(b, map(b.fadd, _unpacked(b, x), _unpacked(b, y)))
+
+
+@implements(language.tile_transpose)
+def _tile_transpose(kind: Any) -> Any:
+    size = kind.sizes[0]
+
+    def build(b: Any, tile: Any) -> Any:
+        # Swap the off-diagonal blocks of every 2 × 2 arrangement, at each block size in turn.
+        rows, block = _unpacked(b, tile), 1
+        while block < size:
+            upper = [size + j - block if j & block else j for j in range(size)]
+            lower = [size + j if j & block else j + block for j in range(size)]
+            rows = [
+                shuffle(b, rows[i & ~block], rows[i | block], lower if i & block else upper)
+                for i in range(size)
+            ]
+            block *= 2
+        return _packed(b, rows)
+
+    return kind, build
+
+
+@implements(language.tile_lane_sums)
+def _tile_lane_sums(kind: Any, *others: Any) -> Any:
+    def fold(b: Any, x: Any, y: Any, size: int) -> Any:
+        """The sums of neighbouring lanes, first of x and then of y."""
+        even, odd = (shuffle(b, x, y, list(range(at, 2 * size, 2))) for at in (0, 1))
+        return b.fadd(even, odd)
+
+    def build(b: Any, *tiles: Any) -> Any:
+        width, sums = kind.sizes[1], []
+        lanes = max(width, 4)
+        zero_filled = [min(i, width) for i in range(lanes)]
+        for row in zip(*(_unpacked(b, tile) for tile in tiles), strict=True):
+            first, second, third, fourth = (shuffle(b, x, x.type(None), zero_filled) for x in row)
+            total = fold(b, fold(b, first, second, lanes), fold(b, third, fourth, lanes), lanes)
+            while total.type.count > 4:
+                total = fold(b, total, total, total.type.count // 2)
+            sums.append(total)
+        return _packed(b, sums)
+
+    return Tile(kind.sizes[0], 4), build

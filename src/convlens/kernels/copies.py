@@ -1,0 +1,96 @@
+"""Kernels that move values between layouts. Both can add up the parts' copies on the way."""
+
+from typing import NamedTuple
+
+from convlens.kernels.kernel import Kernel
+from convlens.kernels.language import (
+    Fixed,
+    Floats,
+    Ints,
+    load_between,
+    rows_at,
+    splat,
+    store_first,
+    tile_load,
+    tile_store,
+    tile_sum,
+    tile_transpose,
+)
+
+
+class Reframe(NamedTuple):
+    """target[n, i, j] = source[n, i - top, j - left], or zero outside it: pads, crops or clears."""
+
+    lanes: Fixed
+    source: Floats
+    source_height: int
+    source_width: int
+    target: Floats
+    height: int
+    width: int
+    top: int
+    left: int
+    copies: int
+    copy_stride: int
+
+
+@Kernel
+def reframe(r: Reframe, start: int, stop: int) -> None:
+    """The items are the target's rows."""
+    image, i = start // r.height, start % r.height - r.top
+    for item in range(start, stop):
+        source = r.source + ((image * r.source_height + i) * r.source_width - r.left)
+        target = r.target + item * r.width
+        copies = r.copies if 0 <= i < r.source_height else 0
+        for j in range(0, r.width, r.lanes):
+            total, first = splat(0, r.lanes), r.left - j
+            for copy in range(copies):
+                cells = source + copy * r.copy_stride + j
+                total += load_between(cells, first, first + r.source_width, r.lanes)
+            store_first(target + j, r.width - j, total)
+        i += 1
+        if i == r.height - r.top:
+            image, i = image + 1, -r.top
+
+
+class Transpose(NamedTuple):
+    """target[target_rows[j] + i] = source[source_rows[i] + j], for each of several matrices.
+
+    Each row of the target is filled up to `padded_rows` values with zeros.
+    """
+
+    lanes: Fixed
+    source: Floats
+    source_stride: int
+    source_rows: Ints
+    rows: int
+    target: Floats
+    target_stride: int
+    target_rows: Ints
+    columns: int
+    padded_rows: int
+    copies: int
+    copy_stride: int
+
+
+@Kernel
+def transpose(t: Transpose, start: int, stop: int) -> None:
+    """The items are strips of `lanes` columns."""
+    strips = (t.columns + t.lanes - 1) // t.lanes
+    matrix, j = start // strips, start % strips * t.lanes
+    for _ in range(start, stop):
+        source = t.source + matrix * t.source_stride + j
+        target = t.target + matrix * t.target_stride
+        for i in range(0, t.padded_rows, t.lanes):
+            valid, offsets = t.rows - i, t.source_rows + i
+            tile = tile_load(
+                rows_at(source, offsets, 1, valid, t.lanes), valid, t.columns - j, t.lanes
+            )
+            for copy in range(1, t.copies):
+                rows = rows_at(source + copy * t.copy_stride, offsets, 1, valid, t.lanes)
+                tile = tile_sum(tile, tile_load(rows, valid, t.columns - j, t.lanes))
+            targets = rows_at(target + i, t.target_rows + j, 1, t.columns - j, t.lanes)
+            tile_store(targets, t.padded_rows - i, tile_transpose(tile))
+        j += t.lanes
+        if j >= t.columns:
+            matrix, j = matrix + 1, 0

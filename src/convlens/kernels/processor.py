@@ -1,0 +1,57 @@
+"""The vector unit of this processor, and the shapes of work that suit it."""
+
+import functools
+from typing import NamedTuple
+
+from llvmlite import binding
+
+
+class VectorUnit(NamedTuple):
+    lanes: int  # float32 values in a register
+    registers: int
+
+    @property
+    def panel(self) -> int:
+        """The width, in values, of the widest tile."""
+        return self.lanes * self.registers // 8
+
+    def lanes_for(self, channels: int) -> int:
+        """The narrowest vector that holds these channels, or else the widest there is."""
+        return min(self.lanes, 1 << (channels - 1).bit_length())
+
+    def pitch(self, channels: int) -> int:
+        """The channels, rounded up to whole vectors."""
+        return round_up(channels, self.lanes_for(channels))
+
+    def tile_height(self, width: int) -> int:
+        """How many rows of this width fit in registers beside one row of each operand."""
+        vectors = -(-width // self.lanes)
+        # Each row also needs an address register, and x86 has few.
+        return min(10, (self.registers - vectors - 1) // vectors)
+
+
+AVX512, AVX2, NEON, OTHER = (VectorUnit(*unit) for unit in ((16, 32), (8, 16), (4, 32), (4, 16)))
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+@functools.cache
+def host() -> tuple[str, str]:
+    """This processor's name and features, as LLVM spells them."""
+    try:
+        features = binding.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot ask every system; the name then implies the features
+        features = ""
+    return binding.get_host_cpu_name(), features
+
+
+def vector_unit() -> VectorUnit:
+    """Any unit gives right results on any processor: LLVM splits vectors that are too wide."""
+    features = host()[1].split(",")
+    if "+avx512f" in features:
+        return AVX512
+    if "+avx" in features:
+        return AVX2
+    return NEON if binding.get_process_triple().startswith(("aarch64", "arm64")) else OTHER

@@ -1,0 +1,159 @@
+"""The one matrix product, which reads its left side through two tables of offsets.
+
+    dense[pixel, o] = Σ image[corners[pixel] + taps[t]] · weights[t, o]      summed over t
+
+`corners` says where each window starts in a padded channels-last image, and `taps` where each
+cell of a window lies, so this is a convolution of any size, stride and dilation with no im2col
+copy. Each of the three kernels solves for one of the three arrays.
+"""
+
+from typing import NamedTuple
+
+from convlens.kernels.kernel import Kernel
+from convlens.kernels.language import (
+    Fixed,
+    Floats,
+    Ints,
+    given,
+    helper,
+    load,
+    rows_at,
+    rows_every,
+    splat,
+    tile_add,
+    tile_at_least,
+    tile_of,
+    tile_store,
+    tile_update,
+)
+
+
+class Panel(NamedTuple):
+    """A strip of the work that is one tile wide: its offsets into each array, and its taps."""
+
+    image: int
+    dense: int
+    weights: int
+    first_tap: int
+    taps: int
+
+
+IMAGE, DENSE, WEIGHTS, FIRST_TAP, TAPS, PANEL_SIZE = range(6)
+
+
+class Product(NamedTuple):
+    height: Fixed
+    width: Fixed
+    depthwise: Fixed  # each lane reads its own channel, and channels are not summed over
+    image: Floats
+    image_stride: int
+    corners: Ints  # of the pixels of a few images, at least `block` more than one image has
+    pixels: int  # in one image of `dense`
+    block: int  # how many pixels go through every panel together
+    taps: Ints
+    dense: Floats
+    dense_stride: int
+    weights: Floats
+    weight_stride: int
+    panels: Ints
+    panel_count: int
+    all_pixels: int  # 0 where the items are pixels; else they are panels, over this many pixels
+    bias: Floats  # for `convolve`; may be None
+    floor: float  # for `convolve`: 0 is a ReLU
+    adds: int  # for `weight_gradient`: whether `weights` already holds a sum
+
+
+@helper
+def _share(p: Product, start: int, stop: int) -> tuple[int, int, int, int]:
+    """The pixels and the panels that these items stand for."""
+    if p.all_pixels:
+        return 0, p.all_pixels, start, stop
+    return start, stop, 0, p.panel_count
+
+
+@Kernel
+def convolve(p: Product, start: int, stop: int) -> None:
+    """Computes `dense`."""
+    pixel, end, first_panel, last_panel = _share(p, start, stop)
+    while pixel < end:
+        count = min(p.block, end - pixel)
+        image, corners = p.image + pixel // p.pixels * p.image_stride, p.corners + pixel % p.pixels
+        for index in range(first_panel, last_panel):
+            panel = p.panels + index * PANEL_SIZE
+            taps, depth = p.taps + panel[FIRST_TAP], panel[TAPS]
+            dense = p.dense + pixel * p.dense_stride + panel[DENSE]
+            for m in range(0, count, p.height):
+                windows = rows_at(image + panel[IMAGE], corners + m, 1, count - m, p.height)
+                bias = load(p.bias + panel[DENSE], p.width) if given(p.bias) else splat(0, p.width)
+                tile, weights = tile_of(bias, p.height), p.weights + panel[WEIGHTS]
+                for t in range(depth):
+                    tile = tile_update(tile, windows, taps[t], load(weights, p.width), p.depthwise)
+                    weights += p.weight_stride
+                if p.floor == 0:
+                    tile = tile_at_least(tile, 0)
+                targets = rows_every(
+                    dense + m * p.dense_stride, p.dense_stride, count - m, p.height
+                )
+                tile_store(targets, p.width, tile)
+        pixel += count
+
+
+@Kernel
+def weight_gradient(p: Product, start: int, stop: int) -> None:
+    """weights[t, o] = Σ image[corners[pixel] + taps[t]] · dense[pixel, o], over the pixels."""
+    pixel, end, first_panel, last_panel = _share(p, start, stop)
+    adds = p.adds
+    while pixel < end:
+        count = min(p.block, end - pixel)
+        image, corners = p.image + pixel // p.pixels * p.image_stride, p.corners + pixel % p.pixels
+        for index in range(first_panel, last_panel):
+            panel = p.panels + index * PANEL_SIZE
+            for t in range(0, panel[TAPS], p.height):
+                valid = panel[TAPS] - t
+                cells = rows_at(
+                    image + panel[IMAGE], p.taps + panel[FIRST_TAP] + t, 1, valid, p.height
+                )
+                tile = tile_of(splat(0, p.width), p.height)
+                dense = p.dense + pixel * p.dense_stride + panel[DENSE]
+                for m in range(count):
+                    tile = tile_update(tile, cells, corners[m], load(dense, p.width), p.depthwise)
+                    dense += p.dense_stride
+                weights = p.weights + panel[WEIGHTS] + t * p.weight_stride
+                targets = rows_every(weights, p.weight_stride, valid, p.height)
+                if adds:
+                    tile_add(targets, valid, tile)
+                else:
+                    tile_store(targets, p.width, tile)
+        pixel += count
+        adds = 1
+
+
+@Kernel
+def scatter(p: Product, start: int, stop: int) -> None:
+    """Adds Σ dense[pixel, o] · weights[o, j], over o, to image[corners[pixel] + j].
+
+    This is the input gradient. It multiplies no zeros, whatever the stride and the padding. A
+    panel is a run of cells in a window, and its `taps` counts the o. The items are images.
+    """
+    pixel, end = start * p.pixels, stop * p.pixels
+    while pixel < end:
+        count = min(p.block, end - pixel)
+        image, corners = p.image + pixel // p.pixels * p.image_stride, p.corners + pixel % p.pixels
+        # Neighbours' windows overlap, and reading what was just written in part stalls the
+        # processor. So a tile takes pixels that lie far apart.
+        gap = (count + p.height - 1) // p.height
+        full, longer = count // gap, count % gap
+        for index in range(p.panel_count):
+            panel = p.panels + index * PANEL_SIZE
+            for m in range(gap):
+                valid = full + (m < longer)
+                dense = p.dense + (pixel + m) * p.dense_stride + panel[DENSE]
+                sources = rows_every(dense, gap * p.dense_stride, valid, p.height)
+                tile, weights = tile_of(splat(0, p.width), p.height), p.weights + panel[WEIGHTS]
+                for o in range(panel[TAPS]):
+                    tile = tile_update(tile, sources, o, load(weights, p.width), p.depthwise)
+                    weights += p.weight_stride
+                tile_add(
+                    rows_at(image + panel[IMAGE], corners + m, gap, valid, p.height), valid, tile
+                )
+        pixel += count

@@ -1,0 +1,117 @@
+"""What all optimisers share: parameter groups, state, and saving both."""
+
+from __future__ import annotations
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from convlens.autograd import Tensor, read, wrap
+from convlens.errors import ArgumentError
+
+Group = dict[str, Any]
+Parameters = Iterable[Tensor] | Iterable[Group]
+
+
+class Optimizer:
+    """Subclass it and write `step` to make an optimiser of your own."""
+
+    def __init__(self, params: Parameters, defaults: Group) -> None:
+        if isinstance(params, Tensor) or not isinstance(params, Iterable):
+            raise ArgumentError(
+                f"An optimiser takes a list of parameters, but got a {type(params).__name__}.\n"
+                "  Pass model.parameters(), or [tensor]."
+            )
+        self.defaults = defaults
+        self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
+        self.param_groups: list[Group] = []
+        given: list[Any] = list(params)
+        if not given:
+            raise ArgumentError(
+                "The optimiser got no parameters.\n  Make each layer an attribute of the model, "
+                "and keep a list of layers in nn.ModuleList or nn.Sequential."
+            )
+        for group in given if isinstance(given[0], dict) else [{"params": given}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: Group) -> None:
+        given = param_group["params"]
+        params = [given] if isinstance(given, Tensor) else list(given)
+        params = [named[1] if isinstance(named, tuple) else named for named in params]
+        known = {id(p) for group in self.param_groups for p in group["params"]}
+        for parameter in params:
+            if not isinstance(parameter, Tensor) or not parameter.is_leaf:
+                raise ArgumentError(
+                    "An optimiser can update only parameters and other leaf tensors.\n"
+                    "  Pass model.parameters(), or tensor.detach().requires_grad_()."
+                )
+            if id(parameter) in known:
+                raise ArgumentError(
+                    "A parameter was given to the optimiser twice.\n  List it in one group, once."
+                )
+            known.add(id(parameter))
+        self.param_groups.append({**self.defaults, **param_group, "params": params})
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                if set_to_none:
+                    parameter._grad = None
+                elif parameter._grad is not None:
+                    parameter._grad.zero_()
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Updates every parameter that has a gradient."""
+        raise NotImplementedError
+
+    def state_dict(self) -> dict[str, Any]:
+        params = [p for group in self.param_groups for p in group["params"]]
+        numbers = {id(p): number for number, p in enumerate(params)}
+        return {
+            "state": {n: dict(self.state[p]) for n, p in enumerate(params) if self.state.get(p)},
+            "param_groups": [
+                {**group, "params": [numbers[id(p)] for p in group["params"]]}
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        saved = state_dict["param_groups"]
+        ours, theirs = ([len(g["params"]) for g in groups] for groups in (self.param_groups, saved))
+        if ours != theirs or any(self.defaults.keys() - group.keys() for group in saved):
+            raise ArgumentError(
+                f"This state is from another optimiser: its groups have {theirs} parameters and "
+                f"this {type(self).__name__}'s have {ours}, or its settings have other names.\n"
+                "  Build the model and the optimiser as they were when it was saved."
+            )
+        state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
+        groups = []
+        for own, group in zip(self.param_groups, saved, strict=True):
+            for parameter, number in zip(own["params"], group["params"], strict=True):
+                for name, value in state_dict["state"].get(number, {}).items():
+                    state[parameter][name] = _restored(name, value, parameter)
+            groups.append({**copy.deepcopy(group), "params": own["params"]})
+        self.state, self.param_groups = state, groups
+
+    def __repr__(self) -> str:
+        lines = [f"{type(self).__name__} ("]
+        for number, group in enumerate(self.param_groups):
+            lines.append(f"Parameter Group {number}")
+            lines += [f"    {name}: {group[name]}" for name in sorted(group) if name != "params"]
+        return "\n".join([*lines, ")"])
+
+
+def _restored(name: str, value: Any, parameter: Tensor) -> Any:
+    if not isinstance(value, Tensor):
+        return copy.deepcopy(value)
+    if name == "step":
+        return int(read(value))
+    if value._shape not in ((), parameter._shape):
+        raise ArgumentError(
+            f"The saved {name} has shape {value._shape}, but its parameter is {parameter._shape}.\n"
+            "  Build the model as it was when the optimiser was saved."
+        )
+    return wrap(np.array(read(value), order="C"))

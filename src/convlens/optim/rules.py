@@ -1,0 +1,227 @@
+"""The optimisers. Each names its state and works out its settings; `kernels.updates` steps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from convlens.autograd import Tensor, read, wrap, writable
+from convlens.autograd.core import FLOAT32
+from convlens.engine.updates import update
+from convlens.errors import ArgumentError, DtypeError, ShapeError, UnsupportedError
+from convlens.graph.operation import Array
+from convlens.kernels import updates
+from convlens.optim.optimizer import Group, Optimizer, Parameters
+
+_SPEED_HINTS = ("foreach", "fused", "capturable")  # they choose among PyTorch's implementations
+
+
+class _OnKernels(Optimizer):
+    rule: ClassVar[Any]
+
+    def __init__(self, params: Parameters, hints: dict[str, Any], **defaults: Any) -> None:
+        name = type(self).__name__
+        for hint, value in hints.items():
+            if hint not in _SPEED_HINTS and (hint != "differentiable" or value):
+                raise UnsupportedError(f"convlens's {name} lacks the argument {hint}.")
+        for setting, value in defaults.items():
+            is_right = all(0 <= v < 1 for v in value) if setting == "betas" else value >= 0
+            if not is_right:
+                limits = "from 0 up to 1" if setting == "betas" else "0 or more"
+                raise ArgumentError(f"{name} got {setting}={value}. It must be {limits}.")
+        super().__init__(params, defaults)
+
+    def state_names(self, group: Group) -> Sequence[str]:
+        """The arrays that the rule keeps for each parameter, in the order that it takes them."""
+        raise NotImplementedError
+
+    def own_settings(self, group: Group, step: int) -> Sequence[float]:
+        """The learning rate at this step, counted from 1, and then the rule's own settings."""
+        raise NotImplementedError
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = closure() if closure else None
+        for group in self.param_groups:
+            names = self.state_names(group)
+            by_step: dict[int, list[list[Array]]] = {}
+            strided = []
+            for parameter in group["params"]:
+                if parameter._grad is not None:
+                    state = self.state[parameter]
+                    row = _arrays(parameter, state, names)
+                    if not row[0].flags.c_contiguous:
+                        strided.append((row[0], row))
+                        row[0] = row[0].copy()
+                    step = state["step"] = state.get("step", 0) + 1
+                    by_step.setdefault(step, []).append(row)
+            sign, decay, shrink = -1 if group["maximize"] else 1, group["weight_decay"], 1
+            if group.get("decoupled_weight_decay"):
+                decay, shrink = 0, 1 - group["lr"] * decay
+            for step, rows in by_step.items():
+                update(
+                    type(self).rule, (sign, decay, shrink, *self.own_settings(group, step)), rows
+                )
+            for array, row in strided:
+                array[...] = row[0]
+        return loss
+
+
+def _arrays(parameter: Tensor, state: dict[str, Any], names: Sequence[str]) -> list[Array]:
+    """The parameter, its gradient and its state, checked so that a kernel can trust them."""
+    assert parameter._grad is not None
+    value, grad = writable(parameter), read(parameter._grad)
+    row = [value, grad if grad.flags.c_contiguous else grad.copy()]
+    for name in names:
+        if state.get(name) is None:
+            state[name] = wrap(np.zeros(value.shape, np.float32))
+        elif not state[name]._array.flags.carray:
+            state[name] = wrap(read(state[name]).copy())
+        row.append(state[name]._array)
+    for array in row:
+        if array.dtype is not FLOAT32 and array.dtype != FLOAT32:
+            raise DtypeError(
+                f"Optimisers work on float32, but this parameter or its state is {array.dtype}.\n"
+                "  Make it with dtype=float32, or convert it with .float()."
+            )
+        if array.shape != value.shape:
+            raise ShapeError(
+                f"A parameter is now {value.shape}, but its gradient or state is {array.shape}.\n"
+                "  Make a new optimiser after changing a parameter's shape."
+            )
+    return row
+
+
+class SGD(_OnKernels):
+    """Gradient descent, with momentum if asked."""
+
+    rule = updates.sgd
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+        **hints: Any,
+    ) -> None:
+        if nesterov and (momentum <= 0 or dampening):
+            raise ArgumentError("nesterov=True needs a momentum above 0 and no dampening.")
+        own = {"momentum": momentum, "dampening": dampening, "nesterov": nesterov}
+        super().__init__(params, hints, lr=lr, weight_decay=weight_decay, maximize=maximize, **own)
+
+    def state_names(self, group: Group) -> Sequence[str]:
+        return ("momentum_buffer",) if group["momentum"] else ()
+
+    def own_settings(self, group: Group, step: int) -> Sequence[float]:
+        fresh_share = 1 if step == 1 else 1 - group["dampening"]
+        return group["lr"], group["momentum"], fresh_share, group["nesterov"]
+
+
+class Adam(_OnKernels):
+    """Steps by the gradient's running mean over its running root mean square."""
+
+    rule = updates.adam
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        decoupled_weight_decay: bool = False,
+        **hints: Any,
+    ) -> None:
+        own = {"betas": tuple(betas), "eps": eps, "amsgrad": amsgrad}
+        own["decoupled_weight_decay"] = decoupled_weight_decay
+        super().__init__(params, hints, lr=lr, weight_decay=weight_decay, maximize=maximize, **own)
+
+    def state_names(self, group: Group) -> Sequence[str]:
+        return ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2]
+
+    def own_settings(self, group: Group, step: int) -> Sequence[float]:
+        first, second = group["betas"]
+        rate, root_correction = group["lr"] / (1 - first**step), 1 / math.sqrt(1 - second**step)
+        return rate, 1 - first, 1 - second, root_correction, group["eps"], group["amsgrad"]
+
+
+class AdamW(Adam):
+    """Adam whose weight decay shrinks the weights directly, and not through the gradient."""
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        **options: Any,
+    ) -> None:
+        options["decoupled_weight_decay"] = True
+        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, **options)
+
+
+class RMSprop(_OnKernels):
+    """Steps by the gradient over its running root mean square."""
+
+    rule = updates.rmsprop
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+        *,
+        maximize: bool = False,
+        **hints: Any,
+    ) -> None:
+        own = {"alpha": alpha, "eps": eps, "momentum": momentum, "centered": centered}
+        super().__init__(params, hints, lr=lr, weight_decay=weight_decay, maximize=maximize, **own)
+
+    def state_names(self, group: Group) -> Sequence[str]:
+        count = 3 if group["centered"] else 2 if group["momentum"] else 1
+        return ("square_avg", "momentum_buffer", "grad_avg")[:count]
+
+    def own_settings(self, group: Group, step: int) -> Sequence[float]:
+        return group["lr"], 1 - group["alpha"], group["eps"], group["momentum"], group["centered"]
+
+
+class Adadelta(_OnKernels):
+    """Like RMSprop, scaled by the running size of its own steps."""
+
+    rule = updates.adadelta
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-6,
+        weight_decay: float = 0,
+        *,
+        maximize: bool = False,
+        **hints: Any,
+    ) -> None:
+        own = {"rho": rho, "eps": eps}
+        super().__init__(params, hints, lr=lr, weight_decay=weight_decay, maximize=maximize, **own)
+
+    def state_names(self, group: Group) -> Sequence[str]:
+        return ("square_avg", "acc_delta")
+
+    def own_settings(self, group: Group, step: int) -> Sequence[float]:
+        return group["lr"], 1 - group["rho"], group["eps"]
