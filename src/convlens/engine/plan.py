@@ -10,7 +10,7 @@ import numpy as np
 from convlens.engine import convolutions, elementwise, layouts, linear, memory, norms, pools
 from convlens.engine.builder import Builder, Lowered, Pass, Step, Value
 from convlens.engine.fusion import fuse
-from convlens.engine.program import ARENA, Buffer, Program
+from convlens.engine.program import ARENA, Buffer, Program, share
 from convlens.graph import activation, convolution, joins, normalization, pooling
 from convlens.graph.operation import OUTPUT, Array, Input, Layer, Node, Outcome, Shape
 from convlens.kernels import pool, processor
@@ -139,8 +139,7 @@ class _Compiled:
                     layouts.deliver(b, total, b.new_gradient(value))
         stages = b.current.stages()
 
-        for stage in (*forward, *stages):
-            stage.share_among(threads)
+        share([*forward, *stages], threads)
         self.arena = memory.place([*forward, *stages])
         self.forward = Program(forward, forward_slots)
         self.backward = Program(stages, b.slots) if stages else None

@@ -95,14 +95,23 @@ class Stage:
     domain: Domain | None = None
     parts: int = field(init=False, default=1)
 
-    def share_among(self, threads: int) -> None:
-        cycles = sum(call.cycles for call in self.calls)
-        self.parts = max(1, min(threads, self.size, int(cycles / _CYCLES_PER_PART)))
-        self.chunk = min(self.chunk, -(-self.size // self.parts))
-        for call in self.calls:
-            for place in call.places():
-                if place.is_own:
-                    place.buffer.copies = self.parts
+    def partial_sums(self) -> list[Buffer]:
+        return [place.buffer for call in self.calls for place in call.places() if place.is_own]
+
+
+def share(stages: Sequence[Stage], threads: int) -> None:
+    """Decides how many parts each stage has, and so how many copies each partial sum has."""
+    for stage in stages:
+        cycles = sum(call.cycles for call in stage.calls)
+        stage.parts = max(1, min(threads, stage.size, int(cycles / _CYCLES_PER_PART)))
+    for stage, before in zip(stages[1:], stages, strict=False):
+        # Stages that fill one buffer between them are neighbours, and the first is the largest.
+        if set(stage.partial_sums()) & set(before.partial_sums()):
+            stage.parts = before.parts
+    for stage in stages:
+        stage.chunk = min(stage.chunk, -(-stage.size // stage.parts))
+        for buffer in stage.partial_sums():
+            buffer.copies = stage.parts
 
 
 def side_by_side(calls: list[Call]) -> list[Stage]:

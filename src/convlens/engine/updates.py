@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from convlens.engine.program import Buffer, Call, Program, side_by_side
+from convlens.engine.program import Buffer, Call, Program, share, side_by_side
 from convlens.graph.operation import Array
 from convlens.kernels import pool, processor, updates
 from convlens.kernels.kernel import address
@@ -36,6 +36,5 @@ def _program(rule: Callable[..., Any], sizes: tuple[int, ...], width: int, threa
         vectors = -(-size // lanes)
         calls += [Call(updates.update, vectors, 16 * vectors, fields)] * (size > 0)
     stages = side_by_side(calls)
-    for stage in stages:
-        stage.share_among(threads)
+    share(stages, threads)
     return Program(stages, 1 + len(sizes) * width)
