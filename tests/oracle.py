@@ -30,7 +30,9 @@ def assert_same(actual, expected, tolerance=1e-5, name="value"):
     """Floating-point arrays may differ by `tolerance` times the largest value; nothing else may."""
     if not isinstance(expected, np.ndarray):
         assert type(actual) is type(expected), name
-        assert actual == pytest.approx(expected, rel=tolerance, nan_ok=True), name
+        if isinstance(expected, float):
+            expected = pytest.approx(expected, rel=tolerance, nan_ok=True)
+        assert actual == expected, name
         return
     assert isinstance(actual, np.ndarray), name
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), name
