@@ -4,13 +4,14 @@ Each name is imported when it is first used, so that importing convlens costs no
 """
 
 import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
 _MODULES = (
-    *("autograd", "backends", "cuda", "data", "datasets", "errors", "explain", "figures"),
-    *("models", "mps", "nn", "optim", "training", "transforms", "utils"),
+    *("autograd", "backends", "cuda", "data", "datasets", "explain", "linalg", "models", "mps"),
+    *("nn", "optim", "transforms", "utils"),
 )
 _HOMES = {
     "Run": "training",
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from convlens import data as data
     from convlens import datasets as datasets
     from convlens import explain as explain
+    from convlens import linalg as linalg
     from convlens import models as models
     from convlens import mps as mps
     from convlens import nn as nn
@@ -46,13 +48,12 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        if name in _MODULES:
+        is_public = name.isidentifier() and not name.startswith("_")
+        if is_public and importlib.util.find_spec(f"convlens.{name}"):
             return importlib.import_module(f"convlens.{name}")
-        if name == "__all__":
-            return __dir__()
         if name in _HOMES:
             home = importlib.import_module(f"convlens.{_HOMES[name]}")
-        elif not name.startswith("_") and name in _tensor_names():
+        elif is_public and name in _tensor_names():
             home = importlib.import_module("convlens.autograd.names")
         else:
             raise AttributeError(

@@ -1,5 +1,7 @@
 """Tensors and automatic differentiation, with PyTorch's names."""
 
+from typing import TYPE_CHECKING, Any
+
 from convlens.autograd.core import Tensor, wrap
 from convlens.autograd.grad_mode import enable_grad, no_grad, set_grad_enabled
 from convlens.autograd.gradients import Variable, grad
@@ -19,3 +21,11 @@ __all__ = [
     "wrap",
     "writable",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        raise AttributeError(
+            f"convlens lacks autograd.{name}.\n"
+            "  It has backward(), autograd.grad(), and hooks on tensors and modules."
+        )

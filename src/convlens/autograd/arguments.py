@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
@@ -14,31 +15,43 @@ from convlens.graph.operation import Shape
 Dims = int | Sequence[int] | None
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
-_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "ddof": "correction"}
+_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 
 
 class OutOfRangeError(ShapeError, IndexError):
     """An index or an axis that the tensor does not have."""
 
 
-def tensor_function(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """Checks that the first argument is a tensor, and lets `axis` stand for `dim` as NumPy's."""
+def public(
+    function: Callable[Parameters, Result], takes_tensor: bool = False
+) -> Callable[Parameters, Result]:
+    """Explains an argument that the function lacks, and lets NumPy's `axis` stand for `dim`."""
+    code = function.__code__
+    accepted = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    checks_its_own = code.co_flags & inspect.CO_VARKEYWORDS
 
     @functools.wraps(function)
     def checked(*args: Parameters.args, **options: Parameters.kwargs) -> Result:
-        if args and not isinstance(args[0], core.Tensor):
+        if takes_tensor and args and not isinstance(args[0], core.Tensor):
             require_tensor(function.__name__, args[0])
-        if options:
-            if options.pop("out", None) is not None:
-                raise UnsupportedError(
-                    f"convlens lacks the argument out= of {function.__name__}().\n"
-                    "  Use the result, or write it into a tensor with copy_()."
-                )
-            for spelling in options.keys() & _NUMPY_SPELLINGS:
-                options[_NUMPY_SPELLINGS[spelling]] = options.pop(spelling)
+        if options and not checks_its_own:
+            for name in options.keys() - accepted:
+                if _NUMPY_SPELLINGS.get(name) not in accepted:
+                    raise lacks_argument(name)
+                options[_NUMPY_SPELLINGS[name]] = options.pop(name)
         return function(*args, **options)
 
     return checked
+
+
+def tensor_function(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """A `public` function whose first argument must be a tensor."""
+    return public(function, takes_tensor=True)
+
+
+def lacks_argument(name: str) -> UnsupportedError:
+    repair = "Use the result, or copy_() it into a tensor" if name == "out" else "Leave it out"
+    return UnsupportedError(f"convlens lacks the argument {name}= here.\n  {repair}.")
 
 
 def require_tensor(name: str, value: object) -> None:

@@ -46,10 +46,11 @@ def add(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
 
 
 def sub(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
-    operands = _wrapping("sub", input, other if alpha == 1 else other * alpha)
-    if all(isinstance(x, bool) or getattr(x, "dtype", 0) == dtypes.bool_ for x in operands):
-        raise DtypeError("Booleans cannot be subtracted.\n  Use ~mask, a ^ b, or mask.float().")
-    return apply(_SUBTRACT, *operands)
+    for operand in (input, other):
+        if isinstance(operand, core.Tensor) and operand.dtype.kind == "b":
+            raise DtypeError("Booleans cannot be subtracted.\n  Use ~mask, a ^ b, or mask.float().")
+    other = other if alpha == 1 else other * alpha
+    return apply(_SUBTRACT, *_wrapping("sub", input, other))
 
 
 def mul(input: Any, other: Any) -> Tensor:

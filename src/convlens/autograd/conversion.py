@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -51,6 +52,10 @@ _TYPES = (
     *(BoolTensor, ByteTensor, CharTensor, ShortTensor, IntTensor, LongTensor),
     *(HalfTensor, FloatTensor, DoubleTensor),
 )
+
+# NumPy functions that ask a tensor itself, and those whose result is a tensor in PyTorch too.
+_KNOW_TENSORS = {np.shape, np.ndim, np.squeeze}
+_GIVE_TENSORS = {np.transpose, np.reshape, np.argmax, np.argmin, np.argsort, np.clip, np.round}
 
 
 def to(
@@ -128,6 +133,17 @@ def as_index(input: Tensor) -> int:
 
 def as_array(input: Tensor, dtype: Any = None, copy: bool | None = None) -> Array:
     return np.array(input.numpy(), dtype, copy=copy)
+
+
+def numpy_call(
+    input: Tensor, function: Any, types: Any, args: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
+    """Runs a NumPy function on arrays. Left alone, `np.max(x, axis=1)` would call `x.max`."""
+    if function not in _KNOW_TENSORS:
+        args = tuple(x.numpy() if isinstance(x, core.Tensor) else x for x in args)
+    # The function inside NumPy's dispatcher does not come back here for tensors in a list.
+    result = inspect.unwrap(function)(*args, **options)
+    return from_array(input, result) if function in _GIVE_TENSORS else result
 
 
 def from_array(input: Tensor, array: Array, context: Any = None, scalar: bool = False) -> Tensor:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 import numpy as np
 
 from convlens.autograd import core, dtypes
-from convlens.autograd.arguments import new_shape, require_tensor, tensor_function
+from convlens.autograd.arguments import lacks_argument, new_shape, require_tensor, tensor_function
 from convlens.autograd.devices import Device, require_cpu
 from convlens.autograd.grad_mode import no_grad
 from convlens.autograd.recording import apply, read
 from convlens.autograd.storage import ForeignStorage
-from convlens.errors import ArgumentError, DtypeError, ShapeError, UnsupportedError
-from convlens.graph.elementwise import Fill
+from convlens.errors import ArgumentError, DtypeError, ShapeError
+from convlens.graph.elementwise import FillLike
 from convlens.graph.operation import Array, Shape
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Options(TypedDict, total=False):
 def chosen_dtype(options: Options, default: DType) -> DType:
     """The type that the options ask for. This also checks the other options."""
     for name in options.keys() - Options.__optional_keys__:
-        raise UnsupportedError(f"convlens lacks the argument {name}= here.\n  Leave it out.")
+        raise lacks_argument(name)
     require_cpu(options.get("device"))
     return dtypes.as_dtype(default if options.get("dtype") is None else options["dtype"])
 
@@ -108,7 +108,7 @@ def full(size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Te
 
 @tensor_function
 def full_like(input: Tensor, fill_value: Any, **options: Unpack[Options]) -> Tensor:
-    fill = Fill(dtypes.NAMES[chosen_dtype(options, input.dtype)])
+    fill = FillLike(dtypes.NAMES[chosen_dtype(options, input.dtype)])
     with no_grad():
         result = apply(fill, input, number("full_like", fill_value))
     return result.requires_grad_() if options.get("requires_grad") else result

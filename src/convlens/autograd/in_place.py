@@ -10,7 +10,7 @@ from convlens.autograd.arguments import require_fit
 from convlens.autograd.recording import apply, read
 from convlens.autograd.views import become, overwrite
 from convlens.errors import ArgumentError
-from convlens.graph.elementwise import Fill
+from convlens.graph.elementwise import FillLike
 
 if TYPE_CHECKING:
     from convlens.autograd.core import Tensor
@@ -50,7 +50,7 @@ def filled(target: Tensor, value: Any) -> Tensor:
     values = dtypes.as_operand("fill_", value)
     if isinstance(values, core.Tensor):
         require_fit("copy_", values._shape, target._shape)
-    return apply(Fill(dtypes.NAMES[target.dtype]), target, values)
+    return apply(FillLike(dtypes.NAMES[target.dtype]), target, values)
 
 
 def fill_(target: Tensor, value: Any) -> Tensor:

@@ -39,7 +39,7 @@ def getitem(input: Tensor, index: Any) -> Tensor:
 
 def setitem(input: Tensor, index: Any, value: Any) -> None:
     key, indices = _encoded(input, index)
-    assign, values = indexing.Assign(key), _assigned(value, input)
+    assign, values = indexing.Put(key), _assigned(value, input)
     is_tensor = isinstance(values, core.Tensor)
     has_history = input.requires_grad or (is_tensor and values.requires_grad)
     try:
@@ -55,7 +55,7 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
         raise _out_of_range(input, error) from None
     except (ValueError, TypeError):
         raise ShapeError(
-            f"Values of shape {np.shape(values)} cannot be assigned to cells of shape "
+            f"Values of shape {getattr(values, '_shape', ())} cannot be assigned to cells of shape "
             f"{getitem(input, index)._shape}.\n  Give one value, or one for each cell."
         ) from None
 

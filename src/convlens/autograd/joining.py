@@ -13,6 +13,7 @@ from convlens.autograd.arguments import (
     axis,
     integers,
     new_shape,
+    public,
     require_tensor,
     tensor_function,
     whole,
@@ -24,16 +25,15 @@ from convlens.graph import layout
 if TYPE_CHECKING:
     from convlens.autograd.core import Tensor
 
-_axis = axis  # `cat` and `stack` also have an argument of this name
 
-
-def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> Tensor:
+@public
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors along an axis that they have."""
     parts = _of_one_type("cat", tensors)
     # A loop often starts its collection with tensor([]), whatever the shape of the rest.
     parts = [part for part in parts if part._shape != (0,)] or parts
     first = parts[0]._shape
-    along = _axis(dim if axis is None else axis, first)
+    along = axis(dim, first)
     for part in parts:
         shape = part._shape
         if not shape:
@@ -49,7 +49,8 @@ def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> 
     return apply(layout.Concatenate(along), *parts)
 
 
-def stack(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> Tensor:
+@public
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors of one shape along a new axis."""
     parts = _of_one_type("stack", tensors)
     first = parts[0]._shape
@@ -59,7 +60,7 @@ def stack(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -
                 f"stack() expects one shape, but item 0 is {first} and item {position} is "
                 f"{part._shape}.\n  Resize them to one shape, or use cat() to join along an axis."
             )
-    return apply(layout.Stack(_axis(dim if axis is None else axis, first, new_axes=1)), *parts)
+    return apply(layout.Stack(axis(dim, first, new_axes=1)), *parts)
 
 
 def vstack(tensors: Sequence[Tensor]) -> Tensor:

@@ -143,6 +143,7 @@ class Methods:
     median = ordering.median
     unique = ordering.unique
     bincount = ordering.bincount
+    histc = ordering.histc
 
     reshape = shapes.reshape
     flatten = shapes.flatten
@@ -308,5 +309,6 @@ class Methods:
     __repr__ = printing.describe
     __format__ = printing.formatted
     __array__ = conversion.as_array
+    __array_function__ = conversion.numpy_call
     __array_wrap__ = conversion.from_array
     __array_priority__ = 1000  # so that `array * tensor` is left to the tensor

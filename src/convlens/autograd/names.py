@@ -23,14 +23,15 @@ from convlens.autograd import sampling as _sampling
 from convlens.autograd import serialization as _serialization
 from convlens.autograd import shapes as _shapes
 from convlens.autograd import size as _size
+from convlens.autograd.arguments import public as _public
 
-add = _arithmetic.add
-sub = _arithmetic.sub
-mul = _arithmetic.mul
-div = _arithmetic.div
-floor_divide = _arithmetic.floor_divide
-remainder = _arithmetic.remainder
-pow = _arithmetic.pow
+add = _public(_arithmetic.add)
+sub = _public(_arithmetic.sub)
+mul = _public(_arithmetic.mul)
+div = _public(_arithmetic.div)
+floor_divide = _public(_arithmetic.floor_divide)
+remainder = _public(_arithmetic.remainder)
+pow = _public(_arithmetic.pow)
 maximum = _arithmetic.maximum
 minimum = _arithmetic.minimum
 addcmul = _arithmetic.addcmul
@@ -40,12 +41,12 @@ clamp = _arithmetic.clamp
 clamp_min = _arithmetic.clamp_min
 clamp_max = _arithmetic.clamp_max
 masked_fill = _arithmetic.masked_fill
-eq = _arithmetic.eq
-ne = _arithmetic.ne
-lt = _arithmetic.lt
-le = _arithmetic.le
-gt = _arithmetic.gt
-ge = _arithmetic.ge
+eq = _public(_arithmetic.eq)
+ne = _public(_arithmetic.ne)
+lt = _public(_arithmetic.lt)
+le = _public(_arithmetic.le)
+gt = _public(_arithmetic.gt)
+ge = _public(_arithmetic.ge)
 logical_and = _arithmetic.logical_and
 logical_or = _arithmetic.logical_or
 logical_xor = _arithmetic.logical_xor
@@ -55,10 +56,10 @@ bitwise_xor = _arithmetic.bitwise_xor
 isclose = _arithmetic.isclose
 allclose = _arithmetic.allclose
 equal = _arithmetic.equal
-subtract = _arithmetic.sub
-multiply = _arithmetic.mul
-divide = _arithmetic.div
-true_divide = _arithmetic.div
+subtract = sub
+multiply = mul
+divide = div
+true_divide = div
 clip = _arithmetic.clamp
 where = _arithmetic.where
 
@@ -122,6 +123,7 @@ topk = _ordering.topk
 median = _ordering.median
 unique = _ordering.unique
 bincount = _ordering.bincount
+histc = _ordering.histc
 
 reshape = _shapes.reshape
 flatten = _shapes.flatten
@@ -173,6 +175,7 @@ trace = _products.trace
 diag = _products.diag
 tril = _products.tril
 triu = _products.triu
+einsum = _products.einsum
 
 bernoulli = _sampling.bernoulli
 multinomial = _sampling.multinomial
@@ -239,6 +242,8 @@ default_generator = _random.default_generator
 manual_seed = _random.manual_seed
 initial_seed = _random.initial_seed
 seed = _random.seed
+use_deterministic_algorithms = _random.use_deterministic_algorithms
+random = _random
 
 set_printoptions = _printing.set_printoptions
 

@@ -105,7 +105,7 @@ def unique(
     return_counts: bool = False,
     dim: int | None = None,
 ) -> Any:
-    """The different values, in order; and if asked, each cell's place among them and their counts."""
+    """The different values, in order. If asked, also each cell's place in them, and counts."""
     along = None if dim is None else axis(dim, input._shape)
     values, inverse, counts = np.unique(
         read(input), return_inverse=True, return_counts=True, axis=along, equal_nan=False
@@ -133,6 +133,13 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         raise ShapeError(f"bincount() got weights {weights._shape} for values {input._shape}.")
     totals = np.bincount(values, read(weights), minlength)
     return core.wrap(totals.astype(np.float32 if weights.dtype == np.float32 else np.float64))
+
+
+@tensor_function
+def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    """How many cells fall in each of `bins` equal ranges, by default from least to greatest."""
+    counts, _ = np.histogram(read(input), bins, None if min == max else (min, max))
+    return core.wrap(counts.astype(input.dtype))
 
 
 def _position(x: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Tensor:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import math
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from convlens.autograd import core, creation
 from convlens.autograd.arguments import broadcast_shape, require_tensor, tensor_function
 from convlens.autograd.recording import apply
-from convlens.errors import DtypeError, ShapeError
+from convlens.errors import DtypeError, ShapeError, UnsupportedError
 from convlens.graph.products import MatMul
 
 if TYPE_CHECKING:
@@ -60,6 +61,32 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return _with_axes("outer", input, 1)[:, None] * _with_axes("outer", vec2, 1)
 
 
+def einsum(equation: str, *operands: Any) -> Tensor:
+    """Multiplies tensors whose axes are named by letters, and sums over the letters left out."""
+    tensors = operands[0] if isinstance(operands[0], list | tuple) else operands
+    given, arrow, kept = equation.replace(" ", "").partition("->")
+    terms = given.split(",")
+    if "." in equation or any(len(set(term)) < len(term) for term in [*terms, kept]):
+        raise UnsupportedError(
+            f"convlens lacks einsum() with '...' or a letter twice in one term: {equation!r}.\n"
+            "  Give each axis its own letter, and use diagonal() for a diagonal."
+        )
+    if not arrow:
+        kept = "".join(sorted(x for x in given if x != "," and given.count(x) == 1))
+    if [len(term) for term in terms] != [x.ndim for x in tensors] or set(kept) - set(given):
+        raise ShapeError(
+            f"The equation {equation!r} does not fit shapes {[x._shape for x in tensors]}.\n"
+            "  Give one letter to each axis, and only those letters after the arrow."
+        )
+    result, letters = tensors[0], terms[0]
+    for at in range(1, len(terms)):
+        needed = kept + "".join(terms[at + 1 :])
+        result, letters = _contracted(result, letters, tensors[at], terms[at], needed)
+    spare = [at for at, letter in enumerate(letters) if letter not in kept]
+    result = result.permute([*map(letters.index, kept), *spare])
+    return result.sum(list(range(len(kept), len(letters)))) if spare else result
+
+
 def trace(input: Tensor) -> Tensor:
     return _with_axes("trace", input, 2).diagonal().sum()
 
@@ -86,6 +113,22 @@ def tril(input: Tensor, diagonal: int = 0) -> Tensor:
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zeroes the cells below a diagonal."""
     return input.masked_fill(_lower_triangle(input, diagonal - 1), 0)
+
+
+def _contracted(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tuple[Tensor, str]:
+    """Two terms of an einsum as one matrix product, and the letters of its axes."""
+    shared = "".join(x for x in left if x in right and x in needed)
+    summed = "".join(x for x in left if x in right and x not in needed)
+    rows = "".join(x for x in left if x not in right)
+    columns = "".join(x for x in right if x not in left)
+    a = a.permute([*map(left.index, shared + rows + summed)])
+    b = b.permute([*map(right.index, shared + summed + columns)])
+    stack, a_split, b_split = len(shared), len(shared + rows), len(shared + summed)
+    row_sizes, column_sizes = a._shape[stack:a_split], b._shape[b_split:]
+    a = a.reshape(*a._shape[:stack], math.prod(row_sizes), math.prod(a._shape[a_split:]))
+    b = b.reshape(*b._shape[:stack], math.prod(b._shape[stack:b_split]), math.prod(column_sizes))
+    product = matmul(a, b)
+    return product.view(*product._shape[:stack], *row_sizes, *column_sizes), shared + rows + columns
 
 
 def _lower_triangle(x: Tensor, diagonal: int) -> Tensor:

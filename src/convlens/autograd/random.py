@@ -41,6 +41,10 @@ def manual_seed(seed: int) -> Generator:
     return default_generator.manual_seed(seed)
 
 
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Does nothing: with the same seed and number of threads, results already repeat."""
+
+
 def kernel_seed() -> int:
     """A seed for a kernel that draws its own numbers."""
     return default_generator.numbers.bit_generator.random_raw() >> 1

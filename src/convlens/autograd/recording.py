@@ -259,7 +259,7 @@ def _settle(
                 kept.append((tensor._storage, tensor._storage.version))
         is_plan = not isinstance(work, Operation)
         step = tape.Step(work.name if is_plan else type(work).__name__, pullback, edges, kept)
-        step.gives_new_arrays = is_plan
+        step.gives_new_arrays, step.is_single_use = is_plan, bool(reads)
         result._grad_fn, result._requires_grad = step, True
 
 

@@ -112,7 +112,7 @@ def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
 def _spread(name: str, x: Tensor, dim: Dims, correction: float, keepdim: bool) -> Tensor:
     dtypes.require_floating(name, x)
     if isinstance(dim, bool):  # the old form, x.std(unbiased)
-        dim, correction = None, dim
+        return _spread(name, x, None, dim, keepdim)
     over = axes(dim, x._shape)
     return apply(reductions.Variance(over, bool(keepdim), float(correction), name == "std"), x)
 

@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from convlens.autograd import core, dtypes, random
-from convlens.autograd.arguments import broadcast_shape, new_shape, tensor_function, whole
+from convlens.autograd.arguments import (
+    broadcast_shape,
+    new_shape,
+    require_tensor,
+    tensor_function,
+    whole,
+)
 from convlens.autograd.creation import Options, chosen_dtype, given_shape, made
 from convlens.autograd.recording import read
 from convlens.errors import ArgumentError, DtypeError
@@ -106,16 +112,15 @@ def normal(
     return made(np.asarray(values * spread.astype(dtype) + centre.astype(dtype)), dtype, options)
 
 
-@tensor_function
 def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
     """1 with each cell's probability, and otherwise 0."""
+    require_tensor("bernoulli", input)
     chances = read(input)
     if not np.all((chances >= 0) & (chances <= 1)):
         raise ArgumentError("bernoulli() expects probabilities between 0 and 1.")
     return core.wrap(np.asarray(_stream(generator).random(chances.shape) < chances, input.dtype))
 
 
-@tensor_function
 def multinomial(
     input: Tensor,
     num_samples: int,
@@ -124,6 +129,7 @@ def multinomial(
     generator: Generator | None = None,
 ) -> Tensor:
     """Positions drawn from each row, in proportion to its weights."""
+    require_tensor("multinomial", input)
     rows = np.atleast_2d(read(input)).astype(np.float64)
     needed = 1 if replacement else num_samples
     is_valid = input.ndim in (1, 2) and np.all(np.isfinite(rows) & (rows >= 0))

@@ -27,6 +27,7 @@ class Step:
 
     hooks: Hooks | None = None
     retainer: weakref.ref[Tensor] | None = None
+    is_single_use = False  # it holds values, which the first backward pass frees
     gives_new_arrays = False  # so a leaf can keep its gradient without a copy
 
     def __init__(
@@ -62,7 +63,7 @@ class Step:
                     "in place of x += y."
                 )
         grads = self.pullback(grad, again)
-        if not again and (self.kept or self.gives_new_arrays):
+        if not again and (self.kept or self.is_single_use or self.gives_new_arrays):
             self.pullback = None
         return grads
 

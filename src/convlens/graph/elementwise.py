@@ -83,7 +83,7 @@ class Clone(Operation):
         return grad
 
 
-class Fill(Operation):
+class FillLike(Operation):
     """Operands: a tensor that gives the shape, and the values to spread over it."""
 
     dtype: str

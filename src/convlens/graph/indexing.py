@@ -82,7 +82,7 @@ class Pick(Indexed):
         return spread
 
 
-class Assign(Indexed):
+class Put(Indexed):
     """x after `x[key] = values`. Operands: x, the values, then the index tensors."""
 
     key: Key
@@ -117,7 +117,7 @@ class Gather(Indexed):
 
 
 class Scatter(Indexed):
-    """The reverse of Gather. Operands: x, the index, and values of the index's shape or a number."""
+    """The reverse of Gather. Operands: x, the index, and a number or a value for each index."""
 
     axis: int
     adds: bool = False
@@ -163,5 +163,5 @@ def _is_index(operand: Any) -> bool:
 
 def _along(index: Array, axis: int) -> tuple[Array, ...]:
     """The NumPy index that follows `index` on one axis and each cell's own place on the others."""
-    places = np.indices(index.shape, sparse=True)
+    places: tuple[Array, ...] = np.indices(index.shape, sparse=True)
     return tuple(index if other == axis else place for other, place in enumerate(places))

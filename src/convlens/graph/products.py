@@ -25,11 +25,9 @@ class MatMul(Product):
         return _product(a, b)
 
     def gradient(self, position: int, grad: Array, output: Array, a: Array, b: Array) -> Any:
-        if b.ndim == 1:
+        is_vector = b.ndim == 1
+        if is_vector:
             b, grad = b[:, None], grad[..., None]
-            is_vector = position == 1
-        else:
-            is_vector = False
         if a.ndim == 1:
             a, grad = a[None], grad[..., None, :]
         if position == 0:

@@ -105,7 +105,7 @@ class Extreme(Reduction):
 
 
 class Norm(Reduction):
-    """The p-th root of the sum of the p-th powers of the magnitudes, for a finite p other than 0."""
+    """The p-th root of the sum of the magnitudes to the power p, which is finite and not 0."""
 
     keeps_operands: ClassVar[bool] = True
 
@@ -148,7 +148,8 @@ class ArgExtreme(Operation):
     largest: bool = True
 
     def forward(self, x: Array) -> Any:
-        return (x.argmax if self.largest else x.argmin)(self.axis, keepdims=self.keepdim)
+        find: Any = x.argmax if self.largest else x.argmin
+        return find(self.axis, keepdims=self.keepdim)
 
 
 class CumulativeSum(Operation):

@@ -1,0 +1,49 @@
+"""A matrix product must not wake BLAS's threads, which would spin on the kernels' cores."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import threadpoolctl
+
+import convlens
+from convlens.graph import products
+
+
+def blas_threads():
+    return {library["num_threads"] for library in products._blas().info()}
+
+
+@pytest.fixture
+def threads_seen(monkeypatch):
+    """The BLAS setting during each product, where the user's own is three threads."""
+    if not blas_threads():
+        pytest.skip("this BLAS has no setting for its threads")
+    seen, matmul = [], np.matmul
+
+    def watched(*args, **options):
+        seen.append(blas_threads())
+        return matmul(*args, **options)
+
+    monkeypatch.setattr(np, "matmul", watched)
+    with threadpoolctl.threadpool_limits(3, "blas"):
+        yield seen
+        assert blas_threads() == {3}
+
+
+def test_a_large_product_and_its_gradients_use_one_thread(threads_seen):
+    x = convlens.ones(64, 64, requires_grad=True)
+    (x @ x).sum().backward()
+    assert threads_seen == [{1}] * 3
+
+
+def test_a_small_product_leaves_the_setting_alone(threads_seen):
+    assert (convlens.ones(4, 4) @ convlens.ones(4)).tolist() == [4] * 4
+    assert threads_seen == [{3}]
+
+
+def test_products_in_several_threads_restore_the_setting(threads_seen):
+    x = convlens.ones(100, 100)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: x @ x, range(40)))
+    assert threads_seen == [{1}] * 40
