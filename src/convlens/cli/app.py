@@ -1,0 +1,60 @@
+"""The list of commands, and what every one of them does about errors."""
+
+import gc
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from convlens.cli.evaluate import evaluate
+from convlens.cli.inspect import inspect
+from convlens.cli.output import reporting
+from convlens.cli.predict import predict
+from convlens.cli.summary import summary
+from convlens.cli.train import train
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    # Plain help and errors: they start sooner, and brackets in a user's text stay brackets.
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (train, evaluate, predict, inspect, summary):
+    app.command()(reporting(command))
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"convlens {version('convlens')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _convlens(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Build, train and look inside convolutional networks on the CPU you already have.
+
+    Start with `convlens train`, which learns the shipped digits in seconds.
+    """
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks must not cost the user a result.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Importing Numba makes very many lasting objects. Searching them for garbage, during the
+    # imports and again at exit, is a large share of a short run.
+    gc.set_threshold(100_000)
+    try:
+        app(prog_name="convlens")
+    finally:
+        gc.freeze()

@@ -1,0 +1,76 @@
+"""The arguments and options that several commands share."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from convlens.errors import ArgumentError
+
+DATA_HELP = (
+    "Class folders or a zip of them, a CSV, IDX files, an .npz, or one of the names sample, "
+    "mnist, fashion-mnist and cifar10."
+)
+MODEL_HELP = (
+    "A run folder, file.py:Name, or one of mlp, one-block, two-block, lenet5, bn-cnn, "
+    "digit-cnn, grey-cnn and photo-cnn."
+)
+
+Data = Annotated[str, Argument(metavar="DATA", help=DATA_HELP)]
+Model = Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)]
+Weights = Annotated[
+    Path | None, Option(metavar="FILE", help="A state dict (safetensors) to load into the model.")
+]
+Input = Annotated[
+    str | None,
+    Option("--input", metavar="CxHxW", help="The shape of one image, such as 3x224x224."),
+]
+Size = Annotated[
+    str | None, Option(metavar="N|HxW", help="Resize the images to this, such as 64 or 32x96.")
+]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON value.")]
+
+Encoding = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Of a table's text or a zip's names, such as gbk, if not UTF-8."),
+]
+SkipBad = Annotated[
+    bool, Option("--skip-bad", help="Go on without the images that cannot be read.")
+]
+LabelColumn = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="A table's labels: a heading, a number from 1, first or last."),
+]
+PixelOrder = Annotated[
+    str | None,
+    Option(metavar="ORDER", help="Of colour images stored as rows: interleaved or planes."),
+]
+
+
+def parse_size(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    sides = _numbers(text)
+    if len(sides) not in (1, 2):
+        raise ArgumentError(f"--size is a side, such as 64, or HxW, such as 32x96, not {text!r}.")
+    return sides[0], sides[-1]
+
+
+def parse_input(text: str | None) -> tuple[int, int, int] | None:
+    if text is None:
+        return None
+    sizes = _numbers(text)
+    if len(sizes) != 3:
+        raise ArgumentError(
+            f"--input is channels x height x width, such as 3x224x224, not {text!r}."
+        )
+    return sizes[0], sizes[1], sizes[2]
+
+
+def _numbers(text: str) -> list[int]:
+    """The sizes in `3x32x32`, or none if it is not written so."""
+    parts = [part.strip() for part in re.split("[xX×,]", text)]
+    if all(re.fullmatch("[1-9][0-9]{0,8}", part) for part in parts):
+        return [int(part) for part in parts]
+    return []

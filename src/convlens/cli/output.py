@@ -1,0 +1,63 @@
+"""Results go to standard output. Notices and errors go to standard error."""
+
+import functools
+import json
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from typing import Any
+
+import typer
+
+from convlens.errors import ConvlensError
+
+
+def reporting(command: Callable[..., str]) -> Callable[..., None]:
+    """Prints the text that a command returns, or a user's mistake as a sentence."""
+
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        try:
+            # Whatever a user's model prints must not end up among the results.
+            with redirect_stdout(sys.stderr):
+                result = command(**options)
+        except Exception as error:
+            message = _explain(error)
+            if message is None:
+                raise
+            from convlens.training.progress import Progress
+
+            Progress().say(f"Error: {message}")
+            raise typer.Exit(1) from None
+        print(result, flush=True)
+
+    return run
+
+
+def _explain(error: Exception) -> str | None:
+    """None for a fault in convlens itself, whose traceback is worth having."""
+    from convlens.models.user_file import place_in_users_file
+
+    place = place_in_users_file(error)
+    if isinstance(error, ConvlensError):
+        return f"{error}\n  (at {place})" if place else str(error)
+    if place:
+        return f"{place}: {type(error).__name__}: {error}"
+    if isinstance(error, MemoryError):
+        return "There is not enough memory.\n  Choose a smaller --size or --batch-size."
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    return None
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, allow_nan=False)
+
+
+def command_line(*words: object) -> str:
+    """A convlens command that can be pasted into the user's shell."""
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return join(["convlens", *map(str, words)])

@@ -1,0 +1,48 @@
+"""`convlens predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from convlens.cli import options
+from convlens.cli.output import as_json
+
+
+def predict(
+    model: options.Model,
+    paths: Annotated[
+        list[str], Argument(metavar="PATH...", help="Images, folders, zips or tables of pixels.")
+    ],
+    csv: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the labels as a table for Excel.")
+    ] = None,
+    weights: options.Weights = None,
+    input_shape: options.Input = None,
+    encoding: options.Encoding = None,
+    skip_bad: options.SkipBad = False,
+    label_column: options.LabelColumn = None,
+    pixel_order: options.PixelOrder = None,
+    json: options.Json = False,
+) -> str:
+    """Label images with a trained model."""
+    from convlens.data.reading import counted
+    from convlens.training.opening import open_trained
+    from convlens.training.predictions import as_table, require_replaceable, write_csv
+
+    if csv:
+        require_replaceable(csv)
+    predictions = open_trained(model, weights, options.parse_input(input_shape)).predict(
+        paths,
+        encoding=encoding,
+        skip_bad=skip_bad,
+        label_column=label_column,
+        pixel_order=pixel_order,
+    )
+    if csv:
+        write_csv(predictions, csv)
+    if json:
+        return as_json([prediction._asdict() for prediction in predictions])
+    if csv:
+        return f"The labels of {counted(len(predictions), 'image')} are in {csv}."
+    return as_table(predictions)

@@ -1,0 +1,95 @@
+"""`convlens train`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from convlens.cli import options
+from convlens.cli.output import as_json, command_line
+
+if TYPE_CHECKING:
+    from convlens.training.run import Run
+
+
+def train(
+    data: Annotated[
+        str | None,
+        Argument(metavar="[DATA]", help=f"{options.DATA_HELP} By default, the shipped digits."),
+    ] = None,
+    model: Annotated[
+        str | None, Option("--model", metavar="MODEL", help=options.MODEL_HELP)
+    ] = None,
+    weights: options.Weights = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="Passes over the images.")] = None,
+    lr: Annotated[float | None, Option(metavar="RATE", help="The learning rate's peak.")] = None,
+    batch_size: Annotated[int | None, Option(metavar="N", help="Images in one step.")] = None,
+    optimizer: Annotated[
+        str | None, Option(metavar="NAME", help="adamw, adam, sgd, rmsprop or adadelta.")
+    ] = None,
+    size: options.Size = None,
+    flip: Annotated[
+        bool, Option("--flip", help="Mirror images at random. Not for digits, text or arrows.")
+    ] = False,
+    no_augment: Annotated[
+        bool, Option("--no-augment", help="Do not shift the images at random.")
+    ] = False,
+    seed: Annotated[
+        int | None,
+        Option(metavar="N", help="For the split, the weights and the order; 0 at first."),
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FOLDER", help="The run's folder. By default, a new runs/N.")
+    ] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on with the run in --out, or the newest unfinished one.")
+    ] = False,
+    device: Annotated[str, Option(metavar="NAME", help="Where to train: cpu.")] = "cpu",
+    encoding: options.Encoding = None,
+    skip_bad: options.SkipBad = False,
+    label_column: options.LabelColumn = None,
+    pixel_order: options.PixelOrder = None,
+    json: options.Json = False,
+) -> str:
+    """Train a classifier and save it as a run.
+
+    What you leave out is chosen to suit the images, printed, and recorded in the run.
+    """
+    from convlens.training import fit
+
+    run = fit(
+        model,
+        data,
+        weights=weights,
+        epochs=epochs,
+        lr=lr,
+        batch_size=batch_size,
+        optimizer=optimizer,
+        size=options.parse_size(size),
+        flip=flip or None,
+        augment=False if no_augment else None,
+        seed=seed,
+        out=out,
+        resume=resume,
+        device=device,
+        encoding=encoding,
+        skip_bad=skip_bad,
+        label_column=label_column,
+        pixel_order=pixel_order,
+    )
+    if json:
+        return as_json(run.to_json())
+    return f"{run}\n\n{_next_commands(run)}" if data is None and not resume else str(run)
+
+
+def _next_commands(run: "Run") -> str:
+    from convlens.training.text import table
+
+    rows = [
+        [command_line("summary", run.path), "# the layers that you trained"],
+        [command_line("predict", run.path, "photo.jpg"), "# label a photo of a digit"],
+        [command_line("inspect", "sample", "--out", "digits.png"), "# see the data"],
+        [command_line("train", "--model", "mlp"), "# compare a net with no convolution"],
+        [command_line("train", "my-photos"), "# your own images, a folder for each class"],
+    ]
+    return "Next, try:\n" + table([["", *row] for row in rows], text_columns=3)

@@ -1,0 +1,55 @@
+"""Which images each step of training sees. It follows from the seed and the step's number alone,
+so a resumed run sees what an unbroken one would."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convlens.autograd import Tensor, wrap
+from convlens.data import Part, Preprocessing
+from convlens.data.augment import random_flip, random_shift
+from convlens.training.recipe import Recipe
+
+Labels = NDArray[np.int64]
+
+
+class Batches:
+    """The training images, shuffled and augmented. They stay uint8 until their batch is due."""
+
+    def __init__(self, part: Part, preprocessing: Preprocessing, recipe: Recipe) -> None:
+        self.part, self.preprocessing, self.recipe = part, preprocessing, recipe
+        self.per_epoch = count_batches(len(part), recipe.batch_size)
+
+    def epoch(self, epoch: int, skip: int = 0) -> Iterator[tuple[Tensor, Labels]]:
+        """An epoch's inputs and labels, after its first `skip` batches."""
+        recipe = self.recipe
+        batches = self._rows(epoch)
+        for step in range(skip, self.per_epoch):
+            images = self.part.images[batches[step]]
+            if recipe.augment:
+                random = np.random.default_rng([recipe.seed, epoch, step + 1])
+                if recipe.shift:
+                    images = random_shift(images, recipe.shift, random)
+                if recipe.flip:
+                    images = random_flip(images, random)
+            yield wrap(self.preprocessing(images)), self.part.labels[batches[step]]
+
+    def _rows(self, epoch: int) -> list[NDArray[np.intp]]:
+        random = np.random.default_rng([self.recipe.seed, epoch, 0])
+        rows = random.permutation(len(self.part))
+        if self.recipe.class_weights:
+            # Lay the images along a line, each as long as its weight, and pick at even intervals.
+            ends = np.cumsum(np.array(self.recipe.class_weights)[self.part.labels[rows]])
+            picks = (np.arange(len(rows)) + 0.5) * ends[-1] / len(rows)
+            rows = random.permutation(rows[np.searchsorted(ends, picks)])
+        # Batches of nearly one size: a tiny last one would give batch norm wild statistics.
+        return np.array_split(rows, self.per_epoch)
+
+
+def count_batches(images: int, batch_size: int) -> int:
+    """Enough batches to hold the images, but none with one image unless that was asked for."""
+    if batch_size == 1:
+        return images
+    return max(1, min(math.ceil(images / batch_size), images // 2))

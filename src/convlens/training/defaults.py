@@ -1,0 +1,64 @@
+"""Chooses a recipe from what the training images are like. Every tuned number is here."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from convlens.data import Data, Preprocessing
+from convlens.training.recipe import Recipe
+
+# The learning rate's peak, as a multiple of AdamW's, and the weight decay.
+OTHER_OPTIMIZERS = {
+    "adam": (1, 0.0),
+    "sgd": (10, 5e-4),
+    "rmsprop": (0.25, 0.0),
+    "adadelta": (200, 0.0),
+}
+MOST_WEIGHT = 20  # so that one mislabelled image, a class by itself, cannot take over
+
+
+def choose_recipe(data: Data, preprocessing: Preprocessing, choices: dict[str, Any]) -> Recipe:
+    """The recipe that suits the data, with the user's own `choices` in place of its values."""
+    count = len(data.train)
+    channels, height, width = data.shape
+    is_small_grey = channels == 1 and 16 <= min(height, width) <= max(height, width) <= 48
+
+    if is_small_grey and preprocessing.strokes:
+        epochs = _epochs(count, usual_count=60_000, usual_epochs=2)
+        recipe = Recipe("digit-cnn", epochs, batch_size=128, lr=8e-3)
+    elif is_small_grey:
+        epochs = _epochs(count, usual_count=60_000, usual_epochs=4)
+        recipe = Recipe("grey-cnn", epochs, batch_size=128, lr=8e-3)
+    else:
+        epochs = _epochs(count, usual_count=5_000, usual_epochs=15)
+        recipe = Recipe("photo-cnn", epochs, batch_size=64, lr=6e-3)
+
+    # Shifts stop a net from learning images by heart, but only slow it if it sees each few times.
+    if choices.get("augment", choices.get("epochs", recipe.epochs) > 4):
+        recipe = replace(recipe, shift=min(height, width) // 16)
+    # A small set needs small batches to get enough steps.
+    while recipe.batch_size > 16 and count < 16 * recipe.batch_size:
+        recipe = replace(recipe, batch_size=recipe.batch_size // 2, lr=recipe.lr * 0.75)
+    if choices.get("optimizer") in OTHER_OPTIMIZERS:
+        factor, weight_decay = OTHER_OPTIMIZERS[choices["optimizer"]]
+        recipe = replace(recipe, lr=recipe.lr * factor, weight_decay=weight_decay)
+
+    recipe = replace(recipe, lr=round(recipe.lr, 5), class_weights=_class_weights(data))
+    return replace(recipe, **{name: choices[name] for name in choices.keys() - {"augment"}})
+
+
+def _epochs(count: int, usual_count: int, usual_epochs: int) -> int:
+    """A quarter of the images get twice the epochs."""
+    epochs = round(usual_epochs * math.sqrt(usual_count / count))
+    return min(max(epochs, 2), 30)
+
+
+def _class_weights(data: Data) -> list[float] | None:
+    """Weights that even out the classes, if one has under half the images of another."""
+    counts = np.bincount(data.train.labels, minlength=len(data.classes))
+    weights = [counts.max() / count if count else 1.0 for count in counts]
+    if max(weights) <= 2:
+        return None
+    return [round(float(min(weight, MOST_WEIGHT)), 2) for weight in weights]

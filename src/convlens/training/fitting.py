@@ -1,0 +1,209 @@
+"""`fit`: from a model and data to a saved run."""
+
+import os
+import shlex
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from convlens import nn
+from convlens.autograd.grad_mode import enable_grad
+from convlens.autograd.random import default_generator
+from convlens.errors import ArgumentError, RunError
+from convlens.models.catalog import BUILT_IN
+from convlens.training import folder as folders
+from convlens.training import resuming
+from convlens.training.batches import Batches
+from convlens.training.checkpoint import read_checkpoint, write_checkpoint
+from convlens.training.evaluation import evaluate
+from convlens.training.interrupts import deferred_interrupt
+from convlens.training.job import Job, Request, prepare
+from convlens.training.opening import File
+from convlens.training.progress import Progress, duration
+from convlens.training.recipe import checked_choices
+from convlens.training.run import Run
+from convlens.training.saving import load_run, write_run
+from convlens.training.trainer import DivergedError, Trainer
+
+
+def fit(
+    model: nn.Module | File | None = None,
+    data: Any = None,
+    *,
+    epochs: int | None = None,
+    out: File | None = None,
+    lr: float | None = None,
+    batch_size: int | None = None,
+    optimizer: str | None = None,
+    flip: bool | None = None,
+    augment: bool | None = None,
+    seed: int | None = None,
+    weights: File | None = None,
+    resume: bool = False,
+    device: Any = "cpu",
+    verbose: bool = True,
+    size: int | tuple[int, int] | None = None,
+    encoding: str | None = None,
+    skip_bad: bool = False,
+    label_column: str | int | None = None,
+    pixel_order: str | None = None,
+) -> Run:
+    """Trains a classifier, tests it, and saves it as a run. What is None is chosen for the data.
+
+    Args:
+        model: A module, which is trained in place; a built-in name; "file.py:Name"; a run's
+            folder, to train its model further; or None.
+        data: Anything that `convlens.data.load` takes. By default, the shipped digits.
+        out: A new or empty folder. By default, a new `runs/N`.
+        lr: The learning rate's peak.
+        optimizer: "adamw", "adam", "sgd", "rmsprop" or "adadelta".
+        flip: Mirror images at random. Never done unasked, since a mirror can change a label.
+        augment: Shift images at random by a few pixels.
+        seed: For the split, a new model's weights, the images' order and dropout. 0 by default.
+        weights: A state dict's file to start from.
+        resume: Go on with the unfinished run in `out`, or with the newest one in `runs`.
+        verbose: Show the recipe and the progress on standard error.
+        size, encoding, skip_bad, label_column, pixel_order: As for `convlens.data.load`.
+    """
+    if str(device) != "cpu":
+        raise ArgumentError(f"convlens trains on the CPU, not on {device}.\n  Use the device cpu.")
+    choices = checked_choices(
+        epochs=epochs,
+        lr=lr,
+        batch_size=batch_size,
+        optimizer=optimizer,
+        flip=flip,
+        augment=augment,
+        seed=seed,
+    )
+    reading = {
+        "size": size,
+        "encoding": encoding,
+        "skip_bad": skip_bad or None,
+        "label_column": label_column,
+        "pixel_order": pixel_order,
+    }
+    reading = {name: value for name, value in reading.items() if value is not None}
+    spec = os.fspath(model) if isinstance(model, os.PathLike) else model
+    request = Request(spec, data, weights, choices, reading)
+    folder = None if out is None else Path(out)
+    with Progress(verbose) as progress:
+        if resume:
+            return _resume(*resuming.find_run(request, folder), progress)
+        return _start(request, folder, progress)
+
+
+def _start(request: Request, out: Path | None, progress: Progress) -> Run:
+    if out is not None:
+        folders.require_free(out)  # before the wait for the data
+    if request.data is None:
+        request = replace(request, data="sample")
+    with _seeded(request.seed):
+        job = prepare(request, progress)
+        trainer = Trainer(job.model, Batches(job.data.train, job.preprocessing, job.recipe))
+        with folders.claim(out) as folder:
+            progress.say(*job.describe(), f"Run     {folder}")
+            return _train(job, trainer, folder, progress)
+
+
+def _resume(request: Request, folder: Path, progress: Progress) -> Run:
+    if folders.is_finished(folder):
+        run = load_run(folder)
+        resuming.require_same_choices(request, run.recipe, folder)
+        (folder / folders.CHECKPOINT).unlink(missing_ok=True)
+        progress.say(f"{folder} is already finished.")
+        return run
+    if not folders.is_unfinished(folder):
+        if request.data is None:
+            raise RunError(
+                f"There is no checkpoint in {folder}.\n  Check the name, or leave out --resume."
+            )
+        progress.say(f"There is no checkpoint in {folder}, so training starts from the beginning.")
+        return _start(request, folder, progress)
+
+    with folders.claim(folder, to_resume=True):
+        checkpoint = read_checkpoint(folder)
+        request = resuming.completed(request, checkpoint["setup"], folder)
+        with _seeded(request.seed):
+            job = prepare(request, progress)
+            resuming.require_same_job(job, checkpoint["setup"], folder, progress)
+            trainer = Trainer(job.model, Batches(job.data.train, job.preprocessing, job.recipe))
+            trainer.load_state_dict(checkpoint)
+            place = f"step {trainer.steps:,} of {trainer.total_steps:,}"
+            progress.say(*job.describe(), f"Run     {folder}, going on after {place}")
+            return _train(job, trainer, folder, progress)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seeds the random numbers for a while, and then gives the caller's own stream back."""
+    before = dict(vars(default_generator))
+    default_generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        vars(default_generator).update(before)
+
+
+def _train(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> Run:
+    try:
+        with enable_grad():
+            _take_steps(job, trainer, folder, progress)
+        trainer.finish()
+        run = job.new_run(folder)
+        run.history = trainer.history()
+        if len(job.data.test):  # the first and only use of the test images
+            run.result = evaluate(job.model, job.preprocessing, job.data.test, job.data.classes)
+        write_run(run, job.frozen, _draw_curves(trainer, run))
+    except KeyboardInterrupt:
+        if folders.is_unfinished(folder):
+            own_model = [] if job.recipe.model in BUILT_IN else ["--model", job.recipe.model]
+            command = shlex.join(["convlens", "train", "--resume", str(folder), *own_model])
+            is_nameable = job.setup["source"] and not isinstance(job.request.model, nn.Module)
+            way = command if is_nameable else f"fit(model, data, out={str(folder)!r}, resume=True)"
+            progress.say(f"Stopped. The run has a checkpoint, and this goes on with it:\n  {way}")
+        raise
+    except Exception as error:
+        # Nothing is worth keeping, and a checkpoint would only block the next try's folder.
+        if isinstance(error, DivergedError) or not trainer.steps:
+            (folder / folders.CHECKPOINT).unlink(missing_ok=True)
+        raise
+    (folder / folders.CHECKPOINT).unlink()
+    return run
+
+
+def _take_steps(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> None:
+    """Trains, with a checkpoint at the start, after each epoch and on Ctrl-C."""
+    epochs, per_epoch = job.recipe.epochs, trainer.batches.per_epoch
+    with deferred_interrupt() as interrupt:
+        if not folders.is_unfinished(folder):
+            write_checkpoint(folder, job.setup, trainer.state_dict())
+        started = time.monotonic()
+        for _ in trainer.train():
+            epoch = (trainer.steps - 1) // per_epoch
+            title = f"Epoch {epoch + 1:>{len(str(epochs))}}/{epochs}"
+            progress.training(title, trainer.losses, trainer.total_steps)
+            ends_epoch, is_stopped = trainer.steps % per_epoch == 0, interrupt.is_set()
+            if ends_epoch or is_stopped:
+                write_checkpoint(folder, job.setup, trainer.state_dict())
+            if is_stopped:
+                raise KeyboardInterrupt
+            if ends_epoch:
+                means = trainer.summarize(epoch)
+                progress.say(
+                    f"{title}  loss {means['train_loss']:.3f}  training accuracy "
+                    f"{means['train_accuracy']:.1%}  {duration(time.monotonic() - started)}"
+                )
+                started = time.monotonic()
+    if interrupt.is_set():  # it came while the last checkpoint was being written
+        raise KeyboardInterrupt
+
+
+def _draw_curves(trainer: Trainer, run: Run) -> bytes:
+    from convlens.figures.curves import learning_curves
+
+    epochs = trainer.recipe.epochs
+    return learning_curves(trainer.losses, trainer.accuracies, epochs, run.test_accuracy)

@@ -1,0 +1,169 @@
+"""From what the user asked for to all that training needs: data, model and recipe."""
+
+import hashlib
+import os
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import convlens.data
+from convlens import nn
+from convlens.data import Data, Preprocessing
+from convlens.data.reading import counted
+from convlens.errors import ArgumentError, ShapeError
+from convlens.kernels.pool import get_num_threads
+from convlens.models.user_file import require_module
+from convlens.training.defaults import choose_recipe
+from convlens.training.opening import File, build_model, names_a_run, read_weights
+from convlens.training.progress import Progress
+from convlens.training.recipe import Recipe
+from convlens.training.run import Run
+from convlens.training.saving import Frozen, class_names, count_outputs, load_run
+
+
+@dataclass(frozen=True)
+class Request:
+    """`fit`'s arguments. The two dicts hold only what the user chose."""
+
+    model: nn.Module | str | None
+    data: Any
+    weights: File | None
+    choices: dict[str, Any]  # of the recipe
+    reading: dict[str, Any]  # for `data.load`
+    recipe: Recipe | None = None  # a resumed run keeps the one that it began with
+
+    @property
+    def seed(self) -> int:
+        return self.recipe.seed if self.recipe else self.choices.get("seed", 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    request: Request
+    data: Data
+    preprocessing: Preprocessing
+    recipe: Recipe
+    model: nn.Module
+    frozen: Frozen
+    base: Run | None  # the run whose model is trained further
+
+    @cached_property
+    def setup(self) -> dict[str, Any]:
+        """What a checkpoint needs to find this job again, and to know it from any other."""
+        train = self.data.train
+        pixels_and_labels = train.fingerprints.tobytes() + train.labels.tobytes()
+        is_stored = isinstance(self.request.data, str | os.PathLike)
+        return {
+            "recipe": asdict(self.recipe),
+            "source": _findable(self.request.data) if is_stored else None,
+            "reading": self.request.reading,
+            "threads": get_num_threads(),
+            "data_sha256": hashlib.sha256(pixels_and_labels).hexdigest(),
+            "graph_sha256": hashlib.sha256(self.frozen.graph).hexdigest(),
+        }
+
+    def new_run(self, folder: Path) -> Run:
+        """The run, but for what training will add to it."""
+        data, trained_on = self.data, self.data.train.fingerprints
+        if self.base is not None and self.base.trained_on is not None:
+            trained_on = np.union1d(trained_on, self.base.trained_on)
+        facts = {
+            "source": data.source,
+            "train_images": len(data.train),
+            "test_images": len(data.test),
+            "split": data.split,
+            "reading": self.request.reading,
+            "threads": get_num_threads(),
+        }
+        run = Run(self.model, data.classes, self.preprocessing, folder, self.recipe, facts)
+        run.trained_on = trained_on
+        return run
+
+    def describe(self) -> list[str]:
+        data, preprocessing = self.data, self.preprocessing
+        parameters = sum(parameter.numel() for parameter in self.model.parameters())
+        first, *rest = self.recipe.describe(data.classes)
+        means, deviations = (
+            ", ".join(f"{value:.3f}" for value in values)
+            for values in (preprocessing.mean, preprocessing.std)
+        )
+        return [
+            f"Data    {data.source}: {len(data.train):,} training and {len(data.test):,} test "
+            f"images, {len(data.classes):,} classes",
+            *([] if data.has_own_split else [f"        {data.split['description']}"]),
+            f"Input   {' × '.join(map(str, data.shape))}, normalised by mean {means} and "
+            f"deviation {deviations}",
+            f"Model   {self.recipe.model}, {parameters:,} parameters, on "
+            f"{counted(get_num_threads(), 'thread')}",
+            f"Recipe  {first}",
+            *(f"        {line}" for line in rest),
+        ]
+
+
+def prepare(request: Request, progress: Progress) -> Job:
+    """Reads the data and builds the model. Whatever cannot work fails here, before any step."""
+    spec = request.model
+    base = load_run(spec) if isinstance(spec, str) and names_a_run(spec) else None
+    if spec is not None and not isinstance(spec, str):
+        require_module(spec, "fit's first argument")
+    weights = read_weights(request.weights) if request.weights else None
+    data = _load(request, base, progress)
+    preprocessing = base.preprocessing if base else Preprocessing.from_images(data.train.images)
+
+    choices = dict(request.choices)
+    if spec is not None:
+        choices["model"] = spec if isinstance(spec, str) else type(spec).__name__
+    recipe = request.recipe or choose_recipe(data, preprocessing, choices)
+    if isinstance(spec, nn.Module):
+        model = spec
+    else:
+        model = (
+            base.model if base else build_model(spec or recipe.model, data.shape, len(data.classes))
+        )
+    if weights is not None:
+        model.load_state_dict(weights)
+
+    try:
+        outputs = count_outputs(model, data.shape)
+    except ShapeError as error:
+        error.args = (f"{error}\n  The images have the shape {data.shape}: --size resizes them.",)
+        raise
+    class_names(data.classes, outputs)
+    if any(isinstance(last, nn.Softmax) for last in list(model.modules())[-1:]):
+        progress.say("The model ends in Softmax, as the loss begins. It learns better without.")
+    return Job(request, data, preprocessing, recipe, model, Frozen.of(model, data.shape), base)
+
+
+def _load(request: Request, base: Run | None, progress: Progress) -> Data:
+    if base and "size" in request.reading:
+        raise ArgumentError(f"{base.path} has an input size of its own.\n  Leave out --size.")
+    data = convlens.data.load(
+        request.data,
+        shape=base.input_shape if base else None,
+        seed=request.seed,
+        progress=progress.reading,
+        **request.reading,
+    )
+    progress.say(*data.notices)
+    if base and base.classes != data.classes:
+        raise ArgumentError(
+            f"{base.path} has other classes than {data.source}, so it cannot be trained on that.\n"
+            "  Leave out --model to train a new model."
+        )
+    if base and base.trained_on is not None and not data.has_own_split:
+        # Images that the earlier run learned from cannot test this one.
+        was_seen = np.isin(data.test.fingerprints, base.trained_on)
+        if was_seen.any():
+            left_out = counted(int(was_seen.sum()), "test image")
+            progress.say(f"Left out {left_out} that {base.path} trained on.")
+            return replace(data, test=data.test.take(~was_seen))
+    return data
+
+
+def _findable(source: Any) -> str:
+    """A data set's name, or a path that holds from any working folder."""
+    is_name = isinstance(source, str) and (source == "sample" or not Path(source).exists())
+    return source if is_name else str(Path(source).resolve())

@@ -1,0 +1,172 @@
+"""What MODEL means: a built-in name, `file.py:Name` or a run folder, with or without weights."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import convlens.data
+from convlens import nn
+from convlens.autograd import Tensor, serialization
+from convlens.data import Preprocessing
+from convlens.errors import ArgumentError, ShapeError
+from convlens.models.catalog import BUILT_IN
+from convlens.models.classics import ImageShape
+from convlens.models.user_file import model_from_file, names_a_file
+from convlens.training.evaluation import Evaluation
+from convlens.training.folder import WEIGHTS, is_finished
+from convlens.training.progress import Progress
+from convlens.training.run import Run
+from convlens.training.saving import checked_image_shape, class_names, count_outputs, load_run
+
+if TYPE_CHECKING:
+    from convlens.explain import Summary
+
+File = str | os.PathLike[str]
+USUAL_SHAPE = (1, 28, 28)
+USUAL_CLASSES = 10
+
+
+def names_a_run(spec: str) -> bool:
+    """False for a built-in name or a Python file. Raises if it names nothing."""
+    if spec in BUILT_IN or names_a_file(spec):
+        return False
+    if not Path(spec).exists():
+        raise ArgumentError(
+            f"There is no run or built-in model called {spec}.\n"
+            f"  Give a run folder, file.py:Name, or one of {', '.join(BUILT_IN)}."
+        )
+    if Path(spec).is_file():
+        raise ArgumentError(
+            f"{spec} is a file, and a run is a folder.\n  Name the run's folder. If these are "
+            "weights, name their model and add them with --weights."
+        )
+    return True
+
+
+def build_model(spec: str, shape: ImageShape, num_classes: int) -> nn.Module:
+    """A new model from a built-in name or from `file.py:Name`."""
+    if spec in BUILT_IN:
+        return BUILT_IN[spec].build(shape, num_classes)
+    return model_from_file(spec, shape, num_classes)
+
+
+def read_weights(path: File) -> Mapping[str, Any]:
+    """A state dict from a file, or from a run's folder."""
+    file = Path(path) / WEIGHTS if Path(path).is_dir() else Path(path)
+    if not file.is_file():
+        raise ArgumentError(f"There is no file of weights at {file}.\n  Check the path.")
+    weights = serialization.load(file)
+    if not isinstance(weights, Mapping):
+        raise ArgumentError(
+            f"{file} holds a {type(weights).__name__}, not a state dict.\n"
+            "  Write it with convlens.save(model.state_dict(), path)."
+        )
+    return weights
+
+
+def open_trained(spec: str, weights: File | None = None, shape: ImageShape | None = None) -> Run:
+    """A model that can predict. One that has not been trained is refused."""
+    if _is_run(spec, weights):
+        run = _open_run(spec, weights)
+        if shape not in (None, run.input_shape):
+            raise _fixed_shape(run)
+        return run
+    if weights is None:
+        raise ArgumentError(
+            f"{spec} has not been trained, so its answers would be noise.\n"
+            f"  Train it with `convlens train DATA --model {spec}` and name the run that makes, "
+            "or add --weights FILE."
+        )
+    if home := _home_of(weights):
+        model = _with_weights(spec, weights, home.input_shape)
+        return Run(model, home.classes, home.preprocessing, trained_on=home.trained_on)
+    shape = checked_image_shape(shape or _usual_shape(spec))
+    with _naming_input(shape):
+        model = _with_weights(spec, weights, shape)
+        classes = class_names(None, count_outputs(model, shape))
+    Progress().say(
+        f"Weights say nothing of their input, so the model gets {_written(shape)} images with "
+        "pixels of 0 to 1. If it was trained on others, make a run of it with convlens.save_run."
+    )
+    return Run(model, classes, Preprocessing(shape, (0.0,) * shape[0], (1.0,) * shape[0]))
+
+
+def evaluate_model(
+    spec: str, data: Any, weights: File | None, shape: ImageShape | None, **reading: Any
+) -> Evaluation:
+    """Scores MODEL. Bare weights take their input's shape and their class names from the data."""
+    if _is_run(spec, weights) or weights is None or _home_of(weights):
+        return open_trained(spec, weights, shape).evaluate(data, **reading)
+    loaded = convlens.data.load(data, shape=shape, **reading)
+    run = open_trained(spec, weights, loaded.shape)
+    if not set(loaded.classes) <= set(run.classes):
+        run.classes = class_names(loaded.classes, len(run.classes))
+    return run.evaluate(data, **reading)
+
+
+def summarize_model(spec: str, weights: File | None, shape: ImageShape | None) -> "Summary":
+    from convlens.explain import summary
+
+    if _is_run(spec, weights):
+        run = open_trained(spec, weights, shape)
+        return summary(run.model, run.input_shape)
+    home = _home_of(weights) if weights else None
+    shape = shape or (home.input_shape if home else _usual_shape(spec))
+    with _naming_input(shape):
+        if weights:
+            return summary(_with_weights(spec, weights, shape), shape)
+        return summary(build_model(spec, shape, USUAL_CLASSES), shape)
+
+
+def _is_run(spec: str, weights: File | None) -> bool:
+    """A run that bears a built-in's name, as after `--model mlp --out mlp`, is the trained one."""
+    return names_a_run(spec) or (weights is None and is_finished(Path(spec)))
+
+
+def _open_run(spec: str, weights: File | None) -> Run:
+    run = load_run(spec)
+    if weights is not None:
+        run.model.load_state_dict(read_weights(weights))
+    return run
+
+
+def _home_of(weights: File) -> Run | None:
+    """The run that these are the weights of, which knows their input and their classes."""
+    folder = Path(weights).parent if Path(weights).name == WEIGHTS else Path(weights)
+    return load_run(folder) if is_finished(folder) else None
+
+
+def _with_weights(spec: str, weights: File, shape: ImageShape) -> nn.Module:
+    state = read_weights(weights)
+    model = build_model(spec, shape, USUAL_CLASSES)
+    # The model's last tensor belongs to its last layer, so the stored one counts the classes.
+    last = state.get(next(reversed(model.state_dict()), ""))
+    if isinstance(last, Tensor) and last.shape and last.shape[0] != USUAL_CLASSES:
+        model = build_model(spec, shape, last.shape[0])
+    model.load_state_dict(state)
+    return model.eval()
+
+
+def _usual_shape(spec: str) -> ImageShape:
+    return BUILT_IN[spec].usual_shape if spec in BUILT_IN else USUAL_SHAPE
+
+
+@contextmanager
+def _naming_input(shape: ImageShape) -> Iterator[None]:
+    try:
+        yield
+    except ShapeError as error:
+        error.args = (f"{error}\n  The input was taken as {_written(shape)}: --input changes it.",)
+        raise
+
+
+def _fixed_shape(run: Run) -> ShapeError:
+    return ShapeError(
+        f"{run.path} was saved for an input of {_written(run.input_shape)}.\n  Leave out --input."
+    )
+
+
+def _written(shape: ImageShape) -> str:
+    return "x".join(map(str, shape))

@@ -1,0 +1,69 @@
+"""Finding an unfinished run, and making sure that it goes on as it began."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from convlens.errors import RunError
+from convlens.models.catalog import BUILT_IN
+from convlens.training import folder as folders
+from convlens.training.job import Job, Request
+from convlens.training.progress import Progress
+from convlens.training.recipe import Recipe
+
+
+def find_run(request: Request, out: Path | None) -> tuple[Request, Path]:
+    """The run is in `out`, or named in the data's place, or is the newest unfinished one."""
+    if out is None and isinstance(request.data, str | os.PathLike):
+        named = Path(request.data)
+        if folders.is_unfinished(named) or folders.is_finished(named):
+            return replace(request, data=None), named
+    return request, out or folders.newest_unfinished()
+
+
+def completed(request: Request, setup: dict[str, Any], folder: Path) -> Request:
+    """The request, with what it leaves out taken from the checkpoint."""
+    recipe = Recipe(**setup["recipe"])
+    require_same_choices(request, recipe, folder)
+    model = request.model
+    # Only the user may name a file or a folder: a checkpoint must never be able to run code.
+    if model is None and recipe.model not in BUILT_IN:
+        raise RunError(
+            f"{folder} was training a model of your own, {recipe.model}.\n"
+            "  Give it again, with --model or as fit's first argument."
+        )
+    data = setup["source"] if request.data is None else request.data
+    if data is None:
+        raise RunError(f"{folder} was training on data in memory.\n  Pass it to fit again.")
+    return Request(model, data, None, request.choices, setup["reading"] | request.reading, recipe)
+
+
+def require_same_choices(request: Request, recipe: Recipe | None, folder: Path) -> None:
+    choices = dict(request.choices)
+    if isinstance(request.model, str) and request.model in BUILT_IN:
+        choices["model"] = request.model
+    for name, value in choices.items():
+        if recipe and getattr(recipe, name) != value:
+            raise RunError(
+                f"{folder} began with {name.replace('_', ' ')} {getattr(recipe, name)}, and cannot "
+                f"go on with {value}.\n  Leave that option out, or start a new run."
+            )
+
+
+def require_same_job(job: Job, setup: dict[str, Any], folder: Path, progress: Progress) -> None:
+    if job.setup["data_sha256"] != setup["data_sha256"]:
+        raise RunError(
+            f"{folder} began on other images or labels than {job.data.source} now gives.\n"
+            f"  Give the data as it was ({setup['source'] or 'arrays'}), or start a new run."
+        )
+    if job.setup["graph_sha256"] != setup["graph_sha256"]:
+        raise RunError(
+            f"{folder} began with another model than this one.\n"
+            f"  Give {job.recipe.model} as it was, or start a new run."
+        )
+    if job.setup["threads"] != setup["threads"]:
+        progress.say(
+            f"The run began on {setup['threads']} thread(s). On {job.setup['threads']} its sums "
+            "may round differently, so its weights may differ from an unbroken run's."
+        )

@@ -1,0 +1,25 @@
+"""Results as plain text. Users' names are shown as written, and never read as markup."""
+
+from collections.abc import Sequence
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters spelled out, so a name cannot steer the terminal."""
+    return text.translate({code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))})
+
+
+def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
+    """Rows in columns: text to the left, then numbers to the right."""
+    # A Chinese letter is two cells wide.
+    from rich.cells import cell_len
+
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        padded = []
+        for column, cell in enumerate(row):
+            gap = " " * (widths[column] - cell_len(cell))
+            padded.append(cell + gap if column < text_columns else gap + cell)
+        lines.append("  ".join(padded).rstrip())
+    return "\n".join(lines)

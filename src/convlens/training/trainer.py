@@ -1,0 +1,145 @@
+"""The training loop, and all of its state that a checkpoint must hold."""
+
+import math
+from collections.abc import Iterator
+from itertools import chain, count, islice
+from typing import Any
+
+import numpy as np
+
+from convlens import nn, optim
+from convlens.autograd import read, wrap
+from convlens.autograd.random import default_generator
+from convlens.errors import ArgumentError, RunError
+from convlens.optim.lr_scheduler import OneCycleLR
+from convlens.training.batches import Batches
+from convlens.training.evaluation import evaluating
+from convlens.training.recipe import OPTIMIZERS, Recipe
+
+BATCHES_TO_AVERAGE = 24
+BATCHES_TO_FORGET = 80  # after which a momentum of 0.1 has left 0.02% of the old statistics
+
+
+class DivergedError(RunError):
+    """The numbers left the range of float32. Resuming would only repeat that."""
+
+    def __init__(self, recipe: Recipe, step: int) -> None:
+        super().__init__(
+            f"Training diverged: the loss or the weights became NaN or infinite at step {step:,}.\n"
+            f"  Lower the learning rate: try --lr {min(recipe.lr / 10, 1e-3):g} in place of "
+            f"{recipe.lr:g}. In a model of your own, also look for a log, a root or a division "
+            "that can meet zero."
+        )
+
+
+class Trainer:
+    def __init__(self, model: nn.Module, batches: Batches) -> None:
+        self.model, self.batches, self.recipe = model, batches, batches.recipe
+        self.total_steps = self.recipe.epochs * batches.per_epoch
+        self.optimizer = _make_optimizer(model, self.recipe)
+        self.schedule = OneCycleLR(
+            self.optimizer,
+            self.recipe.lr,
+            total_steps=self.total_steps,
+            pct_start=self.recipe.warm_up,
+            anneal_strategy="linear",
+            cycle_momentum=self.recipe.optimizer != "adadelta",  # which has none
+        )
+        self.losses: list[float] = []  # one for each step taken
+        self.accuracies: list[float] = []
+
+    @property
+    def steps(self) -> int:
+        return len(self.losses)
+
+    def train(self) -> Iterator[None]:
+        """Takes the steps that remain, and pauses after each."""
+        criterion = nn.CrossEntropyLoss(label_smoothing=self.recipe.label_smoothing)
+        self.model.train()
+        while self.steps < self.total_steps:
+            for images, labels in self.batches.epoch(*divmod(self.steps, self.batches.per_epoch)):
+                self.optimizer.zero_grad()
+                outputs = self.model(images)
+                loss = criterion(outputs, wrap(labels))
+                value = float(loss.item())
+                if not math.isfinite(value):
+                    raise DivergedError(self.recipe, self.steps + 1)
+                loss.backward()
+                self.optimizer.step()
+                if self.steps + 1 < self.total_steps:
+                    self.schedule.step()
+                self.losses.append(value)
+                right = np.count_nonzero(read(outputs).argmax(axis=1) == labels)
+                self.accuracies.append(int(right) / len(labels))
+                yield
+
+    def finish(self) -> None:
+        """Readies the model for use."""
+        self.optimizer.zero_grad()
+        self._measure_batch_norms()
+        self.model.eval()
+        if not all(np.isfinite(read(tensor)).all() for tensor in self.model.state_dict().values()):
+            raise DivergedError(self.recipe, self.steps)
+
+    def history(self) -> list[dict[str, Any]]:
+        """The mean training loss and accuracy of each epoch that is complete."""
+        return [self.summarize(epoch) for epoch in range(self.steps // self.batches.per_epoch)]
+
+    def summarize(self, epoch: int) -> dict[str, Any]:
+        steps = slice(epoch * self.batches.per_epoch, (epoch + 1) * self.batches.per_epoch)
+        return {
+            "epoch": epoch + 1,
+            "train_loss": float(np.mean(self.losses[steps])),
+            "train_accuracy": float(np.mean(self.accuracies[steps])),
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "model": self.model.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "schedule": self.schedule.state_dict(),
+            "random": default_generator.numbers.bit_generator.state,
+            "losses": wrap(np.array(self.losses)),
+            "accuracies": wrap(np.array(self.accuracies)),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["model"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.schedule.load_state_dict(state["schedule"])
+        default_generator.numbers.bit_generator.state = state["random"]
+        self.losses = state["losses"].tolist()
+        self.accuracies = state["accuracies"].tolist()
+
+    def _measure_batch_norms(self) -> None:
+        """Running statistics trail the weights, badly so in a short run. Measure them afresh."""
+        norms = [m for m in self.model.modules() if getattr(m, "running_mean", None) is not None]
+        kinds = (nn.BatchNorm1d, nn.BatchNorm2d)
+        momenta = {norm: norm.momentum for norm in norms if isinstance(norm, kinds)}
+        wanted = min(BATCHES_TO_AVERAGE, self.batches.per_epoch) if norms else 0
+        if len(momenta) < len(norms):  # a stored graph's momentum is fixed
+            wanted = BATCHES_TO_FORGET
+        batches = chain.from_iterable(map(self.batches.epoch, count()))
+        with evaluating(self.model):  # dropout stays off, as it will be in use
+            try:
+                for norm in momenta:
+                    norm.reset_running_stats()
+                    norm.momentum = None  # a plain average
+                for layer in norms:
+                    layer.train()
+                for images, _ in islice(batches, wanted):
+                    self.model(images)
+            finally:
+                for norm, momentum in momenta.items():
+                    norm.momentum = momentum
+
+
+def _make_optimizer(model: nn.Module, recipe: Recipe) -> optim.Optimizer:
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    if not parameters:
+        raise ArgumentError(
+            "The model has no parameters to train.\n"
+            "  Assign its layers to self in __init__, and leave at least one of them unfrozen."
+        )
+    kind = getattr(optim, OPTIMIZERS[recipe.optimizer])
+    return kind(parameters, lr=recipe.lr, weight_decay=recipe.weight_decay)
