@@ -12,17 +12,18 @@ import numpy as np
 from convlens.autograd import random, recording
 from convlens.autograd.core import FLOAT32, Tensor, wrap
 from convlens.autograd.recording import state
-from convlens.autograd.views import View, overwrite
-from convlens.errors import ArgumentError, ShapeError
+from convlens.autograd.views import View, become, overwrite
+from convlens.errors import ArgumentError, ShapeError, UnsupportedError
+from convlens.graph.elementwise import Clone, Fill
+from convlens.graph.indexing import Nonzero, Pick
 from convlens.graph.inference import hollow, infer
 from convlens.graph.operation import Array, Layer, Operation, Shape
 from convlens.graph.traced import (
     CONSTANT,
     INPUT,
-    Assign,
     Call,
     Detach,
-    Fill,
+    Full,
     Graph,
     Ref,
     Step,
@@ -136,7 +137,7 @@ class _Tracer:
             state.tracer = self
 
     def apply(self, operation: Operation, operands: Sequence[Any]) -> Tensor:
-        if isinstance(operation, Layer | Fill) or any(map(self.is_traced, operands)):
+        if isinstance(operation, Layer | Full) or any(map(self.is_traced, operands)):
             return self.add_node(operation, operands)
         with self.paused():
             result = recording.apply(operation, *operands)
@@ -153,6 +154,8 @@ class _Tracer:
             state.grad_enabled = follows
 
     def overwrite(self, target: Tensor, result: Tensor) -> Tensor:
+        if self.is_view_of(result, target):
+            return self.become(target, result)
         if not (self.is_traced(target) or self.is_traced(result)):
             array = recording.read(target)
             if array.flags.writeable:
@@ -169,7 +172,7 @@ class _Tracer:
         is_own = is_fresh and result is not target and result.dtype == target.dtype
         if not is_own or id(target) not in self.refs:
             self.promote(target)
-            result = self.add_node(Assign(), [target, result])
+            result = self.add_node(Fill(target.dtype.name), [target, result])
         old, new = self.refs[id(target)], self.refs[id(result)]
         # Without gradients the target keeps its history, which a new node would not.
         if old in self.aliased or (old.kind == "node" and not state.grad_enabled):
@@ -177,6 +180,28 @@ class _Tracer:
             self.aliased.add(new)
         if old.kind != "tensor":
             self.bind(target, new)
+        return target
+
+    def is_view_of(self, result: Tensor, target: Tensor) -> bool:
+        ref = self.refs.get(id(result))
+        if ref is None or ref.kind != "node":
+            view = self.constant_views.get(id(result))
+            return view is not None and view.parent is target
+        node = self.nodes[ref.key]
+        return node.operation.is_view and node.operands[0] == self.refs.get(id(target))
+
+    def become(self, target: Tensor, view: Tensor) -> Tensor:
+        """Turns a tensor into a view of itself, as `unsqueeze_` does."""
+        if not self.is_traced(view):
+            with self.paused():
+                return become(target, lambda _: view)
+        if self.refs[id(target)].kind == "tensor":
+            raise UnsupportedError(
+                "A forward that reshapes one of the model's own tensors in place cannot be traced."
+                "\n  Use the method without the underscore, and keep its result."
+            )
+        target._hold(recording.read(view, as_value=False), target._storage)
+        self.bind(target, self.refs[id(view)])
         return target
 
     def note_read(self, tensor: Tensor) -> None:
@@ -197,7 +222,7 @@ class _Tracer:
             return
         view = self.constant_views.get(id(constant))
         if view is None:
-            copy = self.add_node(Assign(), [constant, constant])
+            copy = self.add_node(Clone(), [constant])
         else:
             self.promote(view.parent)
             copy = self.add_node(view.operation, [view.parent])
@@ -212,6 +237,9 @@ class _Tracer:
                 if tensor.dtype != FLOAT32:
                     raise recording._not_float32(operation, tensor, tensor is operands[0])
         refs = tuple(self.ref(operand) for operand in operands)
+        masks = [x for x in tensors[1:] if x.dtype.kind == "b" and self.is_traced(x)]
+        if isinstance(operation, Nonzero) or (isinstance(operation, Pick) and masks):
+            self.doubts.append(f"picks cells by their values in {self.place()}")
         array = infer(operation, [self.arrays[x] if isinstance(x, Ref) else x for x in refs])
         ref = Ref("node", len(self.nodes))
         self.nodes.append(Step(operation, refs, self.modules.open[-1], state.grad_enabled))
@@ -230,8 +258,8 @@ class _Tracer:
             self.promote(operand)
             return self.refs[id(operand)]
         array = recording.read(operand)
-        if array.size > 1 and (array == array.flat[0]).all():
-            filled = self.add_node(Fill(array.shape, array.dtype), [array.flat[0].item()])
+        if array.size > 1 and array.dtype.kind != "b" and (array == array.flat[0]).all():
+            filled = self.add_node(Full(array.shape, array.dtype.name), [array.flat[0].item()])
             return self.refs[id(filled)]
         ref = Ref("tensor", f"{CONSTANT}{len(self.constants)}")
         self.arrays[ref] = self.constants[ref.key] = np.array(array, order="C")

@@ -16,6 +16,7 @@ from convlens.graph.pooling import AdaptiveAvgPool, AdaptiveMaxPool, AvgPool, Ma
 from convlens.graph.traced import Ref, Step
 
 LARGEST = 2**20  # no window, step or side is anywhere near this
+DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 
 
 def _each(values: Any, least: int) -> bool:
@@ -73,7 +74,7 @@ def check(node: Step) -> None:
         is_valid = _has_type(value, _annotations(type(operation))[field])
         if is_valid and isinstance(operation, Layer) and field in _RANGES:
             is_valid = _RANGES[field](value)
-        if not is_valid:
+        if not is_valid or (field == "dtype" and value not in DTYPES):
             raise ValueError(f"{name} cannot have {field}={value!r}")
     if isinstance(operation, Pad) and not _is_sound_padding(operation):
         raise ValueError(f"{operation} is not valid")

@@ -13,7 +13,6 @@ from convlens.graph import settings
 from convlens.graph.operation import OPERATIONS
 from convlens.graph.traced import INPUT, Call, Graph, Ref, Step, output_refs
 
-DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 DEEPEST = 100  # calls inside calls
 
 
@@ -139,12 +138,6 @@ def _encode(value: Any) -> Any:
             return value
         case tuple():
             return [_encode(part) for part in value]
-        case slice():
-            return {"slice": _encode((value.start, value.stop, value.step))}
-        case np.dtype() if value.name in DTYPES:
-            return {"dtype": value.name}
-    if value is ...:
-        return {"ellipsis": None}
     raise ValueError(f"uses or returns a {type(value).__name__}, which a graph cannot hold")
 
 
@@ -164,12 +157,6 @@ def _decode(form: Any, batch: int) -> Any:
             return Ref("tensor", name)
         case {"float": "inf" | "-inf" | "nan" as text}:
             return float(text)
-        case {"slice": [_, _, _] as parts}:
-            return slice(*_decode(parts, batch))
-        case {"dtype": name} if name in DTYPES:
-            return np.dtype(name)
-        case {"ellipsis": None}:
-            return ...
     raise ValueError(f"{form!r} is not a value")
 
 

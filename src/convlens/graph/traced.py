@@ -56,6 +56,13 @@ class Graph(NamedTuple):
             call = self.calls[call].parent
         return chain[::-1]
 
+    def memory_of(self, ref: Ref | None) -> list[Ref]:
+        """A value, then the one that it is a view of, and so on."""
+        chain = [] if ref is None else [ref]
+        while chain and chain[-1].kind == "node" and self.nodes[chain[-1].key].operation.is_view:
+            chain.append(self.nodes[chain[-1].key].operands[0])
+        return chain
+
 
 class Traced(NamedTuple):
     """A graph, and what was seen when it was traced on one input."""
@@ -93,21 +100,11 @@ class Detach(Operation):
         return x[...]
 
 
-class Fill(Operation):
+class Full(Operation):
     """One value in every cell, as from `zeros_like`. Unlike an array, it can follow the batch."""
 
     sizes: Shape
-    dtype: np.dtype[Any]
+    dtype: str
 
     def forward(self, value: float) -> Array:
         return np.full(self.sizes, value, self.dtype)
-
-
-class Assign(Operation):
-    """A copy of the second operand, in the shape and type of the first."""
-
-    def forward(self, target: Array, value: Array) -> Array:
-        return np.array(np.broadcast_to(value, target.shape), target.dtype)
-
-    def gradient(self, position: int, grad: Array, output: Array, *operands: Any) -> Array:
-        return grad if position else np.zeros_like(grad)

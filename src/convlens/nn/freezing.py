@@ -37,7 +37,7 @@ def freeze(model: Module, input_shape: Shape) -> tuple[dict[str, Any], dict[str,
         raise RunError(
             f"{type(model).__name__} cannot be stored as a graph, because it {error}.\n"
             "  A graph does the same operations for every input: in forward, use no item(), "
-            "numpy(), print or `if` on a tensor, and work on the whole batch at once.\n"
+            "numpy() or `if` on a tensor, and work on the whole batch at once.\n"
             "  To keep only the weights, use convlens.save(model.state_dict(), path)."
         ) from None
     try:

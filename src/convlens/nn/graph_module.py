@@ -13,7 +13,7 @@ from convlens.autograd import Tensor, wrap
 from convlens.autograd.recording import state
 from convlens.autograd.tracing import checked_input_shape, trace
 from convlens.errors import RunError, ShapeError
-from convlens.graph import stored
+from convlens.graph import settings, stored
 from convlens.graph.operation import Array
 from convlens.graph.traced import CONSTANT, Ref, map_output
 from convlens.nn.arguments import shape_of
@@ -179,7 +179,7 @@ def _tensor(key: str, form: Mapping[str, Any], arrays: Mapping[str, Array]) -> T
         raise ValueError(f"its weights lack {key!r}")
     array = np.array(arrays[key], order="C")
     found, expected = (list(array.shape), array.dtype.name), (form["shape"], form["dtype"])
-    if found != expected or array.dtype.name not in stored.DTYPES:
+    if found != expected or array.dtype.name not in settings.DTYPES:
         raise ValueError(f"{key!r} should be {expected} but is {found}")
     if form["kind"] == "parameter":
         return Parameter(wrap(array), bool(form["requires_grad"]))

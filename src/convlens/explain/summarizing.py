@@ -1,0 +1,154 @@
+"""A model's layers, with their shapes, costs and receptive fields."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+
+from convlens import nn
+from convlens.autograd.tracing import checked_input_shape, trace
+from convlens.errors import ArgumentError, ShapeError
+from convlens.explain import layers
+from convlens.explain.receptive import receptive_fields
+from convlens.explain.table import Row, Summary
+from convlens.graph.operation import Layer, Shape
+from convlens.graph.traced import INPUT, Graph, Ref, Step, Traced, output_refs
+
+BATCH = 2  # with one input, squeeze() would drop the batch axis
+
+
+def summary(model: nn.Module, input_shape: Sequence[int]) -> Summary:
+    """The layer table for one input of this shape, such as (1, 28, 28).
+
+    It follows the model in evaluation mode, computes no layer, and changes nothing.
+    """
+    if not isinstance(model, nn.Module):
+        raise ArgumentError(
+            f"summary() expects a convlens nn.Module but got {type(model).__name__}.\n"
+            "  Give it a model: Net() and not the class Net, run.model and not the run."
+        )
+    shape = checked_input_shape(input_shape)
+    try:
+        traced = trace(model, (BATCH, *shape))
+    except ShapeError as error:
+        if len(shape) == 4:
+            error.args = (f"{error}\n  summary() adds the batch axis itself: try {shape[1:]}.",)
+        raise
+    parameters = dict(model.named_parameters())
+    sizes = {Ref("tensor", name): math.prod(p._shape) for name, p in parameters.items()}
+    rows = _rows(model, traced, sizes)
+    return Summary(
+        name=type(model).__name__,
+        input_shape=shape,
+        layers=rows,
+        parameters=sum(sizes.values()),
+        trainable=sum(math.prod(p._shape) for p in parameters.values() if p.requires_grad),
+        parameter_bytes=sum(math.prod(p._shape) * p.dtype.itemsize for p in parameters.values()),
+        notes=_notes(traced, sum(sizes.values()) - sum(row.parameters for row in rows)),
+    )
+
+
+def _rows(model: nn.Module, traced: Traced, sizes: dict[Ref, int]) -> list[Row]:
+    graph, fields = traced.graph, receptive_fields(traced)
+    modules = dict(model.named_modules())
+    weights = _weights_by_node(graph, sizes)
+    counted: set[Ref] = set()
+    rows = []
+    for indexes, is_module in _groups(model, graph, list(weights)):
+        refs = [Ref("node", index) for index in indexes]
+        nodes = [graph.nodes[index] for index in indexes]
+        facts = [
+            (node.operation, _operand_shapes(traced, node), traced.shapes[ref])
+            for node, ref in zip(nodes, refs, strict=True)
+        ]
+        path, output = graph.calls[nodes[0].call].path, traced.shapes[refs[-1]]
+        kind = layers.type_name(nodes[0].operation, output)
+        if is_module:
+            kind = type(modules[path]).__name__
+        name = path if is_module and path else f"{path}.{_snake_case(kind)}".lstrip(".")
+        used = set().union(*[weights[index] for index in indexes])
+        owners = [ref for ref in refs if not graph.nodes[ref.key].operation.is_view][-1:]
+        main = next((fact for fact in facts if isinstance(fact[0], Layer)), facts[-1])
+        rows.append(
+            Row(
+                name=name,
+                type=kind,
+                output_shape=_for_one_input(output),
+                formula=layers.formula(*main) if main[2] == output else "",
+                parameters=sum(sizes[ref] for ref in used - counted),
+                shares_parameters=bool(used & counted),
+                macs=sum(layers.multiply_adds(*fact) for fact in facts) // BATCH,
+                memory=sum(_bytes(traced, ref) for ref in owners) // BATCH,
+                field=fields.get(refs[-1]),
+            )
+        )
+        counted |= used
+    return rows
+
+
+def _weights_by_node(graph: Graph, sizes: dict[Ref, int]) -> dict[int, set[Ref]]:
+    """The nodes that depend on the input, each with the parameters that it uses."""
+    made_from = {ref: {ref} for ref in sizes}  # also weights that are reshaped or scaled first
+    from_input = {INPUT}
+    weights = {}
+    for index, node in enumerate(graph.nodes):
+        used: set[Ref] = set().union(*[made_from.get(ref, ()) for ref in node.reads()])
+        if from_input.isdisjoint(node.reads()):
+            made_from[Ref("node", index)] = used
+            continue
+        weights[index] = used
+        from_input.add(Ref("node", index))
+        from_input.update(graph.memory_of(node.writes))
+    return weights
+
+
+def _groups(model: nn.Module, graph: Graph, indexes: list[int]) -> list[tuple[list[int], bool]]:
+    """The nodes of each row, and whether they are a whole module: one layer, and its reshapes."""
+    composites = {
+        graph.calls[call].parent for node in graph.nodes for call in graph.callers(node.call)
+    }
+    if not type(model).__module__.startswith("convlens.nn") or isinstance(model, nn.GraphModule):
+        composites.add(0)
+    groups = []
+    for call, run in itertools.groupby(indexes, lambda index: graph.nodes[index].call):
+        members = list(run)
+        layer_count = sum(isinstance(graph.nodes[index].operation, Layer) for index in members)
+        if call in composites or layer_count > 1:
+            groups += [([index], False) for index in members]
+        else:
+            groups.append((members, True))
+    return groups
+
+
+def _notes(traced: Traced, unused: int) -> list[str]:
+    notes = [f"The model {doubt}, so other inputs may take other paths." for doubt in traced.doubts]
+    if unused:
+        notes.append(f"{unused:,} of the parameters are in no layer that ran.")
+    for ref in output_refs(traced.graph.output)[:1]:
+        shape = traced.shapes[ref]
+        if shape and shape[0] != BATCH:
+            notes.append(
+                f"The model's output is {shape} for a batch of {BATCH}. "
+                "If it should have a row for each input, check each view(-1, ...)."
+            )
+    return notes
+
+
+def _operand_shapes(traced: Traced, node: Step) -> list[Shape]:
+    return [traced.shapes.get(operand, ()) for operand in node.operands]
+
+
+def _bytes(traced: Traced, ref: Ref) -> int:
+    return math.prod(traced.shapes[ref]) * traced.dtypes[ref].itemsize
+
+
+def _for_one_input(shape: Shape) -> Shape:
+    if not shape or shape[0] % BATCH:
+        return shape
+    return shape[1:] if shape[0] == BATCH else (shape[0] // BATCH, *shape[1:])
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", name).lower()
