@@ -12,7 +12,7 @@ from convlens.kernels.language import (
     splat,
     store_first,
     tile_load,
-    tile_store,
+    tile_store_first,
     tile_sum,
     tile_transpose,
 )
@@ -90,7 +90,7 @@ def transpose(t: Transpose, start: int, stop: int) -> None:
                 rows = rows_at(source + copy * t.copy_stride, offsets, 1, valid, t.lanes)
                 tile = tile_sum(tile, tile_load(rows, valid, t.columns - j, t.lanes))
             targets = rows_at(target + i, t.target_rows + j, 1, t.columns - j, t.lanes)
-            tile_store(targets, t.padded_rows - i, tile_transpose(tile))
+            tile_store_first(targets, t.padded_rows - i, tile_transpose(tile))
         j += t.lanes
         if j >= t.columns:
             matrix, j = matrix + 1, 0

@@ -7,17 +7,16 @@ from convlens.kernels.language import (
     Fixed,
     Floats,
     given,
-    load,
     load_between,
     row,
     rows_every,
-    splat,
     tile_at_least,
     tile_lane_sums,
     tile_of,
-    tile_store,
+    tile_store_first,
     tile_sum,
     tile_update,
+    tile_zeros,
 )
 
 OUTPUTS_AT_ONCE = 4
@@ -53,12 +52,12 @@ def dots(d: Dots, start: int, stop: int) -> None:
             bias = load_between(d.bias + o, 0, d.outputs - o if given(d.bias) else 0, 4)
             for n in range(block, last, d.height):
                 x = rows_every(d.x + n * d.depth, d.depth, last - n, d.height)
-                a = b = c = e = tile_of(splat(0, d.lanes), d.height)
+                a = b = c = e = tile_zeros(d.height, d.lanes)
                 for k in range(0, d.depth if o < d.outputs else 0, d.lanes):
-                    a = tile_update(a, x, k, load(row(weights, 0) + k, d.lanes), 1)
-                    b = tile_update(b, x, k, load(row(weights, 1) + k, d.lanes), 1)
-                    c = tile_update(c, x, k, load(row(weights, 2) + k, d.lanes), 1)
-                    e = tile_update(e, x, k, load(row(weights, 3) + k, d.lanes), 1)
+                    a = tile_update(a, x, k, row(weights, 0) + k, 1)
+                    b = tile_update(b, x, k, row(weights, 1) + k, 1)
+                    c = tile_update(c, x, k, row(weights, 2) + k, 1)
+                    e = tile_update(e, x, k, row(weights, 3) + k, 1)
                 sums = tile_sum(tile_lane_sums(a, b, c, e), tile_of(bias, d.height))
                 y = rows_every(d.y + n * d.y_stride + o, d.y_stride, last - n, d.height)
-                tile_store(y, d.y_stride - o, tile_at_least(sums, d.floor))
+                tile_store_first(y, d.y_stride - o, tile_at_least(sums, d.floor))

@@ -148,8 +148,16 @@ def tile_of(value: Vec, height: int) -> Tile:
     """`value` in every row."""
 
 
-def tile_update(tile: Tile, rows: Rows, column: int, right: Vec, by_lane: int) -> Tile:
-    """tile[i] + rows[i][column] * right. With `by_lane`, each lane reads the next column."""
+def tile_zeros(height: int, width: int) -> Tile:
+    """The width need not be a power of two, as a vector's must."""
+
+
+def tile_start(values: Floats, offset: int, height: int, width: int) -> Tile:
+    """The values from this offset on in every row, or zeros if they are not given."""
+
+
+def tile_update(tile: Tile, rows: Rows, column: int, right: Floats, by_lane: int) -> Tile:
+    """tile[i, j] + rows[i][column] * right[j]. With `by_lane` it is rows[i][column + j]."""
 
 
 def tile_at_least(tile: Tile, floor: float) -> Tile:
@@ -160,7 +168,10 @@ def tile_load(rows: Rows, valid: int, count: int, lanes: int) -> Tile:
     """The first `count` values of the first `valid` rows. All else is zero."""
 
 
-def tile_store(rows: Rows, count: int, tile: Tile) -> None:
+def tile_store(rows: Rows, tile: Tile) -> None: ...
+
+
+def tile_store_first(rows: Rows, count: int, tile: Tile) -> None:
     """Writes the first `count` values of each row, last row first, so that a repeat loses."""
 
 

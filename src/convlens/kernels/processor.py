@@ -25,7 +25,7 @@ class VectorUnit(NamedTuple):
 
     def tile_height(self, width: int) -> int:
         """How many rows of this width fit in registers beside one row of each operand."""
-        vectors = -(-width // self.lanes)
+        vectors = sum(-(-piece // self.lanes) for _, piece in pieces(width))
         # Each row also needs an address register, and x86 has few.
         return min(10, (self.registers - vectors - 1) // vectors)
 
@@ -35,6 +35,15 @@ AVX512, AVX2, NEON, OTHER = (VectorUnit(*unit) for unit in ((16, 32), (8, 16), (
 
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
+
+
+def pieces(width: int) -> list[tuple[int, int]]:
+    """The start and size of the powers of two that make up a width, largest first.
+
+    LLVM keeps a vector of any other size in scalar registers.
+    """
+    sizes = [1 << bit for bit in reversed(range(width.bit_length())) if width >> bit & 1]
+    return [(sum(sizes[:index]), size) for index, size in enumerate(sizes)]
 
 
 @functools.cache

@@ -14,17 +14,15 @@ from convlens.kernels.language import (
     Fixed,
     Floats,
     Ints,
-    given,
     helper,
-    load,
     rows_at,
     rows_every,
-    splat,
     tile_add,
     tile_at_least,
-    tile_of,
+    tile_start,
     tile_store,
     tile_update,
+    tile_zeros,
 )
 
 
@@ -84,17 +82,17 @@ def convolve(p: Product, start: int, stop: int) -> None:
             dense = p.dense + pixel * p.dense_stride + panel[DENSE]
             for m in range(0, count, p.height):
                 windows = rows_at(image + panel[IMAGE], corners + m, 1, count - m, p.height)
-                bias = load(p.bias + panel[DENSE], p.width) if given(p.bias) else splat(0, p.width)
-                tile, weights = tile_of(bias, p.height), p.weights + panel[WEIGHTS]
+                tile = tile_start(p.bias, panel[DENSE], p.height, p.width)
+                weights = p.weights + panel[WEIGHTS]
                 for t in range(depth):
-                    tile = tile_update(tile, windows, taps[t], load(weights, p.width), p.depthwise)
+                    tile = tile_update(tile, windows, taps[t], weights, p.depthwise)
                     weights += p.weight_stride
                 if p.floor == 0:
                     tile = tile_at_least(tile, 0)
                 targets = rows_every(
                     dense + m * p.dense_stride, p.dense_stride, count - m, p.height
                 )
-                tile_store(targets, p.width, tile)
+                tile_store(targets, tile)
         pixel += count
 
 
@@ -113,17 +111,17 @@ def weight_gradient(p: Product, start: int, stop: int) -> None:
                 cells = rows_at(
                     image + panel[IMAGE], p.taps + panel[FIRST_TAP] + t, 1, valid, p.height
                 )
-                tile = tile_of(splat(0, p.width), p.height)
+                tile = tile_zeros(p.height, p.width)
                 dense = p.dense + pixel * p.dense_stride + panel[DENSE]
                 for m in range(count):
-                    tile = tile_update(tile, cells, corners[m], load(dense, p.width), p.depthwise)
+                    tile = tile_update(tile, cells, corners[m], dense, p.depthwise)
                     dense += p.dense_stride
                 weights = p.weights + panel[WEIGHTS] + t * p.weight_stride
                 targets = rows_every(weights, p.weight_stride, valid, p.height)
                 if adds:
                     tile_add(targets, valid, tile)
                 else:
-                    tile_store(targets, p.width, tile)
+                    tile_store(targets, tile)
         pixel += count
         adds = 1
 
@@ -149,9 +147,9 @@ def scatter(p: Product, start: int, stop: int) -> None:
                 valid = full + (m < longer)
                 dense = p.dense + (pixel + m) * p.dense_stride + panel[DENSE]
                 sources = rows_every(dense, gap * p.dense_stride, valid, p.height)
-                tile, weights = tile_of(splat(0, p.width), p.height), p.weights + panel[WEIGHTS]
+                tile, weights = tile_zeros(p.height, p.width), p.weights + panel[WEIGHTS]
                 for o in range(panel[TAPS]):
-                    tile = tile_update(tile, sources, o, load(weights, p.width), p.depthwise)
+                    tile = tile_update(tile, sources, o, weights, p.depthwise)
                     weights += p.weight_stride
                 tile_add(
                     rows_at(image + panel[IMAGE], corners + m, gap, valid, p.height), valid, tile

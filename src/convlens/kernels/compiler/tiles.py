@@ -20,15 +20,21 @@ from convlens.kernels.compiler.vectors import (
 
 
 def _unpacked(builder: Any, group: Any) -> list[Any]:
-    return [builder.extract_value(group, i) for i in range(group.type.count)]
+    return [builder.extract_value(group, i) for i in range(len(group.type))]
 
 
 def _packed(builder: Any, values: Iterable[Any]) -> Any:
     members = list(values)
-    group = ir.Constant(ir.ArrayType(members[0].type, len(members)), None)
+    group = ir.Constant(ir.LiteralStructType([value.type for value in members]), None)
     for i, value in enumerate(members):
         group = builder.insert_value(group, value, i)
     return group
+
+
+def _with_places(b: Any, kind: Tile, tile: Any, rows: Any) -> list[tuple[int, Any, Any]]:
+    """Each vector of a tile, with its row and its place in `rows`."""
+    starts, vectors = _unpacked(b, rows), zip(kind.cells(), _unpacked(b, tile), strict=True)
+    return [(i, b.gep(starts[i], [I64(column)]), value) for (i, column, _), value in vectors]
 
 
 def _rows(b: Any, base: Any, valid: Any, height: int, offset: Callable[[Any], Any]) -> Any:
@@ -73,17 +79,39 @@ def _tile_of(value: Any, height: Any) -> Any:
     return Tile(count, *value.sizes), lambda b, value, _: _packed(b, [value] * count)
 
 
+@implements(language.tile_start)
+def _tile_start(values: Any, offset: Any, height: Any, width: Any) -> Any:
+    kind = Tile(height.literal_value, width.literal_value)
+
+    def build(b: Any, values: Any, offset: Any, *_: Any) -> Any:
+        def repeated() -> Any:
+            places = [(b.add(offset, I64(column)), size) for _, column, size in kind.cells()]
+            return _packed(b, [read(b, b.gep(values, [at]), size) for at, size in places])
+
+        is_given = b.icmp_unsigned("!=", values, values.type(None))
+        return either(b, is_given, repeated, lambda: kind.ir_type()(None))
+
+    return kind, build
+
+
+@implements(language.tile_zeros)
+def _tile_zeros(height: Any, width: Any) -> Any:
+    kind = Tile(height.literal_value, width.literal_value)
+    return kind, lambda b, *_: kind.ir_type()(None)
+
+
 @implements(language.tile_update)
 def _tile_update(kind: Any, rows: Any, column: Any, right: Any, by_lane: Any) -> Any:
-    lanes = kind.sizes[1]
-
     def build(b: Any, tile: Any, rows: Any, column: Any, right: Any, _: Any) -> Any:
-        sums = []
-        for total, pointer in zip(_unpacked(b, tile), _unpacked(b, rows), strict=True):
-            cell = b.gep(pointer, [column])
-            is_vector = by_lane.literal_value
-            left = read(b, cell, lanes) if is_vector else broadcast(b, b.load(cell), lanes)
-            sums.append(llvm(b, f"fmuladd.v{lanes}f32", right.type, left, right, total))
+        sums, starts = [], _unpacked(b, rows)
+        for (i, first, lanes), total in zip(kind.cells(), _unpacked(b, tile), strict=True):
+            cell = b.gep(starts[i], [column])
+            if by_lane.literal_value:
+                left = read(b, b.gep(cell, [I64(first)]), lanes)
+            else:
+                left = broadcast(b, b.load(cell), lanes)
+            factor = read(b, b.gep(right, [I64(first)]), lanes)
+            sums.append(llvm(b, f"fmuladd.v{lanes}f32", total.type, left, factor, total))
         return _packed(b, sums)
 
     return kind, build
@@ -92,10 +120,8 @@ def _tile_update(kind: Any, rows: Any, column: Any, right: Any, by_lane: Any) ->
 @implements(language.tile_at_least)
 def _tile_at_least(kind: Any, floor: Any) -> Any:
     def build(b: Any, tile: Any, floor: Any) -> Any:
-        low = as_vector(b, floor, kind.sizes[1])
-        return _packed(
-            b, [b.select(b.fcmp_ordered(">", low, x), low, x) for x in _unpacked(b, tile)]
-        )
+        pairs = [(as_vector(b, floor, x.type.count), x) for x in _unpacked(b, tile)]
+        return _packed(b, [b.select(b.fcmp_ordered(">", low, x), low, x) for low, x in pairs])
 
     return kind, build
 
@@ -115,37 +141,39 @@ def _tile_load(rows: Any, valid: Any, count: Any, width: Any) -> Any:
             kept = [b.select(b.icmp_signed("<", I64(i), valid), x, x.type(None)) for i, x in loaded]
             return _packed(b, kept)
 
-        is_full = b.icmp_signed(">=", valid, I64(rows.type.count))
+        is_full = b.icmp_signed(">=", valid, I64(len(rows.type)))
         return either(b, is_full, lambda: tile, without_repeats)
 
     return Tile(*rows.sizes, lanes), build
 
 
 @implements(language.tile_store)
-def _tile_store(rows: Any, count: Any, kind: Any) -> Any:
+def _tile_store(rows: Any, kind: Any) -> Any:
+    def build(b: Any, rows: Any, tile: Any) -> None:
+        for _, place, value in _with_places(b, kind, tile, rows):
+            write(b, place, value)
+
+    return types.void, build
+
+
+@implements(language.tile_store_first)
+def _tile_store_first(rows: Any, count: Any, kind: Any) -> Any:
     def build(b: Any, rows: Any, count: Any, tile: Any) -> None:
         def write_rows(mask: Any) -> None:
-            pairs = zip(_unpacked(b, rows), _unpacked(b, tile), strict=True)
-            for pointer, value in reversed(list(pairs)):
-                write(b, pointer, value, mask)
+            for _, place, value in reversed(_with_places(b, kind, tile, rows)):
+                write(b, place, value, mask)
 
-        if getattr(count_kind, "literal_value", None) == kind.sizes[1]:
-            write_rows(None)
-        else:
-            whole_or_masked(b, count, kind.sizes[1], write_rows)
+        whole_or_masked(b, count, kind.sizes[1], write_rows)
 
-    count_kind = count
     return types.void, build
 
 
 @implements(language.tile_add)
 def _tile_add(rows: Any, valid: Any, kind: Any) -> Any:
     def build(b: Any, rows: Any, valid: Any, tile: Any) -> None:
-        for i, (pointer, value) in enumerate(
-            zip(_unpacked(b, rows), _unpacked(b, tile), strict=True)
-        ):
+        for i, place, value in _with_places(b, kind, tile, rows):
             with b.if_then(b.icmp_signed("<", I64(i), valid), likely=True):
-                write(b, pointer, b.fadd(read(b, pointer, kind.sizes[1]), value))
+                write(b, place, b.fadd(read(b, place, value.type.count), value))
 
     return types.void, build
 

@@ -18,6 +18,8 @@ from numba.extending import (
     register_model,
 )
 
+from convlens.kernels.processor import pieces
+
 F32, I1, I32, I64 = ir.FloatType(), ir.IntType(1), ir.IntType(32), ir.IntType(64)
 FLOATS, LONGS = types.CPointer(types.float32), types.CPointer(types.int64)
 
@@ -45,13 +47,17 @@ class Mask(Register):
 
 class Rows(Register):
     def ir_type(self) -> Any:
-        return ir.ArrayType(F32.as_pointer(), *self.sizes)
+        return ir.LiteralStructType([F32.as_pointer()] * self.sizes[0])
 
 
 class Tile(Register):
     def ir_type(self) -> Any:
-        height, lanes = self.sizes
-        return ir.ArrayType(ir.VectorType(F32, lanes), height)
+        return ir.LiteralStructType([ir.VectorType(F32, size) for _, _, size in self.cells()])
+
+    def cells(self) -> list[tuple[int, int, int]]:
+        """The row, first column and width of each of its vectors."""
+        height, width = self.sizes
+        return [(row, *piece) for row in range(height) for piece in pieces(width)]
 
 
 class Arguments(types.Type):

@@ -1,0 +1,55 @@
+"""The benchmark nets, written once for any library with PyTorch's names."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Net(NamedTuple):
+    build: Callable[[Any], Any]  # takes the library's `nn`
+    batch: tuple[int, ...]
+    classes: int = 10
+
+
+def block(nn: Any, inputs: int, outputs: int, kernel: int = 3, padding: int = 1) -> list[Any]:
+    return [nn.Conv2d(inputs, outputs, kernel, padding=padding), nn.ReLU(), nn.MaxPool2d(2)]
+
+
+def normed(nn: Any, inputs: int, outputs: int) -> list[Any]:
+    return [nn.Conv2d(inputs, outputs, 3, padding=1), nn.BatchNorm2d(outputs), nn.ReLU()]
+
+
+def one_block(nn: Any) -> Any:
+    return nn.Sequential(*block(nn, 1, 8), nn.Flatten(), nn.Linear(1568, 10))
+
+
+def two_block(nn: Any) -> Any:
+    return nn.Sequential(*block(nn, 1, 16), *block(nn, 16, 32), nn.Flatten(), nn.Linear(1568, 10))
+
+
+def lenet5(nn: Any) -> Any:
+    head = [nn.Linear(400, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Linear(84, 10)]
+    return nn.Sequential(*block(nn, 1, 6, 5, 0), *block(nn, 6, 16, 5, 0), nn.Flatten(), *head)
+
+
+def bn_cnn(nn: Any) -> Any:
+    return nn.Sequential(
+        *[*normed(nn, 1, 32), nn.MaxPool2d(2), *normed(nn, 32, 64), nn.MaxPool2d(2)],
+        *[*normed(nn, 64, 128), nn.AdaptiveAvgPool2d(1), nn.Flatten()],
+        *[nn.Linear(128, 256), nn.ReLU(), nn.Dropout(0.5), nn.Linear(256, 10)],
+    )
+
+
+def vgg_small(nn: Any) -> Any:
+    layers = []
+    for inputs, outputs in (3, 64), (64, 128), (128, 256):
+        layers += [*normed(nn, inputs, outputs), *normed(nn, outputs, outputs), nn.MaxPool2d(2)]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(4096, 10))
+
+
+NETS = {
+    "one-block": Net(one_block, (64, 1, 28, 28)),
+    "two-block": Net(two_block, (64, 1, 28, 28)),
+    "lenet5": Net(lenet5, (64, 1, 32, 32)),
+    "bn-cnn": Net(bn_cnn, (64, 1, 28, 28)),
+    "vgg-small": Net(vgg_small, (64, 3, 32, 32)),
+}
