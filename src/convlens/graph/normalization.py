@@ -63,16 +63,17 @@ class LocalResponseNorm(Layer):
 
 
 class Dropout(Layer):
-    """Zeroes each cell, or each channel of each image, with probability p, and scales the rest."""
+    """Zeroes each cell, channel of an image, or image, with probability p, and scales the rest."""
 
     p: float
     training: bool
     whole_channels: bool = False
+    whole_images: bool = False  # stochastic depth
 
     def is_random(self) -> bool:
         return True
 
     def shape(self, x: Shape) -> Shape:
-        if self.whole_channels:
+        if self.whole_channels or self.whole_images:
             require_images("Dropout2d", x, 1 if len(x) == 3 else 2)
         return x
