@@ -1,0 +1,73 @@
+"""The colour scale for signed values: blue below zero, white at zero, orange above.
+
+Blue against orange stays distinct under the common kinds of colour blindness. Both halves darken
+at the same rate, so equal sizes look equally strong, in a grey print too.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+if TYPE_CHECKING:
+    from matplotlib.colors import Colormap, Normalize
+
+# Evenly spaced from the most negative value to the most positive.
+_STOPS = np.array(
+    [
+        (16, 82, 150),
+        (62, 137, 201),
+        (160, 199, 232),
+        (250, 250, 250),
+        (247, 182, 125),
+        (207, 108, 30),
+        (140, 58, 4),
+    ]
+)
+NOT_A_NUMBER = (170, 170, 170)
+
+
+def signed_limit(values: ArrayLike) -> float:
+    """The largest finite size among the values, or 1 if there is none above zero."""
+    sizes = np.abs(np.asarray(values, dtype=np.float64))
+    return float(sizes[np.isfinite(sizes)].max(initial=0.0)) or 1.0
+
+
+def signed_colours(values: ArrayLike, limit: float | None = None) -> NDArray[np.uint8]:
+    """RGB on a new last axis. The scale ends at ±limit, by default the values' largest size."""
+    numbers = np.asarray(values, dtype=np.float64)
+    shares = numbers / (limit or signed_limit(numbers))
+    places = np.linspace(-1, 1, len(_STOPS))
+    channels = [np.interp(shares, places, channel) for channel in _STOPS.T]
+    colours = np.where(np.isnan(shares)[..., None], NOT_A_NUMBER, np.stack(channels, axis=-1))
+    return np.asarray(colours.round(), dtype=np.uint8)
+
+
+def signed_colormap() -> "Colormap":
+    """The same scale for Matplotlib: `imshow(x, cmap=signed_colormap(), norm=signed_norm(x))`."""
+    from matplotlib.colors import LinearSegmentedColormap
+
+    # An odd count gives zero a colour of its own.
+    colormap = LinearSegmentedColormap.from_list("signed", _STOPS / 255, N=255)
+    red, green, blue = np.divide(NOT_A_NUMBER, 255)
+    return colormap.with_extremes(bad=(red, green, blue))
+
+
+def signed_norm(values: ArrayLike) -> "Normalize":
+    """Centres the scale on zero, and ends it at the values' largest size."""
+    from matplotlib.colors import Normalize
+
+    limit = signed_limit(values)
+    return Normalize(-limit, limit)
+
+
+def hex_colour(colour: ArrayLike) -> str:
+    """An RGB colour of 0 to 255 as `#rrggbb`."""
+    return "#" + np.asarray(colour, dtype=np.uint8).tobytes().hex()
+
+
+def ink_on(colour: ArrayLike) -> str:
+    """Black or white, whichever is easier to read on an RGB colour of 0 to 255."""
+    light = (np.asarray(colour) / 255) ** 2.2
+    luminance = float(light @ (0.2126, 0.7152, 0.0722))
+    return "#000000" if luminance > 0.18 else "#ffffff"
