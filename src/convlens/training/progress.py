@@ -55,7 +55,7 @@ class Progress:
         if self._drawn:
             sys.stderr.write("\r" + " " * self._drawn + "\r")
             sys.stderr.flush()
-            self._drawn = 0
+            self._drawn, self._next_draw = 0, 0.0
 
     def _is_due(self) -> bool:
         return self._has_bar and time.monotonic() >= self._next_draw

@@ -167,7 +167,7 @@ def load_run(path: str | os.PathLike[str]) -> Run:
         arrays = safetensors.numpy.load(others)
         model = thaw(json.loads(graph), safetensors.numpy.load(weights) | arrays).eval()
         preprocessing = Preprocessing.from_json(manifest["preprocessing"])
-        classes = class_names(manifest["classes"], count_outputs(model, preprocessing.shape))
+        classes = class_names(list(manifest["classes"]), count_outputs(model, preprocessing.shape))
         return Run(
             model,
             classes,
