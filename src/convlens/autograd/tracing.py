@@ -14,7 +14,7 @@ from convlens.autograd.core import FLOAT32, Tensor, wrap
 from convlens.autograd.recording import state
 from convlens.autograd.views import View, become, overwrite
 from convlens.errors import ArgumentError, ShapeError, UnsupportedError
-from convlens.graph.elementwise import Clone, Fill
+from convlens.graph.elementwise import Clone, FillLike
 from convlens.graph.indexing import Nonzero, Pick
 from convlens.graph.inference import hollow, infer
 from convlens.graph.operation import Array, Layer, Operation, Shape
@@ -172,7 +172,7 @@ class _Tracer:
         is_own = is_fresh and result is not target and result.dtype == target.dtype
         if not is_own or id(target) not in self.refs:
             self.promote(target)
-            result = self.add_node(Fill(target.dtype.name), [target, result])
+            result = self.add_node(FillLike(target.dtype.name), [target, result])
         old, new = self.refs[id(target)], self.refs[id(result)]
         # Without gradients the target keeps its history, which a new node would not.
         if old in self.aliased or (old.kind == "node" and not state.grad_enabled):

@@ -70,7 +70,7 @@ def _moved_shape(operation: Operation, shapes: list[Any]) -> Shape | None:
             return (*first[:axis], len(shapes), *first[axis:])
         case layout.Tile(counts=counts):
             return tuple(size * count for size, count in zip(first, counts, strict=True))
-        case layout.Flip() | layout.Roll() | indexing.Assign() | indexing.Scatter():
+        case layout.Flip() | layout.Roll() | indexing.Put() | indexing.Scatter():
             return first
     return None
 
