@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +17,7 @@ from convlens.data.course.collate import default_collate
 from convlens.data.course.datasets import Shortcuts, pick
 from convlens.data.course.transforms.base import transform_batch
 from convlens.data.course.transforms.images import to_picture
+from convlens.data.files import CLUTTER
 from convlens.errors import DataError
 from convlens.graph.operation import Array
 
@@ -48,7 +50,7 @@ class LabelledImages(Shortcuts[tuple[Any, Any]]):
         return image, label
 
     def __len__(self) -> int:
-        return len(self.targets)
+        raise NotImplementedError
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__}: {len(self)} images in {self.root}"]
@@ -104,10 +106,8 @@ class CIFAR10(StoredImages):
     name = "cifar10"
 
 
-class FashionMNIST(StoredImages):
-    """Clothes in ten classes. `data` is a uint8 tensor, (N, 28, 28); `targets` a tensor."""
-
-    name = "fashion-mnist"
+class GreyImages(StoredImages):
+    """`data` is a uint8 tensor, (N, 28, 28), and `targets` a tensor."""
 
     def _keep(self, images: Array, labels: Array, classes: Sequence[str]) -> None:
         self.data, self.targets = wrap(images[..., 0].copy()), wrap(labels.copy())
@@ -118,8 +118,14 @@ class FashionMNIST(StoredImages):
     train_labels = test_labels = property(lambda self: self.targets)
 
 
-class MNIST(FashionMNIST):
-    """Handwritten digits. `data` is a uint8 tensor, (N, 28, 28); `targets` a tensor."""
+class FashionMNIST(GreyImages):
+    """Clothes in ten classes."""
+
+    name = "fashion-mnist"
+
+
+class MNIST(GreyImages):
+    """Handwritten digits."""
 
     name = "mnist"
 
@@ -145,12 +151,17 @@ class ImageFolder(LabelledImages):
         allow_empty: bool = False,
     ) -> None:
         super().__init__(root, transform, target_transform)
-        classes, samples = files.list_class_folders(self.root)
-        if is_valid_file is not None:
-            samples = [sample for sample in samples if is_valid_file(sample[0])]
+        filled, found = files.list_class_folders(self.root)
+        # A folder with no image is a class too: without it, the later labels would all shift.
+        folders = [path.name for path in Path(self.root).iterdir() if path.is_dir()]
+        classes = sorted({*filled, *(name for name in folders if not CLUTTER.fullmatch(name))})
         self._name_classes(classes)
-        self.samples = self.imgs = samples
-        self.targets = [label for _, label in samples]
+        self.samples = self.imgs = [
+            (path, self.class_to_idx[filled[label]])
+            for path, label in found
+            if is_valid_file is None or is_valid_file(path)
+        ]
+        self.targets = [label for _, label in self.samples]
         self.loader = loader
         empty = sorted(set(range(len(classes))) - set(self.targets))
         if empty and not allow_empty:
@@ -171,7 +182,8 @@ class ImageFolder(LabelledImages):
             return super()._many_items(indices)
         # Threads only decode. Transforms run here and in order, so seeded results repeat.
         items: list[tuple[Any, Any]] = []
-        with ThreadPoolExecutor(os.cpu_count()) as threads:
+        # read_image swaps the warning filters, and threads could put back each other's.
+        with warnings.catch_warnings(), ThreadPoolExecutor(os.cpu_count()) as threads:
             for start in range(0, len(indices), DECODED_AT_ONCE):
                 samples = pick(self.samples, indices[start : start + DECODED_AT_ONCE])
                 paths, labels = zip(*samples, strict=True)

@@ -104,7 +104,8 @@ def transform_batch(transform: Any, pixels: Array, indices: Sequence[int]) -> Te
     steps = _steps(transform)
     if not (_are_plain_images(pixels) and _can_batch(steps)):
         return None
-    batch = Batch.of(pixels if pixels.ndim == 4 else pixels[..., None], indices)
+    chosen = pixels[np.asarray(indices)]
+    batch = Batch.of(chosen if chosen.ndim == 4 else chosen[..., None])
     draws = default_generator.numbers.random((len(indices), sum(s.draw_count for s in steps)))
     for step in steps:
         batch = step.apply_to_batch(batch, draws[:, : step.draw_count])

@@ -8,11 +8,11 @@ and one pass over the pixels then does the work of them all.
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
 from convlens.data.course.transforms.images import Fill, channel_fill
+from convlens.data.course.transforms.lookup import look_up
 from convlens.graph.operation import Array
 
 LEVELS = 256
@@ -21,25 +21,23 @@ UNCHANGED = np.arange(LEVELS, dtype=np.float32)[None]
 
 @dataclasses.dataclass
 class Batch:
-    """Pixel (y, x) of image n is `values[c, source[chosen[n], rows[n, y], columns[n, x], c]]`.
+    """Pixel (y, x) of image n is `values[c, source[n, rows[n, y], columns[n, x], c]]`.
 
     A negative row or column is padding, and counts from the end of `values`. Where both are
     negative the lower one holds, as that padding came later.
     """
 
-    source: Array  # uint8 (N, H, W, C)
-    chosen: Array  # (n,)
+    source: Array  # uint8 (n, H, W, C)
     rows: Array  # (n, height), or (1, height) while the images agree
     columns: Array  # (n, width), or (1, width)
     values: Array  # float32 (C, 256 + paddings)
     is_tensor: bool = False  # ToTensor has been applied
 
     @classmethod
-    def of(cls, source: Array, indices: Any = None) -> Batch:
-        count, height, width, channels = source.shape
-        chosen = np.arange(count) if indices is None else np.asarray(indices)
+    def of(cls, source: Array) -> Batch:
+        height, width, channels = source.shape[1:]
         rows, columns = np.arange(height)[None], np.arange(width)[None]
-        return cls(source, chosen, rows, columns, UNCHANGED.repeat(channels, axis=0))
+        return cls(source, rows, columns, UNCHANGED.repeat(channels, axis=0))
 
     @property
     def size(self) -> tuple[int, int]:
@@ -55,11 +53,7 @@ class Batch:
 
     def planes(self) -> Array:
         """The images, as float32 (n, C, height, width)."""
-        rows, columns = self.rows[:, None, :, None], self.columns[:, None, None, :]
-        channels = np.arange(len(self.values))[:, None, None]
-        levels = self.source[self.chosen[:, None, None, None], rows, columns, channels]
-        padding = np.minimum(rows, columns)
-        return self.values[channels, np.where(padding < 0, padding, levels)]
+        return look_up(self.source, self.rows, self.columns, self.values)
 
     def pixels(self) -> Array:
         """The images before ToTensor, as uint8 (n, height, width, C)."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import numbers
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -92,7 +91,7 @@ def size_of(image: Picture | Tensor) -> tuple[int, int]:
 
 def height_and_width(size: Any) -> tuple[int, int]:
     """A size given as one number or two."""
-    sides = [size] if isinstance(size, numbers.Real) else list(size)
+    sides = np.ravel(size).tolist()
     if len(sides) not in (1, 2) or min(sides) < 1:
         raise ArgumentError(f"A size is one positive number, or (height, width), but got {size!r}.")
     return int(sides[0]), int(sides[-1])

@@ -44,19 +44,10 @@ class Resize(Transform):
         return resize(image, size, self.interpolation, bool(self.antialias))
 
     def apply_to_batch(self, batch: Batch, draws: Array) -> Batch:
-        # Pillow scales across and then down. So it gives the same pixels for one tall strip of
-        # all the images scaled across, and then one wide strip scaled down.
-        pixels = batch.pixels()
-        count, height, width, channels = pixels.shape
-        new_height, new_width = self._new_size(height, width)
-        tall = self._scaled(pixels.reshape(-1, width, channels), count * height, new_width)
-        wide = tall.reshape(count, height, -1).swapaxes(0, 1).reshape(height, -1, channels)
-        wide = self._scaled(wide, new_height, count * new_width)
-        return Batch.of(wide.reshape(new_height, count, new_width, channels).swapaxes(0, 1).copy())
-
-    def _scaled(self, pixels: Array, height: int, width: int) -> Array:
-        picture = images.to_picture(pixels)
-        return np.asarray(resize(picture, (height, width), self.interpolation, True))
+        size = self._new_size(*batch.size)
+        if not _strips_are_exact(batch.size, size, self.interpolation):
+            return super().apply_to_batch(batch, draws)
+        return Batch.of(_resize_in_strips(batch.pixels(), size, self.interpolation))
 
     def _new_size(self, height: int, width: int) -> tuple[int, int]:
         size = images.height_and_width(self.size)
@@ -122,6 +113,28 @@ def resize(image: Any, size: tuple[int, int], mode: InterpolationMode, antialias
     return wrap(images.rounded_to(original.dtype, planes))
 
 
+def _resize_pixels(pixels: Array, size: tuple[int, int], mode: InterpolationMode) -> Array:
+    return np.asarray(resize(images.to_picture(pixels), size, mode, antialias=True))
+
+
+def _resize_in_strips(pixels: Array, size: tuple[int, int], mode: InterpolationMode) -> Array:
+    """Scales all the images across as one tall strip, and then down as one wide strip."""
+    count, height, width, channels = pixels.shape
+    new_height, new_width = size
+    tall = _resize_pixels(pixels.reshape(-1, width, channels), (count * height, new_width), mode)
+    wide = tall.reshape(count, height, -1).swapaxes(0, 1).reshape(height, -1, channels)
+    wide = _resize_pixels(wide, (new_height, count * new_width), mode)
+    return wide.reshape(new_height, count, new_width, channels).swapaxes(0, 1)
+
+
+@functools.lru_cache(maxsize=256)
+def _strips_are_exact(old: tuple[int, int], new: tuple[int, int], mode: InterpolationMode) -> bool:
+    """Pillow rounds between its two passes, and their order depends on its version and the sizes."""
+    noise = np.random.default_rng(0).integers(0, 256, (1, *old, 3), np.uint8)
+    whole = _resize_pixels(noise[0], new, mode)
+    return np.array_equal(_resize_in_strips(noise, new, mode)[0], whole)
+
+
 @functools.lru_cache(maxsize=256)
 def _taps(old: int, new: int, mode: InterpolationMode, antialias: bool) -> tuple[Array, Array]:
     """For each new pixel along an axis, the old pixels that it mixes and their weights."""
@@ -135,7 +148,7 @@ def _taps(old: int, new: int, mode: InterpolationMode, antialias: bool) -> tuple
             f"convlens lacks {mode.value} interpolation for tensors.\n  Resize before ToTensor."
         )
 
-    stretch = max(step, 1) if antialias else 1
+    stretch = max(float(step), 1) if antialias else 1
     reach = math.ceil(stretch * (1 if mode is InterpolationMode.BILINEAR else 2))
     centres = (edges + 0.5) * step - 0.5
     positions = np.floor(centres).astype(np.intp) + np.arange(1 - reach, 1 + reach)
