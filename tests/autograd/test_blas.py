@@ -16,7 +16,7 @@ def blas_threads():
 
 @pytest.fixture
 def threads_seen(monkeypatch):
-    """The BLAS setting during each product, where the user's own is three threads."""
+    """The BLAS setting during each product."""
     if not blas_threads():
         pytest.skip("this BLAS has no setting for its threads")
     seen, matmul = [], np.matmul
@@ -26,24 +26,25 @@ def threads_seen(monkeypatch):
         return matmul(*args, **options)
 
     monkeypatch.setattr(np, "matmul", watched)
-    with threadpoolctl.threadpool_limits(3, "blas"):
-        yield seen
-        assert blas_threads() == {3}
+    return seen
 
 
 def test_a_large_product_and_its_gradients_use_one_thread(threads_seen):
     x = convlens.ones(64, 64, requires_grad=True)
-    (x @ x).sum().backward()
+    with threadpoolctl.threadpool_limits(3, "blas"):
+        (x @ x).sum().backward()
+        assert blas_threads() == {3}
     assert threads_seen == [{1}] * 3
 
 
 def test_a_small_product_leaves_the_setting_alone(threads_seen):
     assert (convlens.ones(4, 4) @ convlens.ones(4)).tolist() == [4] * 4
-    assert threads_seen == [{3}]
+    assert threads_seen == [blas_threads()]
 
 
 def test_products_in_several_threads_restore_the_setting(threads_seen):
-    x = convlens.ones(100, 100)
+    x, before = convlens.ones(100, 100), blas_threads()
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: x @ x, range(40)))
     assert threads_seen == [{1}] * 40
+    assert blas_threads() == before

@@ -124,9 +124,8 @@ CASES = [
     ("torch.arange(4), torch.arange(1, 2, 0.25), torch.arange(5, 0, -2), torch.arange(3.0)",),
     ("torch.arange(end=3), torch.arange(start=1, end=3, dtype=torch.float), torch.arange(0)",),
     ("[torch.tensor(v) for v in (1, 1.5, True, [], [[1, 2.0]], range(3), np.ones(2), [True, 2])]",),
-    (
-        "torch.tensor([np.float32(1), 2.0]), torch.tensor([np.float64(1)]), torch.tensor(np.uint8(3))",
-    ),
+    ("torch.tensor([np.float32(1), 2.0]), torch.tensor([np.float64(1)])",),
+    ("torch.tensor(np.uint8(3)), torch.tensor([np.ones(2), np.ones(2)])",),
     ("torch.tensor([x[0, 0], x[1, 1]]), torch.tensor([x[0, :1], x[1, :1]])", M),
     ("torch.Tensor([[1, 2]]), torch.Tensor(), torch.LongTensor([1]), torch.Tensor(np.ones(2))",),
     ("torch.Tensor(2, 3).shape, torch.FloatTensor(torch.Size([4])).shape, torch.empty(2).shape",),

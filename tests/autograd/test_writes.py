@@ -86,6 +86,7 @@ def random_program(torch, seed, *inputs):
         lambda x: x[..., ::2],
         lambda x: x.transpose(0, -1),
         lambda x: x.unsqueeze(0),
+        lambda x: x.flatten(1) if x.ndim > 1 and x.is_contiguous() else x,
         lambda x: x.view(-1) if x.is_contiguous() else x,
     ]
     results = [
@@ -94,17 +95,21 @@ def random_program(torch, seed, *inputs):
         lambda x: x.clone().sin(),
         lambda x: x.sum(0),
         lambda x: x[[0, -1]],
+        lambda x: x.clone().relu() + operand_for(x),
+        lambda x: (y := x.clone().tanh()) + y,
+        lambda x: x + x,
     ]
     writes = [
         lambda x: x.add_(operand_for(x)),
         lambda x: x.mul_(-1.5),
+        lambda x: x.add_(x),
         lambda x: x.copy_(operand_for(x)),
         lambda x: x.clamp_(min=-0.3),
         lambda x: x.__setitem__(-1, operand_for(x[-1])),
         lambda x: x.__setitem__(x > 0.5, 0.25),
     ]
     for _ in range(14):
-        x = choose.choice([tensor for tensor in tensors if tensor.ndim])
+        x = choose.choice([tensor for tensor in tensors if tensor.ndim][choose.choice([0, -1]) :])
         steps = choose.choice([views, results, writes])
         if torch is not convlens:
             _ = x.grad_fn  # until asked, PyTorch takes a view of a rewritten tensor for a leaf
@@ -115,9 +120,17 @@ def random_program(torch, seed, *inputs):
     return tensors
 
 
-@pytest.mark.parametrize("seed", range(150))
-def test_random_programs_of_views_and_writes(seed):
-    check(lambda torch, *inputs: random_program(torch, seed, *inputs), (3, 4), (2, 3, 4))
+@pytest.mark.parametrize("in_module", [False, True], ids=["at once", "recorded"])
+@pytest.mark.parametrize("seed", range(100))
+def test_random_programs_of_views_and_writes(seed, in_module):
+    def run(torch, *inputs):
+        class Program(torch.nn.Module):
+            def forward(self, *inputs):
+                return random_program(torch, seed, *inputs)
+
+        return Program()(*inputs) if in_module else random_program(torch, seed, *inputs)
+
+    check(run, (3, 4), (2, 3, 4))
 
 
 def test_a_weight_is_updated_by_hand():

@@ -4,12 +4,13 @@ An index expression is kept as a `Key`, which JSON can hold. Each of its parts i
 slice as (start, stop, step), ELLIPSIS, or OPERAND, which stands for the next index tensor.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from convlens.graph.operation import Array, Operation, Outcome
+from convlens.graph.operation import Array, Operation, Outcome, Shape
 
 ELLIPSIS = "..."
 OPERAND = "operand"
@@ -163,5 +164,10 @@ def _is_index(operand: Any) -> bool:
 
 def _along(index: Array, axis: int) -> tuple[Array, ...]:
     """The NumPy index that follows `index` on one axis and each cell's own place on the others."""
-    places: tuple[Array, ...] = np.indices(index.shape, sparse=True)
-    return tuple(index if other == axis else place for other, place in enumerate(places))
+    places = _places(index.shape)
+    return (*places[:axis], index, *places[axis + 1 :])
+
+
+@functools.lru_cache(maxsize=16)
+def _places(shape: Shape) -> tuple[Array, ...]:
+    return np.indices(shape, sparse=True)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import os
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,13 @@ from convlens.graph.operation import Array
 # for a matrix times a vector in its older releases, is 9216.
 THREADED_WORK = 8192
 _blas_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    # A child must inherit neither a held lock nor the limit.
+    os.register_at_fork(
+        before=_blas_lock.acquire,
+        after_in_parent=_blas_lock.release,
+        after_in_child=_blas_lock.release,
+    )
 
 
 class MatMul(Product):
