@@ -15,7 +15,7 @@ from convlens.utils.data import DataLoader, TensorDataset, random_split
 parser = argparse.ArgumentParser()
 parser.add_argument("csv", help="a label column, then 1024 red, 1024 green and 1024 blue pixels")
 parser.add_argument("--epochs", type=int, default=15)
-parser.add_argument("--picture", help="draw the first images into this file")
+parser.add_argument("--picture", help="draw a dozen images into this file")
 args = parser.parse_args()
 torch.manual_seed(0)
 
@@ -30,9 +30,10 @@ if args.picture:
     # Matplotlib wants the channel last. That takes a transpose; a reshape would mix the colours.
     pictures = planes.transpose(0, 2, 3, 1)
     figure, axes = plt.subplots(2, 6, figsize=(9, 3.5), layout="constrained")
-    for axis, picture, label in zip(axes.flat, pictures, labels, strict=False):
-        axis.imshow(picture)
-        axis.set(title=f"class {label}", xticks=[], yticks=[])
+    for place, axis in enumerate(axes.flat):
+        row = place * len(table) // axes.size
+        axis.imshow(pictures[row])
+        axis.set(title=f"class {labels[row]}", xticks=[], yticks=[])
     figure.savefig(args.picture)
 
 images = torch.tensor(planes.copy(), dtype=torch.float32) / 127.5 - 1

@@ -1,6 +1,12 @@
 """MNIST, CIFAR10 and ImageFolder, and the batches that are made of them in one go."""
 
+import gzip
+import hashlib
 import struct
+import threading
+from dataclasses import replace
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
@@ -13,6 +19,7 @@ import convlens
 from convlens import datasets
 from convlens import transforms as T
 from convlens.data.course.datasets import whole_batch
+from convlens.data.downloads import NAMED_SETS
 from convlens.errors import DataError, DtypeError
 from convlens.utils.data import DataLoader, Subset, default_collate
 
@@ -176,6 +183,43 @@ def test_a_lesson_may_replace_the_data_targets_and_transform(root):
 def test_a_missing_or_late_to_tensor_is_named(root, transform):
     with pytest.raises(DtypeError, match="ToTensor"):
         list(DataLoader(datasets.MNIST(root, transform=transform)))
+
+
+def test_an_index_is_one_whole_number(root):
+    digits = datasets.MNIST(root, transform=T.ToTensor())
+    for indices in (convlens.tensor([3, 4]), list(convlens.tensor([3, 4])), np.array([3, 4])):
+        ((_, y),) = DataLoader(Subset(digits, indices), 2)
+        assert y.tolist() == [3, 4]
+    for indices in ([[3], [4]], [3.0], [slice(2)]):
+        with pytest.raises(DtypeError, match="flat list"):
+            list(DataLoader(Subset(digits, indices), 2))
+
+
+def test_cifar_keeps_soft_labels_whole(root):
+    cifar = datasets.CIFAR10(root, False, T.ToTensor())
+    cifar.targets = np.eye(10, dtype=np.float32)[cifar.targets]
+    _, y = next(iter(DataLoader(cifar, 3)))
+    assert y.tolist() == np.eye(3, 10).tolist()
+
+
+def test_download_from_a_local_server(root, tmp_path, monkeypatch):
+    served, known = tmp_path / "served", NAMED_SETS["mnist"]
+    served.mkdir()
+    for path in (root / "MNIST" / "raw").iterdir():
+        (served / f"{path.name}.gz").write_bytes(gzip.compress(path.read_bytes()))
+    sums = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in served.iterdir()}
+    with HTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served)
+    ) as server:
+        mirrors = (f"http://127.0.0.1:{server.server_port}/",)
+        monkeypatch.setitem(NAMED_SETS, "mnist", replace(known, mirrors=mirrors, checksums=sums))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            digits = datasets.MNIST(tmp_path / "new", download=True)
+        finally:
+            server.shutdown()
+    assert digits[5] == datasets.MNIST(root)[5] == datasets.MNIST(tmp_path / "new")[5]
 
 
 def test_missing_files_say_how_to_supply_them(tmp_path):

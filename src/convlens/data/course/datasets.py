@@ -15,6 +15,7 @@ import numpy as np
 from convlens.autograd import Tensor, read, wrap
 from convlens.autograd.random import Generator, default_generator
 from convlens.errors import ArgumentError, ShapeError
+from convlens.graph.operation import Array
 
 Item = TypeVar("Item", covariant=True)
 
@@ -57,7 +58,7 @@ def many_items(dataset: Any, indices: Sequence[int]) -> list[Any]:
 
 
 def _has_shortcuts(dataset: Any) -> bool:
-    """A shortcut would skip whatever a user's subclass does in its own methods."""
+    """A shortcut would skip what a user's subclass does in its own `__getitem__`."""
     return (
         isinstance(dataset, Shortcuts)
         and type(dataset).__getitem__.__module__.startswith(__package__)
@@ -72,6 +73,12 @@ def pick(values: Any, indices: Sequence[int]) -> list[Any]:
     if isinstance(values, np.ndarray):
         return values[np.asarray(indices)].tolist()
     return [values[index] for index in indices]
+
+
+def row_numbers(indices: Sequence[Any]) -> Array | None:
+    """The indices as an array, or None unless each is one whole number."""
+    rows = np.asarray(indices)
+    return rows if rows.ndim == 1 and rows.dtype.kind in "iu" else None
 
 
 class TensorDataset(Shortcuts[tuple[Tensor, ...]]):
@@ -99,8 +106,10 @@ class TensorDataset(Shortcuts[tuple[Tensor, ...]]):
     def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
         return tuple(tensor[index] for tensor in self.tensors)
 
-    def _whole_batch(self, indices: Sequence[int]) -> list[Tensor]:
-        rows = np.asarray(indices)
+    def _whole_batch(self, indices: Sequence[int]) -> list[Tensor] | None:
+        rows = row_numbers(indices)
+        if rows is None:
+            return None
         return [
             tensor[rows] if tensor.requires_grad else wrap(np.ascontiguousarray(read(tensor)[rows]))
             for tensor in self.tensors

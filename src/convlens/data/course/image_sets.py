@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 import warnings
 from collections.abc import Callable, Sequence
@@ -14,11 +15,11 @@ import numpy as np
 from convlens import data as files
 from convlens.autograd import Tensor, read, wrap
 from convlens.data.course.collate import default_collate
-from convlens.data.course.datasets import Shortcuts, pick
+from convlens.data.course.datasets import Shortcuts, pick, row_numbers
 from convlens.data.course.transforms.base import transform_batch
 from convlens.data.course.transforms.images import to_picture
 from convlens.data.files import CLUTTER
-from convlens.errors import DataError
+from convlens.errors import DataError, DtypeError
 from convlens.graph.operation import Array
 
 Change = Callable[[Any], Any] | None
@@ -85,18 +86,26 @@ class StoredImages(LabelledImages):
         return read(self.data) if isinstance(self.data, Tensor) else self.data
 
     def _labels(self, indices: Sequence[int]) -> list[Any]:
-        return pick(self.targets, indices)
+        return [self.targets[index] for index in indices]
 
     def __len__(self) -> int:
         return len(self.data)
 
     def __getitem__(self, index: Any) -> tuple[Any, Any]:
+        try:
+            index = operator.index(index)
+        except TypeError:
+            raise DtypeError(
+                f"{type(self).__name__} gives one item for one whole number, not for {index!r}.\n"
+                "  For several items use Subset(dataset, indices), with a flat list of numbers."
+            ) from None
         return self._item(to_picture(self._pixels()[index]), self._labels([index])[0])
 
     def _whole_batch(self, indices: Sequence[int]) -> list[Tensor] | None:
-        if self.target_transform is not None:
+        rows = row_numbers(indices)
+        if rows is None or self.target_transform is not None:
             return None
-        images = transform_batch(self.transform, self._pixels(), indices)
+        images = transform_batch(self.transform, self._pixels(), rows)
         return None if images is None else [images, default_collate(self._labels(indices))]
 
 
@@ -112,6 +121,9 @@ class GreyImages(StoredImages):
     def _keep(self, images: Array, labels: Array, classes: Sequence[str]) -> None:
         self.data, self.targets = wrap(images[..., 0].copy()), wrap(labels.copy())
         self._name_classes(classes)
+
+    def _labels(self, indices: Sequence[int]) -> list[Any]:
+        return pick(self.targets, indices)
 
     # Older lessons use these names.
     train_data = test_data = property(lambda self: self.data)

@@ -99,12 +99,12 @@ def between(limits: Sequence[float], draw: float) -> float:
     return float(limits[0] + (limits[1] - limits[0]) * draw)
 
 
-def transform_batch(transform: Any, pixels: Array, indices: Sequence[int]) -> Tensor | None:
+def transform_batch(transform: Any, pixels: Array, indices: Array) -> Tensor | None:
     """The transformed `pixels[indices]`, or None if they have to be done one by one."""
     steps = _steps(transform)
     if not (_are_plain_images(pixels) and _can_batch(steps)):
         return None
-    chosen = pixels[np.asarray(indices)]
+    chosen = pixels[indices]
     batch = Batch.of(chosen if chosen.ndim == 4 else chosen[..., None])
     draws = default_generator.numbers.random((len(indices), sum(s.draw_count for s in steps)))
     for step in steps:

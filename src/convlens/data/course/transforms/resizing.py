@@ -129,7 +129,7 @@ def _resize_in_strips(pixels: Array, size: tuple[int, int], mode: InterpolationM
 
 @functools.lru_cache(maxsize=256)
 def _strips_are_exact(old: tuple[int, int], new: tuple[int, int], mode: InterpolationMode) -> bool:
-    """Pillow rounds between its two passes, and their order depends on its version and the sizes."""
+    """Pillow rounds between its two passes, whose order depends on its version and the sizes."""
     noise = np.random.default_rng(0).integers(0, 256, (1, *old, 3), np.uint8)
     whole = _resize_pixels(noise[0], new, mode)
     return np.array_equal(_resize_in_strips(noise, new, mode)[0], whole)
