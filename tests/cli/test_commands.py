@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 from toy_data import bars, write_class_folders
 from typer.testing import CliRunner
 
@@ -150,6 +150,17 @@ def test_summary():
     assert result["macs"] > result["parameters"]
     assert {"name", "type", "output_shape", "receptive_field"} <= result["layers"][0].keys()
     assert "Conv2d" in run("summary", "two-block", "--input", "3×64×64").stdout
+    assert as_json("summary", "net.py:Net", "--input", "2x128")["macs"] == 512
+
+
+def test_a_photo_of_a_digit_on_paper():
+    convlens.fit(epochs=1, out="digits")
+    photo = Image.new("RGB", (800, 600), (225, 220, 205))
+    ImageDraw.Draw(photo).line([(500, 120), (640, 115), (560, 350)], (40, 40, 90), 12)
+    photo.save("seven.jpg")
+    result = run("predict", "digits", "seven.jpg", "--json")
+    assert json.loads(result.stdout)[0]["label"] == "7"
+    assert "inverted" in result.stderr
 
 
 def test_inspect():

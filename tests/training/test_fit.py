@@ -89,7 +89,7 @@ def test_a_last_batch_of_one_image(count, batch_size):
 
 def test_a_rare_class_is_learned_and_shown():
     labels = [0] * 190 + [1] * 10
-    run = fit(None, (bars(labels=labels), bars(labels=labels, seed=1)), epochs=8)
+    run = fit(None, (bars(labels=labels), bars(labels=labels, seed=1)))
     assert run.recipe.class_weights == [1, 19]
     assert run.result.recall["1"] >= 0.9
     assert run.result.counts == {"0": 190, "1": 10}
@@ -109,6 +109,16 @@ def test_the_recipe_is_printed_and_recorded(capsys):
     assert all(text in printed.err for text in ("2 epochs", "0.002", "mirroring", "Epoch 2/2"))
     recipe = json.loads(Path("run/run.json").read_text())["recipe"]
     assert (recipe["model"], recipe["lr"], recipe["flip"]) == ("mlp", 0.002, True)
+
+
+def test_options_may_be_numpys_numbers():
+    run = fit("mlp", bars(), epochs=np.int64(1), size=np.int64(8), flip=np.True_)
+    assert convlens.load_run(run.path).data["reading"] == {"size": 8}
+
+
+def test_a_final_softmax_gets_a_notice(capsys):
+    fit(nn.Sequential(nn.Flatten(), nn.Linear(256, 2), nn.Softmax(1)), bars(), epochs=1)
+    assert "learns better without Softmax" in capsys.readouterr().err
 
 
 def test_the_recipe_follows_the_images():

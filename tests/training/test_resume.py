@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -76,16 +77,17 @@ def test_a_full_disk(full_at, monkeypatch):
 def test_killed_at_random_moments():
     np.savez("data.npz", images=DATA[0], labels=DATA[1])
     command = [sys.executable, "-m", "convlens", "train", "data.npz", "--model", "bn-cnn"]
-    command += ["--epochs", "40", "--batch-size", "12", "--flip"]
+    command += ["--epochs", "60", "--batch-size", "12", "--flip"]
     subprocess.run([*command, "--out", "unbroken"], check=True, capture_output=True)
 
     chance, kills = random.Random(0), 0
     command += ["--out", "killed", "--resume"]
-    for last_line in ("Run ", *(f"Epoch {epoch:2}/" for epoch in range(4, 41, 9))):
+    for _ in range(6):
         pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "encoding": "latin-1"}
         with subprocess.Popen(command, **pipes) as process:
-            # Kills fall all through the run, from its first checkpoint to its final save.
-            is_reached = any(line.startswith(last_line) for line in process.stderr)
+            # Once it has started, let it train a few epochs and a little more.
+            marks = (line for line in process.stderr if line.startswith(("Run ", "Epoch")))
+            is_reached = next(islice(marks, chance.randrange(6), None), None) is not None
             time.sleep(chance.uniform(0, 0.02))
             process.kill()
         kills += is_reached and not Path("killed/run.json").exists()

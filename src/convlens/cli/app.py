@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+import convlens
 from convlens.cli.evaluate import evaluate
 from convlens.cli.inspect import inspect
 from convlens.cli.output import reporting
@@ -28,9 +29,7 @@ for command in (train, evaluate, predict, inspect, summary):
 
 def _show_version(is_asked: bool) -> None:
     if is_asked:
-        from importlib.metadata import version
-
-        print(f"convlens {version('convlens')}")
+        print(f"convlens {convlens.__version__}")
         raise typer.Exit
 
 

@@ -25,7 +25,7 @@ def inspect(
     pixel_order: options.PixelOrder = None,
     json: options.Json = False,
 ) -> str:
-    """Show how DATA is read: its classes, its shape, and what is ignored."""
+    """Show how DATA is read, and what in it is ignored."""
     from convlens import figures
     from convlens.data import contact_sheet, describe, load
     from convlens.training.progress import Progress

@@ -57,15 +57,15 @@ def parse_size(text: str | None) -> tuple[int, int] | None:
     return sides[0], sides[-1]
 
 
-def parse_input(text: str | None) -> tuple[int, int, int] | None:
+def parse_input(text: str | None) -> tuple[int, ...] | None:
     if text is None:
         return None
     sizes = _numbers(text)
-    if len(sizes) != 3:
+    if not sizes:
         raise ArgumentError(
             f"--input is channels x height x width, such as 3x224x224, not {text!r}."
         )
-    return sizes[0], sizes[1], sizes[2]
+    return tuple(sizes)
 
 
 def _numbers(text: str) -> list[int]:

@@ -24,6 +24,9 @@ def reporting(command: Callable[..., str]) -> Callable[..., None]:
             # Whatever a user's model prints must not end up among the results.
             with redirect_stdout(sys.stderr):
                 result = command(**options)
+            print(result, flush=True)
+        except BrokenPipeError:
+            raise  # as in `| head`, which Typer ends quietly
         except Exception as error:
             message = _explain(error)
             if message is None:
@@ -32,7 +35,6 @@ def reporting(command: Callable[..., str]) -> Callable[..., None]:
 
             Progress().say(f"Error: {message}")
             raise typer.Exit(1) from None
-        print(result, flush=True)
 
     return run
 

@@ -12,7 +12,7 @@ from convlens.cli.output import as_json
 def predict(
     model: options.Model,
     paths: Annotated[
-        list[str], Argument(metavar="PATH...", help="Images, folders, zips or tables of pixels.")
+        list[str], Argument(metavar="PATH", help="Images, folders, zips or tables of pixels.")
     ],
     csv: Annotated[
         Path | None, Option(metavar="FILE", help="Write the labels as a table for Excel.")

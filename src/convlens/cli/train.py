@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def train(
     data: Annotated[
         str | None,
-        Argument(metavar="[DATA]", help=f"{options.DATA_HELP} By default, the shipped digits."),
+        Argument(metavar="DATA", help=f"{options.DATA_HELP} By default, the shipped digits."),
     ] = None,
     model: Annotated[
         str | None, Option("--model", metavar="MODEL", help=options.MODEL_HELP)
@@ -36,7 +36,7 @@ def train(
     ] = False,
     seed: Annotated[
         int | None,
-        Option(metavar="N", help="For the split, the weights and the order; 0 at first."),
+        Option(metavar="N", help="Of all that is random. By default, 0."),
     ] = None,
     out: Annotated[
         Path | None, Option(metavar="FOLDER", help="The run's folder. By default, a new runs/N.")

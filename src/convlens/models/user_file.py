@@ -9,7 +9,7 @@ from typing import Any
 
 from convlens import nn
 from convlens.errors import ArgumentError
-from convlens.models.classics import ImageShape
+from convlens.graph.operation import Shape
 
 # Not "__main__", so training code under the usual guard stays still.
 _MODULE_NAME = "convlens_user_model"
@@ -19,7 +19,7 @@ def names_a_file(spec: str) -> bool:
     return spec.endswith(".py") or ".py:" in spec
 
 
-def model_from_file(spec: str, input_shape: ImageShape, num_classes: int) -> nn.Module:
+def model_from_file(spec: str, input_shape: Shape, num_classes: int) -> nn.Module:
     """Runs the file. Name is a module, or a class or function that makes one.
 
     That is given `input_shape` and `num_classes` if it has parameters with those names.

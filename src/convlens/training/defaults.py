@@ -35,6 +35,12 @@ def choose_recipe(data: Data, preprocessing: Preprocessing, choices: dict[str, A
         epochs = _epochs(count, usual_count=5_000, usual_epochs=15)
         recipe = Recipe("photo-cnn", epochs, batch_size=64, lr=6e-3)
 
+    if weights := _class_weights(data):
+        # Rare images come round many times an epoch, and are soon learned by heart.
+        each = np.array(weights)[data.train.labels]
+        evenness = each.mean() ** 2 / (each**2).mean()  # 1 if all are drawn alike
+        epochs = max(round(epochs * evenness), min(epochs, 6))
+        recipe = replace(recipe, epochs=epochs, class_weights=weights)
     # Shifts stop a net from learning images by heart, but only slow it if it sees each few times.
     if choices.get("augment", choices.get("epochs", recipe.epochs) > 4):
         recipe = replace(recipe, shift=min(height, width) // 16)
@@ -45,7 +51,7 @@ def choose_recipe(data: Data, preprocessing: Preprocessing, choices: dict[str, A
         factor, weight_decay = OTHER_OPTIMIZERS[choices["optimizer"]]
         recipe = replace(recipe, lr=recipe.lr * factor, weight_decay=weight_decay)
 
-    recipe = replace(recipe, lr=round(recipe.lr, 5), class_weights=_class_weights(data))
+    recipe = replace(recipe, lr=float(f"{recipe.lr:.2g}"))
     return replace(recipe, **{name: choices[name] for name in choices.keys() - {"augment"}})
 
 

@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from convlens import nn
 from convlens.autograd.grad_mode import enable_grad
 from convlens.autograd.random import default_generator
@@ -86,7 +88,8 @@ def fit(
         "label_column": label_column,
         "pixel_order": pixel_order,
     }
-    reading = {name: value for name, value in reading.items() if value is not None}
+    # They are stored as JSON, which takes none of NumPy's numbers.
+    reading = {name: np.array(x).tolist() for name, x in reading.items() if x is not None}
     spec = os.fspath(model) if isinstance(model, os.PathLike) else model
     request = Request(spec, data, weights, choices, reading)
     folder = None if out is None else Path(out)

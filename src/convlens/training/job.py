@@ -133,7 +133,7 @@ def prepare(request: Request, progress: Progress) -> Job:
         raise
     class_names(data.classes, outputs)
     if any(isinstance(last, nn.Softmax) for last in list(model.modules())[-1:]):
-        progress.say("The model ends in Softmax, as the loss begins. It learns better without.")
+        progress.say("The loss has a softmax of its own: the model learns better without Softmax.")
     return Job(request, data, preprocessing, recipe, model, Frozen.of(model, data.shape), base)
 
 

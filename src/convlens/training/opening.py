@@ -11,8 +11,8 @@ from convlens import nn
 from convlens.autograd import Tensor, serialization
 from convlens.data import Preprocessing
 from convlens.errors import ArgumentError, ShapeError
+from convlens.graph.operation import Shape
 from convlens.models.catalog import BUILT_IN
-from convlens.models.classics import ImageShape
 from convlens.models.user_file import model_from_file, names_a_file
 from convlens.training.evaluation import Evaluation
 from convlens.training.folder import WEIGHTS, is_finished
@@ -45,11 +45,13 @@ def names_a_run(spec: str) -> bool:
     return True
 
 
-def build_model(spec: str, shape: ImageShape, num_classes: int) -> nn.Module:
+def build_model(spec: str, shape: Shape, num_classes: int) -> nn.Module:
     """A new model from a built-in name or from `file.py:Name`."""
-    if spec in BUILT_IN:
-        return BUILT_IN[spec].build(shape, num_classes)
-    return model_from_file(spec, shape, num_classes)
+    if spec not in BUILT_IN:
+        return model_from_file(spec, shape, num_classes)
+    if len(shape) != 3:
+        raise ShapeError(f"{spec} takes images of channels x height x width, such as 1x28x28.")
+    return BUILT_IN[spec].build(shape, num_classes)
 
 
 def read_weights(path: File) -> Mapping[str, Any]:
@@ -66,12 +68,11 @@ def read_weights(path: File) -> Mapping[str, Any]:
     return weights
 
 
-def open_trained(spec: str, weights: File | None = None, shape: ImageShape | None = None) -> Run:
+def open_trained(spec: str, weights: File | None = None, shape: Shape | None = None) -> Run:
     """A model that can predict. One that has not been trained is refused."""
     if _is_run(spec, weights):
         run = _open_run(spec, weights)
-        if shape not in (None, run.input_shape):
-            raise _fixed_shape(run)
+        _require_own_shape(run, shape)
         return run
     if weights is None:
         raise ArgumentError(
@@ -80,6 +81,7 @@ def open_trained(spec: str, weights: File | None = None, shape: ImageShape | Non
             "or add --weights FILE."
         )
     if home := _home_of(weights):
+        _require_own_shape(home, shape)
         model = _with_weights(spec, weights, home.input_shape)
         return Run(model, home.classes, home.preprocessing, trained_on=home.trained_on)
     shape = checked_image_shape(shape or _usual_shape(spec))
@@ -94,19 +96,20 @@ def open_trained(spec: str, weights: File | None = None, shape: ImageShape | Non
 
 
 def evaluate_model(
-    spec: str, data: Any, weights: File | None, shape: ImageShape | None, **reading: Any
+    spec: str, data: Any, weights: File | None, shape: Shape | None, **reading: Any
 ) -> Evaluation:
     """Scores MODEL. Bare weights take their input's shape and their class names from the data."""
     if _is_run(spec, weights) or weights is None or _home_of(weights):
         return open_trained(spec, weights, shape).evaluate(data, **reading)
-    loaded = convlens.data.load(data, shape=shape, **reading)
+    wanted = None if shape is None else checked_image_shape(shape)
+    loaded = convlens.data.load(data, shape=wanted, **reading)
     run = open_trained(spec, weights, loaded.shape)
     if not set(loaded.classes) <= set(run.classes):
         run.classes = class_names(loaded.classes, len(run.classes))
     return run.evaluate(data, **reading)
 
 
-def summarize_model(spec: str, weights: File | None, shape: ImageShape | None) -> "Summary":
+def summarize_model(spec: str, weights: File | None, shape: Shape | None) -> "Summary":
     from convlens.explain import summary
 
     if _is_run(spec, weights):
@@ -138,7 +141,7 @@ def _home_of(weights: File) -> Run | None:
     return load_run(folder) if is_finished(folder) else None
 
 
-def _with_weights(spec: str, weights: File, shape: ImageShape) -> nn.Module:
+def _with_weights(spec: str, weights: File, shape: Shape) -> nn.Module:
     state = read_weights(weights)
     model = build_model(spec, shape, USUAL_CLASSES)
     # The model's last tensor belongs to its last layer, so the stored one counts the classes.
@@ -149,12 +152,12 @@ def _with_weights(spec: str, weights: File, shape: ImageShape) -> nn.Module:
     return model.eval()
 
 
-def _usual_shape(spec: str) -> ImageShape:
+def _usual_shape(spec: str) -> Shape:
     return BUILT_IN[spec].usual_shape if spec in BUILT_IN else USUAL_SHAPE
 
 
 @contextmanager
-def _naming_input(shape: ImageShape) -> Iterator[None]:
+def _naming_input(shape: Shape) -> Iterator[None]:
     try:
         yield
     except ShapeError as error:
@@ -162,11 +165,11 @@ def _naming_input(shape: ImageShape) -> Iterator[None]:
         raise
 
 
-def _fixed_shape(run: Run) -> ShapeError:
-    return ShapeError(
-        f"{run.path} was saved for an input of {_written(run.input_shape)}.\n  Leave out --input."
-    )
+def _require_own_shape(run: Run, shape: Shape | None) -> None:
+    if shape not in (None, run.input_shape):
+        own = _written(run.input_shape)
+        raise ShapeError(f"{run.path} was saved for an input of {own}.\n  Leave out --input.")
 
 
-def _written(shape: ImageShape) -> str:
+def _written(shape: Shape) -> str:
     return "x".join(map(str, shape))

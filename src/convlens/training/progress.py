@@ -53,7 +53,7 @@ class Progress:
 
     def clear(self) -> None:
         if self._drawn:
-            sys.stderr.write("\r" + " " * self._drawn + "\r")
+            sys.stderr.write("\r" + " " * (self._drawn + len("^C")) + "\r")
             sys.stderr.flush()
             self._drawn, self._next_draw = 0, 0.0
 
@@ -64,7 +64,7 @@ class Progress:
         bar = "=" * int(BAR_WIDTH * share)
         line = f"{title}  [{bar:<{BAR_WIDTH}}] {share:4.0%}  {detail}"
         # A line that wraps cannot be drawn over.
-        line = line.ljust(self._drawn)[: shutil.get_terminal_size().columns - 1]
+        line = line.ljust(self._drawn)[: shutil.get_terminal_size().columns - 3]
         sys.stderr.write("\r" + line)
         sys.stderr.flush()
         self._drawn = len(line)

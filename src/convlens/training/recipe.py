@@ -79,6 +79,8 @@ def checked_choices(**choices: Any) -> dict[str, Any]:
                 f"There is no optimizer called {choices['optimizer']!r}.\n"
                 f"  Choose one of {', '.join(OPTIMIZERS)}."
             )
+    for name in given.keys() & {"flip", "augment"}:
+        given[name] = bool(given[name])
     if given.get("flip") and not given.get("augment", True):
         raise ArgumentError("--flip asks for mirroring, and --no-augment forbids it. Drop one.")
     return given
