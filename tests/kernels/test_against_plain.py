@@ -105,6 +105,11 @@ def test_dropout_scales_what_it_keeps_and_passes_the_gradient_there(shape, whole
     assert (channels == channels[..., :1]).all() == whole_channels
 
 
+def test_stochastic_depth_drops_whole_images():
+    output = read(apply(Dropout(0.5, True, whole_images=True), as_tensor(np.ones((64, 3, 2, 5)))))
+    assert {tuple(np.unique(image)) for image in output} == {(0,), (2,)}
+
+
 @pytest.mark.parametrize(("p", "training", "factor"), [(0.5, False, 1), (0, True, 1), (1, True, 0)])
 def test_dropout_without_chance(p, training, factor):
     [x] = noise(0, (3, 17))

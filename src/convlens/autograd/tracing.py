@@ -243,9 +243,10 @@ class _Tracer:
         array = infer(operation, [self.arrays[x] if isinstance(x, Ref) else x for x in refs])
         ref = Ref("node", len(self.nodes))
         self.nodes.append(Step(operation, refs, self.modules.open[-1], state.grad_enabled))
+        result = self.placeholder(ref, array)
         if operation.is_view:
             self.aliased |= {ref, refs[0]}
-        result = self.placeholder(ref, array)
+            result._view = View(operands[0], operation, 0)  # shape errors tell where it came from
         if state.grad_enabled and array.dtype.kind == "f":
             result._requires_grad = any(tensor._requires_grad for tensor in tensors)
         return result

@@ -48,11 +48,12 @@ class Field(NamedTuple):
     def extent(self) -> Extent | None:
         cells = range(self.length)
         ends = [*cells[: len(self.pattern)], *cells[-len(self.pattern) :]]
-        spans = [span for cell in ends if (span := _hull([self.span(cell), self.common]))]
+        spans = {cell: span for cell in ends if (span := _hull([self.span(cell), self.common]))}
         if not spans:
             return None
-        size = max(last - first + 1 for first, last in spans)
-        return Extent(size, float(self.stride), sum(spans[0]) / 2)
+        size = max(last - first + 1 for first, last in spans.values())
+        cell = min(spans)  # the first, unless it sees nothing
+        return Extent(size, float(self.stride), float(sum(spans[cell]) / 2 - cell * self.stride))
 
     def gathered(self, cells: Sequence[int] | None = None) -> Field:
         """One cell that reads these, or all."""

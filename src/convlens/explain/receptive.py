@@ -192,7 +192,7 @@ def _reshaped(track: Track, x: Shape, output: Shape) -> Track:
 
 def _sliced(track: Track, key: Sequence[Any], x: Shape) -> Track:
     whole = (None, None, None)
-    parts = list(key) if indexing.ELLIPSIS in key else [*key, indexing.ELLIPSIS]
+    parts: list[Any] = list(key) if indexing.ELLIPSIS in key else [*key, indexing.ELLIPSIS]
     at = parts.index(indexing.ELLIPSIS)
     parts[at : at + 1] = [whole] * (len(x) - sum(part is not None for part in parts) + 1)
     assert track.axis is not None

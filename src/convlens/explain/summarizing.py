@@ -33,8 +33,7 @@ def summary(model: nn.Module, input_shape: Sequence[int]) -> Summary:
     try:
         traced = trace(model, (BATCH, *shape))
     except ShapeError as error:
-        if len(shape) == 4:
-            error.args = (f"{error}\n  summary() adds the batch axis itself: try {shape[1:]}.",)
+        error.args = (f"{error}{_advice(model, shape)}",)
         raise
     parameters = dict(model.named_parameters())
     sizes = {Ref("tensor", name): math.prod(p._shape) for name, p in parameters.items()}
@@ -48,6 +47,17 @@ def summary(model: nn.Module, input_shape: Sequence[int]) -> Summary:
         parameter_bytes=sum(math.prod(p._shape) * p.dtype.itemsize for p in parameters.values()),
         notes=_notes(traced, sum(sizes.values()) - sum(row.parameters for row in rows)),
     )
+
+
+def _advice(model: nn.Module, shape: Shape) -> str:
+    """Names a shape that works, where the user gave a batch axis or left out the channels."""
+    for guess in (shape[1:], (1, *shape)):
+        try:
+            trace(model, (BATCH, *guess))
+        except Exception:  # a wrong guess can fail in any way
+            continue
+        return f"\n  summary() takes one input's shape, with channels and no batch: try {guess}."
+    return ""
 
 
 def _rows(model: nn.Module, traced: Traced, sizes: dict[Ref, int]) -> list[Row]:

@@ -35,7 +35,7 @@ class Row:
 
     @property
     def receptive_field(self) -> Shape | None:
-        return self.field and tuple(extent.size for extent in self.field)
+        return None if self.field is None else tuple(extent.size for extent in self.field)
 
     def to_json(self) -> dict[str, Any]:
         field = self.field
@@ -155,13 +155,18 @@ class Summary:
 
 
 def _table(rows: list[dict[str, str]], headings: list[str], width: int) -> list[str]:
-    """The lines. Where they would be too wide, the formula and then the type go below each row."""
+    """The lines. To fit, formulas lose their spaces, then go below their rows, then types do."""
     rows = [{heading: heading for heading in headings}, *rows]
     widths = {heading: max(_width(row[heading]) for row in rows) for heading in headings}
 
     def excess() -> int:
         return sum(widths.values()) + len(GAP) * (len(widths) - 1) - width
 
+    if excess() > 0:
+        rows = [
+            row | {"Formula": row["Formula"].replace(" ", "").replace(",", ", ")} for row in rows
+        ]
+        widths["Formula"] = max(_width(row["Formula"]) for row in rows)
     below: list[str] = []
     for heading in ("Formula", "Type"):
         if excess() > 0:

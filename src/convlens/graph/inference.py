@@ -42,7 +42,7 @@ def infer(operation: Operation, operands: Sequence[Any]) -> Array:
     if shape is not None:
         return hollow(shape, operands[0].dtype)
     # Views cost nothing on hollow arrays, and the other operations left are rare or small.
-    result = operation.run([_without_values(operand) for operand in operands], ()).value
+    result = _run(operation, [_without_values(operand) for operand in operands])
     return hollow(result.shape, result.dtype)
 
 
@@ -77,7 +77,11 @@ def _moved_shape(operation: Operation, shapes: list[Any]) -> Shape | None:
 
 def _dtype_on_one_cell(operation: Operation, operands: Sequence[Any]) -> np.dtype[Any]:
     cells = [np.ones((1,) * x.ndim, x.dtype) if isinstance(x, np.ndarray) else x for x in operands]
-    return operation.run(cells, ()).value.dtype
+    return _run(operation, cells).dtype
+
+
+def _run(operation: Operation, operands: list[Any]) -> Array:
+    return operation.run(operands, [False] * len(operands)).value
 
 
 def _without_values(operand: Any) -> Any:

@@ -99,7 +99,7 @@ def _is_sound_padding(pad: Pad) -> bool:
     )
 
 
-_annotations = functools.cache(typing.get_type_hints)
+_annotations: Callable[[Any], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 def _has_type(value: Any, annotation: Any) -> bool:

@@ -35,9 +35,11 @@ def encode(graphs: Mapping[int, Graph]) -> dict[str, Any]:
                 f"has a {type(node.operation).__name__} in {path or 'forward'} that changes from "
                 "call to call, or with the batch size in a way that cannot be stored"
             ) from None
-    if any(form["output"] != forms[0]["output"] for form in forms):
-        raise ValueError("returns something else at another batch size")
-    return forms[0] | {"nodes": nodes}
+    try:
+        output = _merge([form["output"] for form in forms], batches)
+    except ValueError:
+        raise ValueError("returns something else at another batch size") from None
+    return {"calls": forms[0]["calls"], "nodes": nodes, "output": output}
 
 
 def decode(form: Any, batch: int, modules: Collection[str], tensors: Collection[str]) -> Graph:

@@ -24,6 +24,17 @@ class _UnstorableError(Exception):
     """Its message continues "The model …"."""
 
 
+class EvaluationOnlyError(RunError):
+    """A stored model was run in training, for which it has no graph."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            f"This model was stored for evaluation only: in training it {reason}.\n"
+            "  Call model.eval(), or load its state_dict into the original class."
+        )
+        self.reason = reason
+
+
 def freeze(model: Module, input_shape: Shape) -> tuple[dict[str, Any], dict[str, Array]]:
     """The model as JSON, and the arrays that it needs besides those of its state dict.
 
@@ -44,6 +55,8 @@ def freeze(model: Module, input_shape: Shape) -> tuple[dict[str, Any], dict[str,
         graphs["train"] = _describe_graph(model, input_shape, True, constants)
     except _UnstorableError as error:  # the weights can still predict, so they are not lost
         graphs["train"] = {"refused": str(error)}
+    except EvaluationOnlyError as error:
+        graphs["train"] = {"refused": error.reason}
     modules, tensors = _describe_parts(model)
     for name, array in constants.items():
         tensors[name] = {"kind": "constant", "shape": [*array.shape], "dtype": array.dtype.name}
@@ -85,7 +98,7 @@ def _describe_parts(model: Module) -> tuple[dict[str, Any], dict[str, Any]]:
 def _describe_graph(
     model: Module, input_shape: Shape, training: bool, constants: dict[str, Array]
 ) -> dict[str, Any]:
-    graphs = {}
+    graphs: dict[int, Graph] = {}
     for batch in BATCH_SIZES:
         try:
             traced = trace(model, (batch, *input_shape), training)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from convlens.graph import settings, stored
 from convlens.graph.operation import Array
 from convlens.graph.traced import CONSTANT, Ref, map_output
 from convlens.nn.arguments import shape_of
-from convlens.nn.freezing import FORMAT, MODES, freeze
+from convlens.nn.freezing import FORMAT, MODES, EvaluationOnlyError, freeze
 from convlens.nn.module import Module
 from convlens.nn.parameter import Parameter
 from convlens.nn.programs import Place, Program, cut
@@ -128,12 +129,10 @@ class GraphModule(Part):
         if replay is None:
             form = self._forms[MODES[training]]
             if "refused" in form:
-                raise RunError(
-                    f"This model was stored for evaluation only: in training it {form['refused']}."
-                    "\n  Call model.eval(), or load its state_dict into the original class."
-                )
-            graph = stored.decode(form, batch, self._module_paths, self._tensor_names)
-            replay = cut(graph, self._places.__getitem__, training, batch), graph.output
+                raise EvaluationOnlyError(form["refused"])
+            with _reporting_damage():
+                graph = stored.decode(form, batch, self._module_paths, self._tensor_names)
+                replay = cut(graph, self._places.__getitem__, training, batch), graph.output
             if len(self._replays) >= CACHED_BATCH_SIZES:
                 self._replays.clear()
             self._replays[training, batch] = replay
@@ -197,17 +196,26 @@ def thaw(description: Mapping[str, Any], arrays: Mapping[str, Array]) -> GraphMo
             f"This graph has format {version}, and this version of convlens reads up to {FORMAT}.\n"
             "  Upgrade convlens."
         )
-    try:
+    with _reporting_damage():
         if version != FORMAT:
             raise ValueError("it has no format number")
         model = GraphModule(description, arrays)
         for training, mode in MODES.items():
             if not training or "refused" not in model._forms[mode]:
                 trace(model, (2, *model.input_shape), training)
+    return model
+
+
+@contextmanager
+def _reporting_damage() -> Iterator[None]:
+    try:
+        yield
+    except RunError:
+        raise
     except Exception as error:  # whatever a damaged file makes go wrong, the repair is the same
         problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        first_line = problem.partition("\n")[0].rstrip(".")
         raise RunError(
-            f"The stored graph is damaged: {problem.partition(chr(10))[0].rstrip('.')}.\n"
+            f"The stored graph is damaged: {first_line}.\n"
             "  Restore the files from a copy, or save the model again."
         ) from error
-    return model

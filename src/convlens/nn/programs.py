@@ -124,7 +124,7 @@ def _assign_slots(
     layout = [*program.arguments, *program.literals, *tensors, *computed]
     slots = {ref: slot for slot, ref in enumerate(layout) if isinstance(ref, Ref)}
     next_literal = itertools.count(len(program.arguments))
-    last_use = {}
+    last_use: dict[Ref, int] = {}
     for position, (work, results) in enumerate(works):
         operands = [slots[x] if isinstance(x, Ref) else next(next_literal) for x in _operands(work)]
         program.instructions.append(Instruction(work, operands, []))
