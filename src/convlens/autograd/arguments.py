@@ -15,7 +15,7 @@ from convlens.graph.operation import Shape
 Dims = int | Sequence[int] | None
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
-_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
+_SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "split_size_or_sections": "split_size"}
 
 
 class OutOfRangeError(ShapeError, IndexError):
@@ -36,9 +36,9 @@ def public(
             require_tensor(function.__name__, args[0])
         if options and not checks_its_own:
             for name in options.keys() - accepted:
-                if _NUMPY_SPELLINGS.get(name) not in accepted:
+                if _SPELLINGS.get(name) not in accepted:
                     raise lacks_argument(name)
-                options[_NUMPY_SPELLINGS[name]] = options.pop(name)
+                options[_SPELLINGS[name]] = options.pop(name)
         return function(*args, **options)
 
     return checked

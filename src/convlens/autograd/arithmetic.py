@@ -79,6 +79,7 @@ def pow(input: Any, exponent: Any) -> Tensor:
         raise DtypeError(
             "Integers cannot be raised to a negative power.\n  Convert them with x.float()."
         )
+    _check_numbers("pow", [base, exponent])
     return apply(arithmetic.Power(), base, exponent)
 
 
@@ -114,6 +115,7 @@ def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
         raise ArgumentError("clamp() needs a min, a max or both.")
     operands = dtypes.promoted("clamp", *[x for x in (input, min, max) if x is not None])
     _check_shapes("clamp", operands)
+    _check_numbers("clamp", operands)
     low, high = None if min is None else operands[1], None if max is None else operands[-1]
     return apply(arithmetic.Clamp(), operands[0], low, high)
 
@@ -138,6 +140,7 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
         )
     operands = [condition, *dtypes.promoted("where", input, other)]
     _check_shapes("where", operands)
+    _check_numbers("where", operands[1:])
     return apply(arithmetic.Where(), *operands)
 
 
@@ -203,6 +206,20 @@ def _wrapping(name: str, a: Any, b: Any) -> Any:
     if type(a) is int and b.dtype.kind != "f":
         return np.array(a).astype(b.dtype).item(), b
     return a, b
+
+
+def _check_numbers(name: str, operands: list[Any]) -> None:
+    """Refuses a whole number that the tensors' own integer type cannot hold."""
+    dtype = dtypes.result_type(*operands)
+    if dtype.kind not in "iu":
+        return
+    limits = np.iinfo(dtype)
+    for operand in operands:
+        if type(operand) is int and not limits.min <= operand <= limits.max:
+            raise DtypeError(
+                f"{name}() got {operand}, which {dtype} cannot hold.\n"
+                "  Convert the tensor first, as with x.long() or x.float()."
+            )
 
 
 def _check_shapes(name: str, operands: list[Any]) -> None:

@@ -178,6 +178,8 @@ class Tensor(Methods):
 
     @grad.setter
     def grad(self, value: Tensor | None) -> None:
+        if value is not None:
+            arguments.require_tensor("grad", value)
         if value is not None and (value._shape, value.dtype) != (self._shape, self.dtype):
             raise ShapeError(
                 f"A gradient must match its tensor, {self._shape} of {self.dtype}, "

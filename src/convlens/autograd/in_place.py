@@ -67,11 +67,11 @@ def copy_(target: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
 
 
 def uniform_(
-    target: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None
+    target: Tensor, low: float = 0.0, to: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
-    if a > b:
-        raise ArgumentError(f"uniform_() expects its lower bound first, but got {a} and {b}.")
-    return fill_(target, sampling.rand_like(target, generator=generator) * (b - a) + a)
+    if low > to:
+        raise ArgumentError(f"uniform_() expects its lower bound first, but got {low} and {to}.")
+    return fill_(target, sampling.rand_like(target, generator=generator) * (to - low) + low)
 
 
 def normal_(

@@ -86,6 +86,7 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
 
 @tensor_function
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    require_tensor("masked_select", mask)
     shape = broadcast_shape("masked_select", input._shape, mask._shape)
     return getitem(input.expand(shape), mask.bool().expand(shape))
 

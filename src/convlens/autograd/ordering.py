@@ -90,7 +90,8 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle cell, or the lower of the two. With a dim, (values, indices) along it."""
     if dim is None:
         return median(input.flatten(), 0).values
-    _filled_axes(input, dim)
+    if not _filled_axes(input, dim):
+        return sort(input, dim)
     middle = argsort(input, dim).narrow(dim, (input._shape[dim] - 1) // 2, 1)
     is_nan = input.isnan()
     index = arithmetic.where(is_nan.any(dim, True), argmax(is_nan, dim, True), middle)

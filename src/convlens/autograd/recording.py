@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from convlens.autograd import core, random, tape, views
+from convlens.autograd.storage import Storage
 from convlens.engine import segments
 from convlens.errors import DtypeError, GradientError
 from convlens.graph.operation import OUTPUT, Array, Layer, Operation, Outcome, output_shape
@@ -250,7 +251,7 @@ def _settle(
         if pullback is not None or (state.grad_enabled and not parent._requires_grad):
             result._view = views.View(parent, work, parent._storage.version)
     else:
-        result._hold(value, core.Storage())
+        result._hold(value, Storage())
     if pullback is not None:
         kept = []
         for position in reads:

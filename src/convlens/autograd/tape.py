@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from convlens.autograd import core, recording, views
+from convlens.autograd.arguments import require_tensor
 from convlens.errors import GradientError, ShapeError
 from convlens.graph.operation import Array, Pullback
 
@@ -210,6 +211,7 @@ def _first_gradient(output: Tensor, given: Tensor | None) -> Array:
 
 
 def _checked(grad: Tensor, like: Array) -> Array:
+    require_tensor("backward", grad)
     if grad._shape != like.shape:
         raise ShapeError(f"A gradient of shape {grad._shape} was given for {like.shape}.")
     return recording.read(grad).astype(like.dtype, copy=False)
