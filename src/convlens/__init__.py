@@ -11,7 +11,7 @@ __version__ = "0.1.0"
 
 _MODULES = (
     *("autograd", "backends", "cuda", "data", "datasets", "explain", "linalg", "models", "mps"),
-    *("nn", "optim", "transforms", "utils"),
+    *("filters", "nn", "optim", "transforms", "utils"),
 )
 _HOMES = {
     "Run": "training",
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from convlens import data as data
     from convlens import datasets as datasets
     from convlens import explain as explain
+    from convlens import filters as filters
     from convlens import linalg as linalg
     from convlens import models as models
     from convlens import mps as mps
