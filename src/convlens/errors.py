@@ -38,3 +38,7 @@ class DataError(ConvlensError, ValueError):
 
 class RunError(ConvlensError, RuntimeError):
     """A run that cannot be trained, saved or opened."""
+
+
+class DownloadError(ConvlensError, OSError):
+    """Pretrained weights that are neither cached nor within reach."""

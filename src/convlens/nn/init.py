@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 import statistics
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,6 +36,17 @@ __all__ = [
 
 _LINEAR = ("linear", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "sigmoid")
 _GAINS = dict.fromkeys(_LINEAR, 1.0) | {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
+_is_skipping = ContextVar("is_skipping", default=False)
+
+
+@contextmanager
+def without_random_draws() -> Iterator[None]:
+    """Leaves new layers' weights at zero: drawing them is wasted if they are about to be loaded."""
+    token = _is_skipping.set(True)
+    try:
+        yield
+    finally:
+        _is_skipping.reset(token)
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -90,6 +104,8 @@ def trunc_normal_(
     """A normal distribution cut to the values between `a` and `b`."""
     if not (std > 0 and a < b):
         raise ArgumentError(f"trunc_normal_ needs std > 0 and a < b but got {std}, {a} and {b}.")
+    if _is_skipping.get():
+        return tensor
     normal, numbers = statistics.NormalDist(mean, std), _numbers(generator)
     values = numbers.normal(mean, std, shape_of("trunc_normal_", tensor))
     # The few draws that fall outside are made again, by the slower inverse distribution function.
@@ -186,6 +202,8 @@ def _draw(tensor: Tensor, sample: Any, scale: float, shift: float) -> Tensor:
             f"nn.init draws fractions, which a tensor of {cells.dtype} cannot hold.\n"
             "  Convert it with tensor.float()."
         )
+    if _is_skipping.get():
+        return tensor
     if cells.dtype == np.float32 and cells.flags.carray:
         sample(dtype=np.float32, out=cells)  # no second copy of a large layer
     else:

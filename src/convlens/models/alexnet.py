@@ -1,0 +1,70 @@
+"""AlexNet (Krizhevsky, Sutskever and Hinton, 2012): LeNet's plan, made large enough for photos.
+
+Five convolutions find features and three linear layers weigh them. The linear layers hold 95% of
+the weights, so they get dropout.
+"""
+
+from typing import Any
+
+from convlens import nn
+from convlens.autograd import Tensor
+from convlens.models.pretrained import takes_weights
+
+
+class AlexNet(nn.Module):
+    """torchvision's slimmer version of 2014, or with `original` the net of the paper."""
+
+    def __init__(
+        self,
+        num_classes: int = 1000,
+        dropout: float = 0.5,
+        in_channels: int = 3,
+        original: bool = False,
+    ) -> None:
+        super().__init__()
+        first, second, third, fourth = (96, 256, 384, 384) if original else (64, 192, 384, 256)
+        self.features = nn.Sequential(
+            nn.Conv2d(in_channels, first, 11, stride=4, padding=2),  # 224 × 224 becomes 55 × 55
+            *_shrink(original),  # 27 × 27
+            nn.Conv2d(first, second, 5, padding=2),
+            *_shrink(original),  # 13 × 13
+            nn.Conv2d(second, third, 3, padding=1),
+            nn.ReLU(),
+            nn.Conv2d(third, fourth, 3, padding=1),
+            nn.ReLU(),
+            nn.Conv2d(fourth, 256, 3, padding=1),
+            nn.ReLU(),
+            nn.MaxPool2d(3, stride=2),  # 6 × 6
+        )
+        self.avgpool = nn.AdaptiveAvgPool2d((6, 6))  # lets images of other sizes through
+        self.classifier = nn.Sequential(
+            nn.Dropout(dropout),
+            nn.Linear(256 * 6 * 6, 4096),
+            nn.ReLU(),
+            nn.Dropout(dropout),
+            nn.Linear(4096, 4096),
+            nn.ReLU(),
+            nn.Linear(4096, num_classes),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.classifier(self.avgpool(self.features(x)).flatten(1))
+
+
+def _shrink(original: bool) -> list[nn.Module]:
+    """ReLU and a pool whose windows overlap. The paper also damps neighbouring channels."""
+    # The paper's 1e-4 multiplies a sum of five squares, and this layer's alpha their mean.
+    damping = [nn.LocalResponseNorm(5, alpha=5e-4, beta=0.75, k=2)] if original else []
+    return [nn.ReLU(), *damping, nn.MaxPool2d(3, stride=2)]
+
+
+@takes_weights
+def alexnet(**options: Any) -> AlexNet:
+    """64, 192, 384, 256 and 256 filters: 61 million weights."""
+    return AlexNet(**options)
+
+
+@takes_weights
+def alexnet_original(**options: Any) -> AlexNet:
+    """96, 256, 384, 384 and 256 filters, not split in two as they were for the paper's two GPUs."""
+    return AlexNet(original=True, **options)

@@ -1,0 +1,51 @@
+"""Small parts that several of the classic networks share."""
+
+from convlens import nn
+from convlens.autograd import Tensor
+from convlens.graph.normalization import Dropout
+from convlens.nn.arguments import real
+from convlens.nn.functional.normalization import _drop
+
+
+class StochasticDepth(nn.Module):
+    """Dropout of a whole branch: in training, each image skips it with probability `p`."""
+
+    def __init__(self, p: float) -> None:
+        super().__init__()
+        self.p = real("StochasticDepth", "p", p, 0, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        layer = Dropout(self.p, self.training and self.p > 0, whole_images=True)
+        return _drop(layer, x, inplace=False)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}"
+
+
+class Permute(nn.Module):
+    """Reorders the axes, as a layer that can stand in a Sequential."""
+
+    def __init__(self, *dims: int) -> None:
+        super().__init__()
+        self.dims = dims
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.permute(*self.dims)
+
+    def extra_repr(self) -> str:
+        return f"dims={self.dims}"
+
+
+def start_convolutions(model: nn.Module) -> None:
+    """He's initialisation, which keeps the gradient's size steady from layer to layer."""
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d):
+            nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+
+
+def last_linear(model: nn.Module) -> tuple[str, nn.Linear]:
+    """The layer that gives the class scores, and its path, such as "fc" or "classifier.6"."""
+    layers = model.named_modules()
+    return [(path, layer) for path, layer in layers if isinstance(layer, nn.Linear)][-1]

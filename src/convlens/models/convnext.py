@@ -1,0 +1,87 @@
+"""ConvNeXt-Tiny (Liu and others, 2022): a ResNet rebuilt with the habits of transformers.
+
+It cuts the image into patches, looks across space with large depthwise filters, and mixes the
+channels of each position with a small MLP. Layer norm and GELU stand for batch norm and ReLU.
+"""
+
+from typing import Any
+
+from convlens import nn
+from convlens.autograd import Tensor
+from convlens.models.blocks import Permute, StochasticDepth
+from convlens.models.pretrained import takes_weights
+from convlens.nn.parameter import filled
+
+WIDTHS = (96, 192, 384, 768)  # at 56 × 56, 28 × 28, 14 × 14 and 7 × 7
+DEPTHS = (3, 3, 9, 3)
+EPS = 1e-6
+
+
+class LayerNorm2d(nn.LayerNorm):
+    """Normalises the channels at each position of an (N, C, H, W) batch."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+class CNBlock(nn.Module):
+    """`layer_scale` starts near zero, so a new block passes its input on almost unchanged."""
+
+    def __init__(self, width: int, layer_scale: float, skip_chance: float) -> None:
+        super().__init__()
+        self.block = nn.Sequential(
+            nn.Conv2d(width, width, 7, padding=3, groups=width),
+            Permute(0, 2, 3, 1),  # LayerNorm and Linear work on the last axis
+            nn.LayerNorm(width, eps=EPS),
+            nn.Linear(width, 4 * width),
+            nn.GELU(),
+            nn.Linear(4 * width, width),
+            Permute(0, 3, 1, 2),
+        )
+        self.layer_scale = filled(layer_scale, width, 1, 1)
+        self.stochastic_depth = StochasticDepth(skip_chance)
+
+    def forward(self, x: Tensor) -> Tensor:
+        out = self.stochastic_depth(self.layer_scale * self.block(x))
+        out += x
+        return out
+
+
+class ConvNeXt(nn.Module):
+    """The family's Tiny size. The later a block, the more often training skips it."""
+
+    def __init__(
+        self,
+        num_classes: int = 1000,
+        stochastic_depth_prob: float = 0.1,
+        layer_scale: float = 1e-6,
+        in_channels: int = 3,
+    ) -> None:
+        super().__init__()
+        total = sum(DEPTHS)
+        skip_chances = (stochastic_depth_prob * block / (total - 1) for block in range(total))
+        patches = nn.Conv2d(in_channels, WIDTHS[0], 4, stride=4)
+        layers = [nn.Sequential(patches, LayerNorm2d(WIDTHS[0], eps=EPS))]
+        for width, depth in zip(WIDTHS, DEPTHS, strict=True):
+            blocks = [CNBlock(width, layer_scale, next(skip_chances)) for _ in range(depth)]
+            layers.append(nn.Sequential(*blocks))
+            if width != WIDTHS[-1]:
+                halve = nn.Conv2d(width, 2 * width, 2, stride=2)
+                layers.append(nn.Sequential(LayerNorm2d(width, eps=EPS), halve))
+        self.features = nn.Sequential(*layers)
+        self.avgpool = nn.AdaptiveAvgPool2d(1)
+        self.classifier = nn.Sequential(
+            LayerNorm2d(WIDTHS[-1], eps=EPS), nn.Flatten(), nn.Linear(WIDTHS[-1], num_classes)
+        )
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
+                nn.init.trunc_normal_(layer.weight, std=0.02)
+                nn.init.zeros_(layer.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.classifier(self.avgpool(self.features(x)))
+
+
+@takes_weights
+def convnext_tiny(**options: Any) -> ConvNeXt:
+    return ConvNeXt(**options)

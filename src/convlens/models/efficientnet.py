@@ -1,0 +1,118 @@
+"""EfficientNet-B0 (Tan and Le, 2019): better than ResNet-50 was, with a tenth of the arithmetic.
+
+An ordinary convolution looks across space and mixes channels at once. Here a depthwise one, with
+one filter for each channel, does the first, and 1 × 1 convolutions do the second.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from convlens import nn
+from convlens.autograd import Tensor
+from convlens.models.blocks import StochasticDepth, start_convolutions
+from convlens.models.pretrained import takes_weights
+
+
+class Stage(NamedTuple):
+    channels: int
+    blocks: int
+    kernel: int
+    stride: int
+    expansion: int = 6
+
+
+STAGES = (
+    Stage(channels=16, blocks=1, kernel=3, stride=1, expansion=1),  # 112 × 112
+    Stage(channels=24, blocks=2, kernel=3, stride=2),  # 56 × 56
+    Stage(channels=40, blocks=2, kernel=5, stride=2),  # 28 × 28
+    Stage(channels=80, blocks=3, kernel=3, stride=2),  # 14 × 14
+    Stage(channels=112, blocks=3, kernel=5, stride=1),
+    Stage(channels=192, blocks=4, kernel=5, stride=2),  # 7 × 7
+    Stage(channels=320, blocks=1, kernel=3, stride=1),
+)
+
+
+def normed_conv(
+    inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1, silu: bool = True
+) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), *([nn.SiLU()] if silu else []))
+
+
+class SqueezeExcitation(nn.Module):
+    """Turns each channel up or down, by what the means of all channels say about the image."""
+
+    def __init__(self, channels: int, squeezed: int) -> None:
+        super().__init__()
+        self.avgpool = nn.AdaptiveAvgPool2d(1)
+        self.fc1 = nn.Conv2d(channels, squeezed, 1)
+        self.fc2 = nn.Conv2d(squeezed, channels, 1)
+        self.activation = nn.SiLU()
+        self.scale_activation = nn.Sigmoid()
+
+    def forward(self, x: Tensor) -> Tensor:
+        squeezed = self.activation(self.fc1(self.avgpool(x)))
+        scale = self.scale_activation(self.fc2(squeezed))
+        return scale * x
+
+
+class MBConv(nn.Module):
+    """ResNet's bottleneck inside out: widen, filter each channel, and narrow again."""
+
+    def __init__(self, inputs: int, stage: Stage, stride: int, skip_chance: float) -> None:
+        super().__init__()
+        wide = inputs * stage.expansion
+        self.block = nn.Sequential(
+            *([normed_conv(inputs, wide, 1)] if wide != inputs else []),
+            normed_conv(wide, wide, stage.kernel, stride, groups=wide),
+            SqueezeExcitation(wide, inputs // 4),
+            normed_conv(wide, stage.channels, 1, silu=False),
+        )
+        self.stochastic_depth = StochasticDepth(skip_chance)
+        self.use_res_connect = stride == 1 and inputs == stage.channels
+
+    def forward(self, x: Tensor) -> Tensor:
+        out = self.block(x)
+        if self.use_res_connect:
+            out = self.stochastic_depth(out)
+            out += x
+        return out
+
+
+class EfficientNet(nn.Module):
+    """The family's smallest net. The later a block, the more often training skips it."""
+
+    def __init__(
+        self,
+        num_classes: int = 1000,
+        dropout: float = 0.2,
+        stochastic_depth_prob: float = 0.2,
+        in_channels: int = 3,
+    ) -> None:
+        super().__init__()
+        total = sum(stage.blocks for stage in STAGES)
+        skip_chances = (stochastic_depth_prob * block / total for block in range(total))
+        channels = 32
+        layers = [normed_conv(in_channels, channels, 3, stride=2)]
+        for stage in STAGES:
+            blocks = []
+            for stride in [stage.stride] + [1] * (stage.blocks - 1):
+                blocks.append(MBConv(channels, stage, stride, next(skip_chances)))
+                channels = stage.channels
+            layers.append(nn.Sequential(*blocks))
+        self.features = nn.Sequential(*layers, normed_conv(channels, 1280, 1))
+        self.avgpool = nn.AdaptiveAvgPool2d(1)
+        scores = nn.Linear(1280, num_classes)
+        self.classifier = nn.Sequential(nn.Dropout(dropout), scores)
+        start_convolutions(self)
+        bound = 1 / math.sqrt(num_classes)
+        nn.init.uniform_(scores.weight, -bound, bound)
+        nn.init.zeros_(scores.get_parameter("bias"))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.classifier(self.avgpool(self.features(x)).flatten(1))
+
+
+@takes_weights
+def efficientnet_b0(**options: Any) -> EfficientNet:
+    return EfficientNet(**options)

@@ -1,0 +1,118 @@
+"""Builds a classic net with its published weights, or with those in a file."""
+
+import functools
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from convlens import nn
+from convlens.autograd import Tensor, read
+from convlens.autograd.serialization import load
+from convlens.errors import ArgumentError, UnsupportedError
+from convlens.graph.operation import Array
+from convlens.models.blocks import last_linear
+from convlens.models.published import Weights, published_weights
+from convlens.models.timm_keys import with_torchvision_keys
+
+Net = TypeVar("Net", bound=nn.Module, covariant=True)
+WeightsChoice = Weights | str | os.PathLike[str] | bool | None
+
+
+class Builder(Protocol[Net]):
+    def __call__(
+        self,
+        weights: WeightsChoice = None,
+        *,
+        pretrained: bool = False,
+        progress: bool = True,
+        **options: Any,
+    ) -> Net: ...
+
+
+def takes_weights(make: Callable[..., Net]) -> Builder[Net]:
+    """Gives a function that makes a net torchvision's `weights`, `pretrained` and `progress`."""
+    name = make.__name__
+
+    def construct(**options: Any) -> Net:
+        try:
+            return make(**options)
+        except TypeError as error:
+            if unknown := re.search(r"unexpected keyword argument '(\w+)'", str(error)):
+                raise UnsupportedError(
+                    f"convlens lacks the argument {unknown[1]} of models.{name}.\n  Leave it out."
+                ) from None
+            raise
+
+    @functools.wraps(make, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
+    def build(
+        weights: WeightsChoice = None,
+        *,
+        pretrained: bool = False,
+        progress: bool = True,
+        **options: Any,
+    ) -> Net:
+        if not weights and not pretrained:
+            return construct(**options)
+        source = find_weights(name, weights or True)
+        state = source.read(progress) if isinstance(source, Weights) else read_weights(source)
+        with nn.init.without_random_draws():
+            model = construct(**options)
+        label = source.repository if isinstance(source, Weights) else source
+        note = "" if load_keeping_classes(model, state) else ", but for a new last layer"
+        print(f"{name} has the weights of {label}{note}.", file=sys.stderr)
+        return model
+
+    del build.__wrapped__  # so that help() shows the arguments above
+    return build
+
+
+def find_weights(net: str, choice: WeightsChoice) -> Weights | Path:
+    if choice is True:
+        return published_weights(net)
+    if isinstance(choice, Weights):
+        if choice.net != net:
+            raise ArgumentError(
+                f'These are weights for {choice.net}, not for {net}.\n  Use weights="DEFAULT".'
+            )
+        return choice
+    if not isinstance(choice, str | os.PathLike):
+        raise ArgumentError(
+            f'weights is "DEFAULT", a file or None, but got {type(choice).__name__}.\n'
+            "  Load a state dict with model.load_state_dict."
+        )
+    if isinstance(choice, str) and not Path(choice).is_file():
+        version = re.fullmatch(r"(?:\w+_Weights\.)?(DEFAULT|IMAGENET\w+)|(timm/.+_in1k)", choice)
+        if version:
+            return published_weights(net, version[1] or version[2])
+    return Path(choice)
+
+
+def read_weights(path: Path) -> dict[str, Array]:
+    """The state dict in a file, with torchvision's keys if it had timm's."""
+    if not path.is_file():
+        raise ArgumentError(f"There is no weights file {path}.\n  Check the path.")
+    state = load(path)
+    if not isinstance(state, Mapping) or not all(isinstance(v, Tensor) for v in state.values()):
+        raise ArgumentError(
+            f"{path} holds something other than a state dict.\n"
+            "  Save only the weights: save(model.state_dict(), path)."
+        )
+    return with_torchvision_keys({key: read(value) for key, value in state.items()})
+
+
+def load_keeping_classes(model: nn.Module, state: dict[str, Array]) -> bool:
+    """Loads all the weights, or else all but a last layer that was made for other classes.
+
+    That layer then starts afresh, and the result is False.
+    """
+    path, head = last_linear(model)
+    stored = state.get(f"{path}.weight")
+    fits = stored is None or len(stored) == head.out_features
+    if not fits:
+        head.reset_parameters()
+        state = state | {f"{path}.{key}": read(value) for key, value in head.state_dict().items()}
+    model.load_state_dict(state)
+    return fits

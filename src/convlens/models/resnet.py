@@ -1,0 +1,156 @@
+"""ResNet (He, Zhang, Ren and Sun, 2015): each block learns what to add to its input.
+
+The sum gives the gradient a path around every block, so a deep net trains as easily as a shallow
+one. No convolution has a bias, since the batch norm after it would subtract that again.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from convlens import nn
+from convlens.autograd import Tensor
+from convlens.models.blocks import start_convolutions
+from convlens.models.pretrained import takes_weights
+
+
+def conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
+
+
+def projection(inputs: int, outputs: int, stride: int) -> nn.Sequential | None:
+    """Brings a block's input to the shape of its output, where the two differ."""
+    if stride == 1 and inputs == outputs:
+        return None
+    return nn.Sequential(conv(inputs, outputs, 1, stride), nn.BatchNorm2d(outputs))
+
+
+class BasicBlock(nn.Module):
+    """Two 3 × 3 convolutions, and the shortcut around them."""
+
+    expansion = 1
+
+    def __init__(self, inputs: int, width: int, stride: int = 1) -> None:
+        super().__init__()
+        self.conv1 = conv(inputs, width, 3, stride)
+        self.bn1 = nn.BatchNorm2d(width)
+        self.relu = nn.ReLU()
+        self.conv2 = conv(width, width, 3)
+        self.bn2 = nn.BatchNorm2d(width)
+        self.downsample = projection(inputs, width, stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        out = self.relu(self.bn1(self.conv1(x)))
+        out = self.bn2(self.conv2(out))
+        out += x if self.downsample is None else self.downsample(x)
+        return self.relu(out)
+
+
+class Bottleneck(nn.Module):
+    """1 × 1 convolutions narrow the channels and widen them again, so the 3 × 3 one is cheap."""
+
+    expansion = 4
+
+    def __init__(self, inputs: int, width: int, stride: int = 1) -> None:
+        super().__init__()
+        outputs = width * self.expansion
+        self.conv1 = conv(inputs, width, 1)
+        self.bn1 = nn.BatchNorm2d(width)
+        self.conv2 = conv(width, width, 3, stride)
+        self.bn2 = nn.BatchNorm2d(width)
+        self.conv3 = conv(width, outputs, 1)
+        self.bn3 = nn.BatchNorm2d(outputs)
+        self.relu = nn.ReLU()
+        self.downsample = projection(inputs, outputs, stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        out = self.relu(self.bn1(self.conv1(x)))
+        out = self.relu(self.bn2(self.conv2(out)))
+        out = self.bn3(self.conv3(out))
+        out += x if self.downsample is None else self.downsample(x)
+        return self.relu(out)
+
+
+Block = type[BasicBlock] | type[Bottleneck]
+
+
+def stage(block: Block, inputs: int, width: int, depth: int, stride: int) -> nn.Sequential:
+    """Blocks of one width. Only the first changes the shape."""
+    first = block(inputs, width, stride)
+    return nn.Sequential(first, *[block(width * block.expansion, width) for _ in range(depth - 1)])
+
+
+class ResNet(nn.Module):
+    """Four stages of `layers` blocks. With `zero_init_residual`, blocks first add nothing."""
+
+    def __init__(
+        self,
+        block: Block,
+        layers: Sequence[int],
+        num_classes: int = 1000,
+        zero_init_residual: bool = False,
+        in_channels: int = 3,
+    ) -> None:
+        super().__init__()
+        wider = block.expansion
+        self.conv1 = conv(in_channels, 64, 7, stride=2)  # 224 × 224 becomes 112 × 112
+        self.bn1 = nn.BatchNorm2d(64)
+        self.relu = nn.ReLU()
+        self.maxpool = nn.MaxPool2d(3, stride=2, padding=1)
+        self.layer1 = stage(block, 64, 64, layers[0], stride=1)  # 56 × 56
+        self.layer2 = stage(block, 64 * wider, 128, layers[1], stride=2)  # 28 × 28
+        self.layer3 = stage(block, 128 * wider, 256, layers[2], stride=2)  # 14 × 14
+        self.layer4 = stage(block, 256 * wider, 512, layers[3], stride=2)  # 7 × 7
+        self.avgpool = nn.AdaptiveAvgPool2d((1, 1))
+        self.fc = nn.Linear(512 * wider, num_classes)
+        start_convolutions(self)
+        for part in self.modules():
+            if zero_init_residual and isinstance(part, BasicBlock | Bottleneck):
+                last_norm = part.bn3 if isinstance(part, Bottleneck) else part.bn2
+                nn.init.zeros_(last_norm.get_parameter("weight"))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.maxpool(self.relu(self.bn1(self.conv1(x))))
+        x = self.layer4(self.layer3(self.layer2(self.layer1(x))))
+        return self.fc(self.avgpool(x).flatten(1))
+
+
+class SmallResNet(nn.Module):
+    """For 32 × 32 images, which cannot spare ResNet's first stride and pool: three thin stages."""
+
+    def __init__(self, depth: int, num_classes: int = 10, in_channels: int = 3) -> None:
+        super().__init__()
+        self.conv1 = conv(in_channels, 16, 3)
+        self.bn1 = nn.BatchNorm2d(16)
+        self.relu = nn.ReLU()
+        self.layer1 = stage(BasicBlock, 16, 16, depth, stride=1)  # 32 × 32
+        self.layer2 = stage(BasicBlock, 16, 32, depth, stride=2)  # 16 × 16
+        self.layer3 = stage(BasicBlock, 32, 64, depth, stride=2)  # 8 × 8
+        self.avgpool = nn.AdaptiveAvgPool2d((1, 1))
+        self.fc = nn.Linear(64, num_classes)
+        start_convolutions(self)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.relu(self.bn1(self.conv1(x)))
+        x = self.layer3(self.layer2(self.layer1(x)))
+        return self.fc(self.avgpool(x).flatten(1))
+
+
+@takes_weights
+def resnet18(**options: Any) -> ResNet:
+    return ResNet(BasicBlock, (2, 2, 2, 2), **options)
+
+
+@takes_weights
+def resnet34(**options: Any) -> ResNet:
+    return ResNet(BasicBlock, (3, 4, 6, 3), **options)
+
+
+@takes_weights
+def resnet50(**options: Any) -> ResNet:
+    return ResNet(Bottleneck, (3, 4, 6, 3), **options)
+
+
+@takes_weights
+def resnet20(**options: Any) -> SmallResNet:
+    """The paper's net for CIFAR-10, with the 1 × 1 projections of its larger nets."""
+    return SmallResNet(3, **options)

@@ -1,0 +1,119 @@
+"""VGG (Simonyan and Zisserman, 2014): nothing but 3 × 3 convolutions and 2 × 2 pools.
+
+Two stacked 3 × 3 filters see as far as one 5 × 5, with fewer weights and one more ReLU. Each
+stage ends by halving the image, and the next doubles the channels, up to 512.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from convlens import nn
+from convlens.autograd import Tensor
+from convlens.models.blocks import start_convolutions
+from convlens.models.classics import ImageShape, require_side
+from convlens.models.pretrained import takes_weights
+
+WIDTHS = (64, 128, 256, 512, 512)
+# The convolutions in each stage. With the three linear layers they add up to the net's name.
+DEPTHS = {11: (1, 1, 2, 2, 2), 13: (2, 2, 2, 2, 2), 16: (2, 2, 3, 3, 3), 19: (2, 2, 4, 4, 4)}
+
+
+def stages(channels: int, depths: Sequence[int], batch_norm: bool) -> list[nn.Module]:
+    layers: list[nn.Module] = []
+    for width, depth in zip(WIDTHS, depths, strict=False):
+        for _ in range(depth):
+            layers.append(nn.Conv2d(channels, width, 3, padding=1))
+            if batch_norm:
+                layers.append(nn.BatchNorm2d(width))
+            layers.append(nn.ReLU())
+            channels = width
+        layers.append(nn.MaxPool2d(2))
+    return layers
+
+
+class VGG(nn.Module):
+    """Any `features` that give 512 channels, and three linear layers."""
+
+    def __init__(
+        self,
+        features: nn.Module,
+        num_classes: int = 1000,
+        init_weights: bool = True,
+        dropout: float = 0.5,
+    ) -> None:
+        super().__init__()
+        self.features = features  # 224 × 224 becomes 7 × 7
+        self.avgpool = nn.AdaptiveAvgPool2d((7, 7))  # lets images of other sizes through
+        self.classifier = nn.Sequential(
+            nn.Linear(512 * 7 * 7, 4096),  # 103 million weights: most of the net
+            nn.ReLU(),
+            nn.Dropout(dropout),
+            nn.Linear(4096, 4096),
+            nn.ReLU(),
+            nn.Dropout(dropout),
+            nn.Linear(4096, num_classes),
+        )
+        if init_weights:
+            start_convolutions(self)
+            for layer in self.classifier:
+                if isinstance(layer, nn.Linear) and layer.bias is not None:
+                    nn.init.normal_(layer.weight, std=0.01)
+                    nn.init.zeros_(layer.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.classifier(self.avgpool(self.features(x)).flatten(1))
+
+
+def vgg_small(input_shape: ImageShape = (3, 32, 32), num_classes: int = 10) -> nn.Sequential:
+    """For small images: the first three stages of `vgg13_bn`, and one linear layer."""
+    require_side("vgg-small", input_shape, 8)
+    channels, height, width = input_shape
+    return nn.Sequential(
+        *stages(channels, (2, 2, 2), batch_norm=True),  # 256 × 4 × 4
+        nn.Flatten(),
+        nn.Linear(256 * (height // 8) * (width // 8), num_classes),
+    )
+
+
+def _vgg(layers: int, batch_norm: bool, in_channels: int = 3, **options: Any) -> VGG:
+    return VGG(nn.Sequential(*stages(in_channels, DEPTHS[layers], batch_norm)), **options)
+
+
+@takes_weights
+def vgg11(**options: Any) -> VGG:
+    return _vgg(11, batch_norm=False, **options)
+
+
+@takes_weights
+def vgg11_bn(**options: Any) -> VGG:
+    return _vgg(11, batch_norm=True, **options)
+
+
+@takes_weights
+def vgg13(**options: Any) -> VGG:
+    return _vgg(13, batch_norm=False, **options)
+
+
+@takes_weights
+def vgg13_bn(**options: Any) -> VGG:
+    return _vgg(13, batch_norm=True, **options)
+
+
+@takes_weights
+def vgg16(**options: Any) -> VGG:
+    return _vgg(16, batch_norm=False, **options)
+
+
+@takes_weights
+def vgg16_bn(**options: Any) -> VGG:
+    return _vgg(16, batch_norm=True, **options)
+
+
+@takes_weights
+def vgg19(**options: Any) -> VGG:
+    return _vgg(19, batch_norm=False, **options)
+
+
+@takes_weights
+def vgg19_bn(**options: Any) -> VGG:
+    return _vgg(19, batch_norm=True, **options)
