@@ -35,8 +35,6 @@ class CellLoss(Operation):
 
 
 class SquaredError(CellLoss):
-    reduction: str
-
     def cells(self, x: Array, target: Array) -> Array:
         return np.square(x - target)
 
@@ -45,8 +43,6 @@ class SquaredError(CellLoss):
 
 
 class AbsoluteError(CellLoss):
-    reduction: str
-
     def cells(self, x: Array, target: Array) -> Array:
         return abs(x - target)
 
@@ -56,8 +52,6 @@ class AbsoluteError(CellLoss):
 
 class BinaryCrossEntropy(CellLoss):
     """Operands: probabilities, targets, and a weight for each cell or the number 1."""
-
-    reduction: str
 
     def cells(self, x: Array, target: Array, weight: Any) -> Array:
         yes, no = np.maximum(np.log(x), LOG_FLOOR), np.maximum(np.log1p(-x), LOG_FLOOR)
@@ -71,8 +65,6 @@ class BinaryCrossEntropy(CellLoss):
 
 class LogitCrossEntropy(CellLoss):
     """Operands: scores, targets, and weights for each cell and for positives, or the number 1."""
-
-    reduction: str
 
     def cells(self, x: Array, target: Array, weight: Any, positive: Any) -> Array:
         return weight * (positive * target * _softplus(-x) + (1 - target) * _softplus(x))

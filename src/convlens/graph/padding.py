@@ -13,12 +13,12 @@ class Pad(Operation):
     value: float = 0.0
 
     def forward(self, x: Array) -> Array:
-        added = [(max(before, 0), max(after, 0)) for before, after in self.widths]
         if self.mode != "constant":
             for axis, size in enumerate(x.shape):
                 if any(self.widths[axis]):
                     x = x.take(self._sources(axis, size), axis)
             return x if any(map(any, self.widths)) else x.copy()
+        added = [(max(before, 0), max(after, 0)) for before, after in self.widths]
         padded = np.pad(x, added, constant_values=self.value)
         return padded[_cropped(self.widths, padded)]
 

@@ -1,12 +1,12 @@
 """Layers, losses and the modules that hold them, with PyTorch's names."""
 
+import importlib
 from typing import TYPE_CHECKING
 
 from convlens.nn import functional, init, utils
 from convlens.nn.activation import GELU, LeakyReLU, LogSoftmax, ReLU, Sigmoid, SiLU, Softmax, Tanh
 from convlens.nn.containers import ModuleDict, ModuleList, Sequential
 from convlens.nn.convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d, Linear
-from convlens.nn.graph_module import GraphModule
 from convlens.nn.losses import (
     BCELoss,
     BCEWithLogitsLoss,
@@ -90,7 +90,11 @@ __all__ = [
 ]
 
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from convlens.nn.graph_module import GraphModule
+else:
 
     def __getattr__(name):
+        if name == "GraphModule":  # it brings the tracer with it, which training does not need
+            return importlib.import_module("convlens.nn.graph_module").GraphModule
         raise lacks(__name__, name)

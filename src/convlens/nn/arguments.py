@@ -17,7 +17,7 @@ from convlens.graph.operation import Shape
 Sizes = int | Sequence[int]
 """One size for every axis, or one for each."""
 
-LARGEST_SIZE = 2**24
+LARGEST_SIZE = 2**20
 """The largest kernel, stride, padding, dilation or output side."""
 
 Made = TypeVar("Made")

@@ -26,8 +26,9 @@ def name_layer(error: BaseException, calls: Sequence[Module]) -> None:
     kind, _, rest = str(error).partition(" ")
     if not path:
         return
-    if kind in [base.__name__ for base in type(layer).__mro__]:
-        error.args = (f"{kind} ({path}) {rest}",)
+    # An operation serves both ranks, so it may call a Conv2d just "Conv".
+    if any(base.__name__ in (kind, f"{kind}1d", f"{kind}2d") for base in type(layer).__mro__):
+        error.args = (f"{type(layer).__name__} ({path}) {rest}",)
     else:
         error.args = (f"{error}\n  This happened in {type(layer).__name__} ({path}).",)
 

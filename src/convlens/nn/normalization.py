@@ -9,7 +9,7 @@ import numpy as np
 from convlens.autograd import Tensor, wrap
 from convlens.autograd.recording import state
 from convlens.errors import ShapeError
-from convlens.graph.operation import Shape
+from convlens.graph.operation import Array, Shape
 from convlens.nn import init
 from convlens.nn.arguments import Sizes, integer, real, require_cpu_float32, shape_of
 from convlens.nn.functional import normalization
@@ -63,7 +63,7 @@ class _BatchNorm(_Affine):
         self.eps, self.momentum = eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
         self._make_parameters((self.num_features,), affine, bias)
-        statistics = {
+        statistics: dict[str, Array] = {
             "running_mean": np.zeros(self.num_features, np.float32),
             "running_var": np.ones(self.num_features, np.float32),
             "num_batches_tracked": np.zeros((), np.int64),

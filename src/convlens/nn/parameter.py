@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,18 +23,13 @@ class Parameter(Tensor):
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return _restored, (read(self), self._requires_grad)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
-        return _restored(read(self), self._requires_grad)
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = super().__deepcopy__(memo)
+        twin._grad = None  # a copied model starts with no gradients, as in PyTorch
+        return twin
 
 
 def filled(value: float, *shape: int) -> Parameter:
     # NumPy gets zeros from the system without touching them, which counts in a large layer.
     array = np.full(shape, value, np.float32) if value else np.zeros(shape, np.float32)
     return Parameter(wrap(array))
-
-
-def _restored(array: Any, requires_grad: bool) -> Parameter:
-    return Parameter(wrap(np.array(array, order="C")), requires_grad)

@@ -67,6 +67,7 @@ class MaxPool2d(_MaxPool):
 class _AvgPool(Module):
     _name: ClassVar[str]
     _axes: ClassVar[int]
+    divisor_override: int | None = None
 
     def __init__(
         self,
@@ -75,13 +76,12 @@ class _AvgPool(Module):
         padding: Sizes = 0,
         ceil_mode: bool = False,
         count_include_pad: bool = True,
-        divisor_override: int | None = None,
     ) -> None:
         super().__init__()
         self.kernel_size = kernel_size
         self.stride = kernel_size if stride is None else stride
         self.padding, self.ceil_mode = padding, ceil_mode
-        self.count_include_pad, self.divisor_override = count_include_pad, divisor_override
+        self.count_include_pad = count_include_pad
         layer = self._layer()
         if self._axes == 1:  # PyTorch keeps tuples here, and only here
             self.kernel_size, self.stride, self.padding = layer.kernel, layer.stride, layer.padding
@@ -115,11 +115,22 @@ class AvgPool2d(_AvgPool):
 
     _name, _axes = "AvgPool2d", 2
 
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> None:
+        self.divisor_override = divisor_override
+        super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad)
+
 
 class _AdaptivePool(Module):
-    def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
+    def __init__(self, output_size: OutputSize) -> None:
         super().__init__()
-        refuse(type(self).__name__, return_indices=return_indices)
         self.output_size = output_size
 
     def extra_repr(self) -> str:
@@ -140,14 +151,20 @@ class AdaptiveAvgPool2d(_AdaptivePool):
         return pooling.adaptive_avg_pool2d(input, self.output_size)
 
 
-class AdaptiveMaxPool1d(_AdaptivePool):
+class _AdaptiveMaxPool(_AdaptivePool):
+    def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
+        refuse(type(self).__name__, return_indices=return_indices)
+        super().__init__(output_size)
+
+
+class AdaptiveMaxPool1d(_AdaptiveMaxPool):
     """Maxima of a signal of any length, `output_size` of them."""
 
     def forward(self, input: Tensor) -> Tensor:
         return pooling.adaptive_max_pool1d(input, self.output_size)
 
 
-class AdaptiveMaxPool2d(_AdaptivePool):
+class AdaptiveMaxPool2d(_AdaptiveMaxPool):
     """Maxima of an image of any size, in a grid of `output_size`."""
 
     def forward(self, input: Tensor) -> Tensor:

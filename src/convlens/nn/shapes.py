@@ -8,8 +8,8 @@ from typing import Any
 
 from convlens.autograd import Tensor
 from convlens.errors import ShapeError
-from convlens.nn.arguments import Sizes, integer, shape_of, sizes
-from convlens.nn.functional.axes import flatten, reshaped
+from convlens.nn.arguments import LARGEST_SIZE, Sizes, shape_of, sizes
+from convlens.nn.functional.axes import reshaped
 from convlens.nn.functional.padding import pad
 from convlens.nn.module import Module
 
@@ -32,7 +32,15 @@ class Flatten(Module):
         self.start_dim, self.end_dim = start_dim, end_dim
 
     def forward(self, input: Tensor) -> Tensor:
-        return flatten(input, self.start_dim, self.end_dim)
+        shape = shape_of("Flatten", input)
+        if self.start_dim != 1 or self.end_dim != -1:
+            return input.flatten(self.start_dim, self.end_dim)
+        if len(shape) < 2:
+            raise ShapeError(
+                f"Flatten expects a batch but got {shape}.\n"
+                "  Make one item a batch with x.unsqueeze(0)."
+            )
+        return reshaped(input, (shape[0], math.prod(shape[1:])))
 
     def extra_repr(self) -> str:
         return self._settings("start_dim", "end_dim")
@@ -43,22 +51,11 @@ class Unflatten(Module):
 
     def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
         super().__init__()
-        for side in unflattened_size:
-            integer("Unflatten", "unflattened_size", side, least=-1)
         self.dim, self.unflattened_size = dim, unflattened_size
 
     def forward(self, input: Tensor) -> Tensor:
-        shape = shape_of("Unflatten", input)
-        axis = integer("Unflatten", "dim", self.dim, -len(shape), len(shape) - 1) % len(shape)
-        sides = [int(side) for side in self.unflattened_size]
-        if sides.count(-1) == 1 and 0 not in sides:
-            sides[sides.index(-1)] = shape[axis] // -math.prod(sides)
-        if -1 in sides or math.prod(sides) != shape[axis]:
-            raise ShapeError(
-                f"Unflatten cannot split axis {axis} of {shape} into {self.unflattened_size}.\n"
-                f"  Use sizes whose product is {shape[axis]}."
-            )
-        return reshaped(input, (*shape[:axis], *sides, *shape[axis + 1 :]))
+        shape_of("Unflatten", input)
+        return input.unflatten(self.dim, self.unflattened_size)
 
     def extra_repr(self) -> str:
         return self._settings("dim", "unflattened_size")
@@ -69,7 +66,7 @@ class ZeroPad2d(Module):
 
     def __init__(self, padding: Sizes) -> None:
         super().__init__()
-        self.padding = sizes("ZeroPad2d", "padding", padding, 4, least=-(2**24))
+        self.padding = sizes("ZeroPad2d", "padding", padding, 4, least=-LARGEST_SIZE)
 
     def forward(self, input: Tensor) -> Tensor:
         return pad(input, self.padding)

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from convlens.autograd import Tensor, apply, read, wrap
+from convlens.autograd.core import FLOAT32
 from convlens.errors import DtypeError, LabelError, ShapeError
+from convlens.graph.cross_entropy import CrossEntropy
 from convlens.graph.losses import NegativeLogLikelihood
 from convlens.graph.operation import Array, Shape
 from convlens.nn.arguments import cached, integer, real, shape_of
 from convlens.nn.functional.axes import reshaped
 from convlens.nn.functional.losses import chosen_reduction, constant
 
-if TYPE_CHECKING:
-    from convlens.graph.cross_entropy import CrossEntropy
-
-_FLOAT32, _INT64 = np.dtype(np.float32), np.dtype(np.int64)
+_INT64 = np.dtype(np.int64)
 
 
 def cross_entropy(
@@ -36,7 +35,7 @@ def cross_entropy(
     layer = cross_entropy_layer(size_average, reduce, reduction, ignore_index, label_smoothing)
     shape, labels = shape_of(name, input), shape_of(name, target, "target")
     is_usual = len(shape) == 2 and labels == shape[:1] and weight is None
-    if is_usual and target.dtype is _INT64 and input.dtype is _FLOAT32:
+    if is_usual and target.dtype is _INT64 and input.dtype is FLOAT32:
         return apply(layer, input, target, None)
     if labels == shape and shape and target.dtype.kind == "f":
         return _against_probabilities(layer, input, target, _class_weights(name, weight, shape))
@@ -81,8 +80,6 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
 def cross_entropy_layer(
     size_average: Any, reduce: Any, reduction: Any, ignore_index: Any, smoothing: Any
 ) -> CrossEntropy:
-    from convlens.graph.cross_entropy import CrossEntropy
-
     name = "CrossEntropyLoss"
     return CrossEntropy(
         chosen_reduction(name, size_average, reduce, reduction),
