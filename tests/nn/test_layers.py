@@ -1,0 +1,241 @@
+"""Every layer and its functional form against PyTorch, in value and gradient."""
+
+import inspect
+import itertools
+
+import numpy as np
+import pytest
+from oracle import check
+
+import convlens
+from convlens import nn
+from convlens.nn import functional as F
+
+pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
+
+SIGNALS, IMAGES = (3, 4, 11), (2, 4, 7, 9)
+ACTIVATIONS = ["ReLU", "LeakyReLU", "Sigmoid", "Tanh", "GELU", "SiLU", "Identity"]
+
+
+def case(name, shape, *args, **options):
+    settings = [*map(str, args), *(f"{key}={value}" for key, value in options.items())]
+    return pytest.param(name, shape, args, options, id=f"{name}({', '.join(settings)}) on {shape}")
+
+
+def on_both(kind, *args, **options):
+    return [
+        case(f"{kind}1d", SIGNALS, *args, **options),
+        case(f"{kind}2d", IMAGES, *args, **options),
+    ]
+
+
+def unbatched(kind, *args):
+    return [case(f"{kind}1d", SIGNALS[1:], *args), case(f"{kind}2d", IMAGES[1:], *args)]
+
+
+CASES = [
+    *on_both("Conv", 4, 5, 3),
+    *on_both("Conv", 4, 17, 1, bias=False),
+    *on_both("Conv", 4, 6, 3, 2, 2, 2, 2),
+    *on_both("Conv", 4, 4, 3, padding=1, groups=4),
+    *on_both("Conv", 4, 3, 4, padding="same"),
+    *on_both("Conv", 4, 3, 2, padding="same", dilation=3),
+    *on_both("Conv", 4, 3, 5, padding="valid", stride=3),
+    *on_both("Conv", 4, 3, 3, padding=2, padding_mode="reflect"),
+    *on_both("Conv", 4, 3, 3, padding=3, stride=2, padding_mode="replicate"),
+    *on_both("Conv", 4, 3, 4, padding="same", padding_mode="circular"),
+    *unbatched("Conv", 4, 2, 3),
+    case("Conv2d", IMAGES, 4, 8, (1, 5), (2, 1), (3, 0), (1, 2)),
+    case("Conv2d", IMAGES, 4, 8, [7, 9], [1, 1]),
+    *on_both("ConvTranspose", 4, 3, 2, 2),
+    *on_both("ConvTranspose", 4, 6, 3, 3, 1, 2, 2, False),
+    *on_both("ConvTranspose", 4, 1, 3, padding=3, dilation=2, output_padding=1),
+    *unbatched("ConvTranspose", 4, 2, 3),
+    case("ConvTranspose2d", IMAGES, 4, 5, (1, 4), (3, 2), (0, 1), (2, 0)),
+    *[case("Linear", (*batch, 6), 6, 5) for batch in [(), (1,), (9,), (2, 3), (2, 1, 3)]],
+    case("Linear", (4, 33), 33, 1, bias=False),
+    *on_both("MaxPool", 2),
+    *on_both("MaxPool", 3, 2, 1),
+    *on_both("MaxPool", 2, 3, 1, ceil_mode=True),
+    *on_both("MaxPool", 3, 1, dilation=2),
+    *on_both("MaxPool", 2, ceil_mode=True),
+    *unbatched("MaxPool", 2),
+    case("MaxPool2d", IMAGES, (2, 3), (1, 2), (0, 1), (2, 1)),
+    *on_both("AvgPool", 2),
+    *on_both("AvgPool", 3, 2, 1),
+    *on_both("AvgPool", 4, 3, 1, True),
+    *on_both("AvgPool", 4, 3, 2, True, False),
+    *unbatched("AvgPool", 3),
+    case("AvgPool2d", IMAGES, (3, 2), divisor_override=5, ceil_mode=True),
+    *[c for size in (1, 4, 13) for c in on_both("AdaptiveAvgPool", size)],
+    *[c for size in (1, 4, 13) for c in on_both("AdaptiveMaxPool", size)],
+    *unbatched("AdaptiveAvgPool", 2),
+    *unbatched("AdaptiveMaxPool", 2),
+    case("AdaptiveAvgPool2d", IMAGES, (None, 2)),
+    case("Upsample", IMAGES, scale_factor=2),
+    case("Upsample", IMAGES, scale_factor=(1.7, 0.6)),
+    case("Upsample", IMAGES, (10, 4)),
+    case("Upsample", IMAGES, 5, mode="area"),
+    case("Upsample", IMAGES, scale_factor=1.5, mode="bilinear"),
+    case("Upsample", IMAGES, scale_factor=1.05, mode="bilinear"),
+    case("Upsample", IMAGES, scale_factor=1.5, mode="bilinear", recompute_scale_factor=True),
+    case("Upsample", IMAGES, (12, 1), mode="bilinear", align_corners=True),
+    case("Upsample", SIGNALS, scale_factor=3),
+    case("Upsample", SIGNALS, 17, mode="linear"),
+    *on_both("BatchNorm", 4),
+    *on_both("BatchNorm", 4, 0.1, 0.7, affine=False),
+    *on_both("BatchNorm", 4, momentum=None, bias=False),
+    *on_both("BatchNorm", 4, track_running_stats=False),
+    case("BatchNorm1d", (9, 19), 19),
+    case("LayerNorm", (5, 19), 19),
+    case("LayerNorm", (19,), 19, 0.1, bias=False),
+    case("LayerNorm", IMAGES, [4, 7, 9]),
+    case("LayerNorm", IMAGES, (7, 9), elementwise_affine=False),
+    case("LocalResponseNorm", IMAGES, 5),
+    case("LocalResponseNorm", IMAGES, 2, 0.8, 0.6, 2.0),
+    case("LocalResponseNorm", SIGNALS, 3, alpha=1.0),
+    *[case(name, shape) for name in ACTIVATIONS for shape in [(), (5,), IMAGES, (2, 1, 3, 2, 2)]],
+    case("ReLU", IMAGES, True),
+    case("SiLU", IMAGES, inplace=True),
+    case("LeakyReLU", IMAGES, 0.3, inplace=True),
+    case("GELU", IMAGES, "tanh"),
+    *[case(name, SIGNALS, dim) for name in ("Softmax", "LogSoftmax") for dim in (0, 1, -1)],
+    case("Dropout", IMAGES, 0.0),
+    case("Dropout2d", IMAGES, 0.0, True),
+    case("Flatten", IMAGES),
+    case("Flatten", (3, 4)),
+    case("Flatten", IMAGES, 0, 2),
+    case("Unflatten", IMAGES, -1, (3, -1)),
+    case("ZeroPad2d", IMAGES, 2),
+    case("ZeroPad2d", IMAGES[1:], (1, 0, -2, 3)),
+]
+
+
+@pytest.mark.parametrize(("name", "shape", "args", "options"), CASES)
+def test_layer(name, shape, args, options):
+    """Twice in training and once in evaluation, with the parameters as the oracle's inputs."""
+    parameters = dict(getattr(nn, name)(*args, **options).named_parameters())
+
+    def run(torch, x, *tensors):
+        layer = getattr(torch.nn, name)(*args, **options)
+        looks = [repr(layer), *layer.state_dict()]
+        for key, tensor in zip(parameters, tensors, strict=True):
+            delattr(layer, key)
+            setattr(layer, key, tensor)
+        outputs = [layer(x * 1), layer(2 * x + 1), layer.eval()(x * 3)]
+        return [*looks, *outputs, *layer.buffers()]
+
+    check(run, shape, *[tuple(parameter.shape) for parameter in parameters.values()])
+
+
+FUNCTIONS = [
+    (lambda F, x, w, b: F.conv1d(x, w, b, 2, 1, 2, 2), SIGNALS, (6, 2, 3), (6,)),
+    (lambda F, x, w, b: F.conv2d(x, w, b, [2, 1], [1], 2, 2), IMAGES, (6, 2, 3, 2), (6,)),
+    (lambda F, x, w: F.conv2d(x, w.flip(2), padding="same"), IMAGES, (1, 4, 2, 3)),
+    (lambda F, x: F.conv2d(x, x), IMAGES),
+    (lambda F, x, w, b: F.conv_transpose1d(x, w, b, 3, 2, 1, 2, 2), SIGNALS, (4, 1, 3), (2,)),
+    (lambda F, x, w: F.conv_transpose2d(x, w, None, 3, 2, 1, 2, 2), IMAGES, (4, 1, 3, 2)),
+    (lambda F, x, w: F.linear(x, w.T), (3, 5), (5, 2)),
+    (lambda F, x: F.max_pool1d(x, 3, 2, 1, 1, True), SIGNALS),
+    (lambda F, x: F.max_pool2d(x.transpose(2, 3), [3, 2], [], 1, 1, True), IMAGES),
+    (lambda F, x: F.avg_pool1d(x, 4, 3, 1, True, False), SIGNALS),
+    (lambda F, x: F.avg_pool2d(x, x.shape[2:]), IMAGES),
+    (lambda F, x: F.interpolate(x, size=x.shape[1:3], mode="bilinear"), IMAGES),
+    (lambda F, x, w, b: F.batch_norm(x, None, None, w, b, True), IMAGES, (4,), (4,)),
+    (lambda F, x, b: F.layer_norm(x, x.shape[2:], None, b), IMAGES, (7, 9)),
+    (lambda F, x: F.relu_(x * 2), IMAGES),
+    (lambda F, x: [F.tanh(x), F.sigmoid(x), F.gelu(x), F.silu(x), F.relu(x)], np.linspace(-9, 9)),
+    (lambda F, x: [f(x * 60) for f in (F.tanh, F.sigmoid, F.gelu, F.silu)], (99,)),
+    (lambda F, x: F.dropout(x, training=False), IMAGES),
+    (lambda F, x: F.pad(x, (1, 2), value=7), SIGNALS),
+    (lambda F, x: F.pad(x, [0, 0, 2, -1, 1, 0]), IMAGES),
+    (lambda F, x: F.pad(x, (3, 1, 6, 0), "reflect"), IMAGES),
+    (lambda F, x: F.pad(x, (3, -2), "reflect"), SIGNALS),
+    (lambda F, x: F.pad(x, (12, 1, -1, 2), "replicate"), IMAGES),
+    (lambda F, x: F.pad(x, (9, 2, 0, 1), "circular"), IMAGES),
+    (lambda F, x: F.pad(x, (1, 1)), np.arange(4)),
+    (lambda F, x: [F.one_hot(x), F.one_hot(x, 7)], np.array([[0, 3], [2, 2]])),
+]
+
+
+@pytest.mark.parametrize("row", FUNCTIONS)
+def test_function(row):
+    function, *inputs = row
+    check(lambda torch, *tensors: function(torch.nn.functional, *tensors), *inputs)
+
+
+@pytest.mark.parametrize("corner", [10, 30])
+def test_batch_norm_stays_exact_when_the_first_pixel_stands_out(corner):
+    """Zero padding makes a corner unlike the rest of a smooth image."""
+    x = np.random.default_rng(0).standard_normal((7, 3, 24, 24), np.float32)
+    x[:, :, 0, 0] = corner
+    check(lambda torch, x: torch.nn.BatchNorm2d(3)(x), x)
+
+
+def test_a_transposed_convolution_takes_an_output_size():
+    def run(torch, x):
+        layer = torch.nn.ConvTranspose2d(4, 2, 3, stride=2, padding=1, bias=False)
+        torch.nn.init.ones_(layer.weight)
+        return layer(x, output_size=(2, 2, 14, 17)), layer(x, output_size=[13, 18])
+
+    check(run, IMAGES)
+
+
+@pytest.mark.parametrize("shape", [(5,), (2, 5), SIGNALS, IMAGES])
+def test_softmax_guesses_its_dim_with_a_warning(shape):
+    def run(torch, x):
+        with pytest.warns(UserWarning, match="dim"):
+            return torch.nn.functional.softmax(x), torch.nn.LogSoftmax()(x)
+
+    check(run, shape)
+
+
+@pytest.mark.parametrize("order", [1, 2, 3.5, "inf"])
+@pytest.mark.parametrize("limit", [0.5, 1000])
+def test_gradient_clipping(order, limit):
+    def run(torch, *grads):
+        parameters = [torch.zeros(grad.shape, requires_grad=True) for grad in (*grads, grads[0])]
+        for parameter, grad in zip(parameters, grads, strict=False):
+            parameter.grad = grad
+        total = torch.nn.utils.clip_grad_norm_(iter(parameters), limit, order)
+        torch.nn.utils.clip_grad_value_(parameters[0], limit / 20)
+        return total, grads
+
+    check(run, (3, 4), (5,), (), gradients=False)
+
+
+def test_clipping_can_refuse_a_gradient_that_is_not_finite():
+    weight = convlens.ones(2, requires_grad=True)
+    weight.grad = convlens.tensor([1, float("inf")])
+    with pytest.raises(RuntimeError, match="learning rate"):
+        nn.utils.clip_grad_norm_(weight, 1, error_if_nonfinite=True)
+    assert weight.grad.tolist() == [1, float("inf")]
+
+
+NAMES = [
+    *itertools.product(["nn"], set(nn.__all__) - {"functional", "init", "utils", "GraphModule"}),
+    *itertools.product(["nn.functional"], F.__all__),
+    *itertools.product(["nn.init"], nn.init.__all__),
+    *itertools.product(["nn.utils"], nn.utils.__all__),
+]
+
+
+def test_arguments_and_defaults_are_pytorchs():
+    torch = pytest.importorskip("torch")
+
+    def arguments(library, package, name):
+        for part in [*package.split("."), name]:
+            library = getattr(library, part)
+        listed = inspect.signature(library).parameters.values()
+        return [(each.name, each.default) for each in listed if not each.name.startswith("_")]
+
+    compared = 0
+    for package, name in NAMES:
+        try:
+            theirs = arguments(torch, package, name)
+        except ValueError:  # written in C++
+            continue
+        if "args" not in dict(theirs):
+            assert arguments(convlens, package, name) == theirs, name
+            compared += 1
+    assert compared > 60

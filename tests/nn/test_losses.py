@@ -1,0 +1,113 @@
+"""Every loss against PyTorch, in value and gradient."""
+
+import numpy as np
+import pytest
+from oracle import check
+
+each_reduction = pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+SCORES = [(6, 5), (1, 5), (5,), (3, 5, 4), (2, 5, 3, 4)]
+CLASS_WEIGHTS = [0.5, 2.0, 1.0, 0.1, 3.0]
+
+
+def labels_for(shape):
+    return np.asarray(np.random.default_rng(0).integers(5, size=shape[:-1][:1] + shape[2:]))
+
+
+def chances(shape, seed=0):
+    return np.random.default_rng(seed).uniform(0.02, 0.98, shape).astype(np.float32)
+
+
+def check_loss(name, *inputs, gradients=True, **options):
+    """Lists among the options become tensors."""
+
+    def run(torch, x, target):
+        made = {k: torch.tensor(v) if isinstance(v, list) else v for k, v in options.items()}
+        loss = getattr(torch.nn, name)(**made)
+        return loss(x, target), repr(loss), *loss.state_dict()
+
+    check(run, *inputs, gradients=gradients)
+
+
+@each_reduction
+@pytest.mark.parametrize("shape", SCORES)
+@pytest.mark.parametrize("weight", [None, CLASS_WEIGHTS])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("NLLLoss", {}),
+        ("NLLLoss", {"ignore_index": 1}),
+        ("CrossEntropyLoss", {}),
+        ("CrossEntropyLoss", {"ignore_index": 1, "label_smoothing": 0.2}),
+    ],
+)
+def test_losses_of_labels(name, options, weight, shape, reduction):
+    check_loss(name, shape, labels_for(shape), weight=weight, reduction=reduction, **options)
+
+
+@each_reduction
+@pytest.mark.parametrize("name", ["NLLLoss", "CrossEntropyLoss"])
+@pytest.mark.parametrize("labels", [[-100, 2, -100], [-100] * 3, []])
+def test_ignored_labels_and_empty_batches(name, labels, reduction):
+    check_loss(name, (len(labels), 5), np.array(labels, np.int64), reduction=reduction)
+
+
+@pytest.mark.parametrize("name", ["NLLLoss", "CrossEntropyLoss"])
+def test_other_types(name):
+    check_loss(name, chances((3, 5)).astype(np.float64), np.array([4, 0, 1], np.uint8))
+
+
+def test_cross_entropy_of_huge_scores():
+    check_loss("CrossEntropyLoss", 1e4 * chances((6, 5)), labels_for((6, 5)))
+
+
+@each_reduction
+@pytest.mark.parametrize("shape", SCORES)
+@pytest.mark.parametrize("options", [{}, {"weight": CLASS_WEIGHTS, "label_smoothing": 0.1}])
+def test_cross_entropy_of_probabilities(options, shape, reduction):
+    check_loss("CrossEntropyLoss", shape, chances(shape), reduction=reduction, **options)
+
+
+@each_reduction
+@pytest.mark.parametrize("shape", [(), (7,), (3, 5), (2, 3, 4, 5)])
+@pytest.mark.parametrize("name", ["MSELoss", "L1Loss", "BCELoss", "BCEWithLogitsLoss"])
+def test_losses_of_cells(name, shape, reduction):
+    check_loss(name, chances(shape), chances(shape, seed=1), reduction=reduction)
+
+
+@each_reduction
+@pytest.mark.parametrize("name", ["MSELoss", "L1Loss"])
+def test_a_target_that_broadcasts(name, reduction):
+    with pytest.warns(UserWarning, match="broadcast"):
+        check_loss(name, (4, 1), (4,), reduction=reduction)
+
+
+@each_reduction
+def test_weighted_binary_losses(reduction):
+    options = {"weight": [[1.0], [0.5], [4.0]], "reduction": reduction}
+    check_loss("BCELoss", chances((3, 5)), chances((3, 5), seed=1), **options)
+    check_loss("BCEWithLogitsLoss", (3, 5), chances((3, 5)), pos_weight=CLASS_WEIGHTS, **options)
+
+
+def test_binary_losses_of_certain_answers():
+    def run(torch, scores, probabilities):
+        target, functions = torch.tensor([0.0, 1, 0, 1]), torch.nn.functional
+        return (
+            functions.binary_cross_entropy_with_logits(scores, target, reduction="none"),
+            functions.binary_cross_entropy(probabilities, target, reduction="none"),
+        )
+
+    check(run, np.float32([-500, -500, 500, 500]), np.float32([0, 0, 1, 1]))
+
+
+@pytest.mark.filterwarnings("ignore:size_average and reduce")
+@pytest.mark.parametrize("options", [{"size_average": False}, {"reduce": False}, {"reduce": True}])
+def test_the_older_names_for_a_reduction(options):
+    def run(torch, x, labels):
+        functions = torch.nn.functional
+        return (
+            functions.nll_loss(x, labels, **options),
+            functions.cross_entropy(x, labels, **options),
+            torch.nn.MSELoss(**options)(x, x * x),
+        )
+
+    check(run, (6, 5), labels_for((6, 5)))
