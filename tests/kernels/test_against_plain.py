@@ -84,7 +84,7 @@ def test_nan_reaches_every_output_that_depends_on_it(cases, data):
     x = x.copy()
     x.flat[data.draw(st.integers(0, x.size - 1))] = np.nan
     # A twin that is NaN only through 0 × NaN does not really depend on the cell.
-    moved = [twin(layer, [np.nan_to_num(x, nan=value), *others]).output for value in (-1e3, 1e3)]
+    moved = [twin(layer, [np.nan_to_num(x, nan=value), *others]).output for value in (-20, 20)]
     depends = np.abs(moved[0] - moved[1]) > 0.01
     output = read(apply(layer, *[as_tensor(operand) for operand in (x, *others)]))
     assert np.isnan(output[depends]).all()
@@ -114,6 +114,16 @@ def test_stochastic_depth_drops_whole_images():
 def test_dropout_without_chance(p, training, factor):
     [x] = noise(0, (3, 17))
     assert_close(apply(Dropout(p, training), as_tensor(x)), x * factor, "output")
+
+
+def test_a_bias_sums_a_sparse_gradient_accurately():
+    """After max-pool and ReLU most of a gradient is zero, but its first cell need not be."""
+    upstream = np.zeros((1, 1, 20, 25))
+    upstream[0, 0, 0, :2] = np.float32([2.1, -2.0])
+    bias = as_tensor(np.zeros(1), True)
+    x, weight = as_tensor(np.ones(upstream.shape)), as_tensor(np.ones((1, 1, 1, 1)))
+    apply(Conv((1, 1), ((0, 0), (0, 0)), (1, 1)), x, weight, bias).backward(as_tensor(upstream))
+    assert_close(bias.grad, upstream.sum(axis=(0, 2, 3)), "gradient of the bias")
 
 
 class Chain:
@@ -278,4 +288,6 @@ def test_nan_passes_through_fused_chains(recipe, data):
     assume(chain.values[0].size)
     chain.values[0][0, -1] = np.nan
     leaves = {i: as_tensor(chain.values[i], learns) for i, learns in chain.leaves.items()}
-    assert np.isnan(read(run_fused(chain, leaves))[0]).all()
+    # Without a convolution or a linear layer, the channels never mix.
+    reached = read(run_fused(chain, leaves))[0, -1 if recipe == "pool norm relu" else ...]
+    assert np.isnan(reached).all()
