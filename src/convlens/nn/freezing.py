@@ -47,8 +47,8 @@ def freeze(model: Module, input_shape: Shape) -> tuple[dict[str, Any], dict[str,
     except _UnstorableError as error:
         raise RunError(
             f"{type(model).__name__} cannot be stored as a graph, because it {error}.\n"
-            "  A graph does the same operations for every input: in forward and hooks, use no item(), "
-            "numpy() or `if` on a tensor, and work on the whole batch at once.\n"
+            "  A graph does the same operations for every input: in forward and hooks, use no "
+            "item(), numpy() or `if` on a tensor, and work on the whole batch at once.\n"
             "  To keep only the weights, use convlens.save(model.state_dict(), path)."
         ) from None
     try:
