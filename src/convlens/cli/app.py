@@ -12,6 +12,7 @@ from convlens.cli.evaluate import evaluate
 from convlens.cli.inspect import inspect
 from convlens.cli.output import reporting
 from convlens.cli.predict import predict
+from convlens.cli.steps import steps
 from convlens.cli.summary import summary
 from convlens.cli.train import train
 
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (train, evaluate, predict, inspect, summary):
+for command in (train, evaluate, predict, inspect, summary, steps):
     app.command()(reporting(command))
 
 

@@ -1,0 +1,11 @@
+"""Convolution and pooling, shown one window at a time.
+
+`inputs` and `settings` check what the user gave. `forward`, `pooling`, `transposed` and `backward`
+do the arithmetic, and record it as a `Lesson` of plain data. `text`, `layout` and `files` only
+show what a lesson holds.
+"""
+
+from convlens.explain.stepping.entry import steps
+from convlens.explain.stepping.result import Steps
+
+__all__ = ["Steps", "steps"]

@@ -1,0 +1,73 @@
+"""A lesson's pages as the bytes of each kind of file."""
+
+import io
+import math
+from importlib.resources import files
+
+from convlens.explain.stepping.layout import Pages, sheet
+from convlens.figures.drawing import SVG_FONTS, Drawing, svg_element, to_image, to_svg
+
+SECONDS_PER_STEP = 1.2
+SHEET_PIXELS = 8_000_000
+FRAME_PIXELS = 1_200_000
+
+
+def png(pages: Pages) -> bytes:
+    page = sheet(*pages)
+    file = io.BytesIO()
+    to_image(page, _scale(page, SHEET_PIXELS)).save(file, "PNG")
+    return file.getvalue()
+
+
+def svg(pages: Pages) -> bytes:
+    return to_svg(sheet(*pages)).encode()
+
+
+def gif(pages: Pages) -> bytes:
+    from PIL.Image import Quantize
+
+    frames = _frames(pages)
+    scale = _scale(frames[0], FRAME_PIXELS)
+    first, *others = (
+        to_image(frame, scale).quantize(method=Quantize.MAXCOVERAGE) for frame in frames
+    )
+    # The finished output stays for a while before the loop starts again.
+    durations = [1000 * SECONDS_PER_STEP] * len(others) + [3000 * SECONDS_PER_STEP]
+    file = io.BytesIO()
+    first.save(file, "GIF", save_all=True, append_images=others, duration=durations, loop=0)
+    return file.getvalue()
+
+
+def html(pages: Pages, title: str, step_names: list[str]) -> bytes:
+    """One file that needs no network. Steps share most shapes, so each is stored once."""
+    from jinja2 import Environment
+
+    frames = _frames(pages)
+    numbers: dict[object, int] = {}
+    elements = []
+    for frame in frames:
+        for shape in frame.shapes:
+            if shape not in numbers:
+                numbers[shape] = len(elements)
+                elements.append(svg_element(shape))
+    source = files(__package__).joinpath("slider.html").read_text(encoding="utf-8")
+    page = Environment(autoescape=True).from_string(source)
+    return page.render(
+        title=title,
+        width=math.ceil(frames[0].width),
+        height=math.ceil(frames[0].height),
+        fonts=SVG_FONTS,
+        milliseconds=round(1000 * SECONDS_PER_STEP),
+        shapes=elements,
+        frames=[[numbers[shape] for shape in frame.shapes] for frame in frames],
+        names=step_names,
+    ).encode()
+
+
+def _frames(pages: Pages) -> list[Drawing]:
+    return [sheet(pages.heading, [card]) for card in pages.cards]
+
+
+def _scale(page: Drawing, pixels: int) -> float:
+    """Twice the size where that is affordable, but never too small to read."""
+    return min(2.0, max(0.75, math.sqrt(pixels / (page.width * page.height))))

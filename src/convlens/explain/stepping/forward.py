@@ -1,0 +1,118 @@
+"""Convolution as sums of products, and as one matrix product."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from convlens.explain.stepping.lesson import (
+    Grid,
+    Lesson,
+    Line,
+    Numbers,
+    Step,
+    channel_name,
+    counted,
+    operand,
+    product,
+    total,
+    with_plus_signs,
+    written,
+)
+from convlens.explain.stepping.windows import Windows
+
+
+class Layer(NamedTuple):
+    kernels: Numbers  # (kernels, channels, height, width)
+    bias: Numbers | None  # one for each kernel
+
+    def kernel(self, index: int) -> Grid:
+        return Grid(counted("Kernel", index, len(self.kernels)), self.kernels[index], "×")
+
+    def respond(self, index: int, cells: Numbers) -> tuple[Numbers, list[Line]]:
+        """One kernel's output for one window, and the arithmetic behind it."""
+        kernel = self.kernels[index]
+        lines, parts = [], []
+        for channel, (values, weights) in enumerate(zip(cells, kernel, strict=True)):
+            terms = with_plus_signs(list(map(product, values.flat, weights.flat)))
+            parts.append(total(values * weights))
+            lines.append(Line(channel_name(channel, len(kernel)), terms, written(parts[-1])))
+        terms = list(map(operand, parts))
+        if self.bias is not None:
+            parts.append(self.bias[index])
+            terms.append(operand(self.bias[index]))
+        result = total(np.array(parts))
+        if len(parts) > 1:
+            label = "total" if self.bias is None else "with bias"
+            lines.append(Line(label, with_plus_signs(terms), written(result)))
+        return result, lines
+
+
+def convolution(source: Grid, layer: Layer, windows: Windows) -> Lesson:
+    padded = windows.pad(source)
+    output = np.full((len(layer.kernels), *windows.shape), np.nan)
+    steps = []
+    for index, kernel in enumerate(layer.kernels):
+        for window in windows:
+            cells, cell = padded.values[window.cells], (index, window.row, window.column)
+            output[cell], lines = layer.respond(index, cells)
+            grids = [
+                padded._replace(marked=window.cells),
+                layer.kernel(index),
+                Grid("Products", cells * kernel, "="),
+                Grid("Output", output.copy(), "sum", cell),
+            ]
+            steps.append(Step(window.place, [grids], lines))
+    title = "1-D convolution" if windows.is_1d else "Convolution"
+    return Lesson(title, windows.describe("kernel"), steps, windows.columns.count, output)
+
+
+def flipped_convolution(source: Grid, layer: Layer, windows: Windows) -> Lesson:
+    """The convolution of mathematics. What nets call convolution does not flip the kernel."""
+    flipped = layer._replace(kernels=layer.kernels[:, :, ::-1, ::-1])
+    planes = (-1, *layer.kernels.shape[2:])
+    preface = [
+        Grid("As given", layer.kernels.reshape(planes)),
+        Grid("Kernel", flipped.kernels.reshape(planes), "flip"),
+    ]
+    lesson = convolution(source, flipped, windows)
+    return replace(lesson, title="True convolution, with the kernel flipped", preface=preface)
+
+
+def im2col(source: Grid, layer: Layer, windows: Windows) -> Lesson:
+    """Each window becomes a column and each kernel a row, so one matrix product does it all."""
+    padded, count = windows.pad(source), len(layer.kernels)
+    rows = layer.kernels.reshape(1, count, -1)
+    columns = np.full((1, rows.shape[2], np.prod(windows.shape)), np.nan)
+    border = np.zeros(columns.shape[1:], dtype=bool)
+    is_padding = np.broadcast_to(windows.border(), padded.values.shape)
+    result = np.full((1, count, columns.shape[2]), np.nan)
+    as_rows = Layer(layer.kernels.reshape(count, 1, 1, -1), layer.bias)
+    steps = []
+    for column, window in enumerate(windows):
+        columns[0, :, column] = padded.values[window.cells].ravel()
+        border[:, column] = is_padding[window.cells].ravel()
+        lines = []
+        for index in range(count):
+            result[0, index, column], sums = as_rows.respond(index, columns[None, :, :, column])
+            lines += [sums[0]._replace(label=f"kernel {index}" if count > 1 else ""), *sums[1:]]
+        marked, cell = np.s_[:, :, column], np.s_[:, window.row, window.column]
+        unrolled = [
+            padded._replace(marked=window.cells),
+            Grid("Windows as columns", columns.copy(), "unroll", marked, border.copy()),
+        ]
+        name = "Rows × columns" if layer.bias is None else "Rows × columns + bias"
+        multiplied = [
+            Grid("Kernels as rows" if count > 1 else "Kernel as a row", rows),
+            Grid(name, result.copy(), "multiply", marked),
+            Grid("Output", result.reshape(count, *windows.shape).copy(), "reshape", cell),
+        ]
+        steps.append(Step(window.place, [unrolled, multiplied], lines))
+    return Lesson(
+        "Convolution as a matrix product (im2col)",
+        windows.describe("kernel"),
+        steps,
+        windows.columns.count,
+        result.reshape(count, *windows.shape),
+        extras={"columns": columns[0]},
+    )

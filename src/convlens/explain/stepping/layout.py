@@ -1,0 +1,128 @@
+"""Places a lesson's grids and sums on a page."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from convlens.explain.stepping.grids import FAINT, INK, GridPainter, label, padding_cell, typeset
+from convlens.explain.stepping.lesson import Grid, Lesson, Line
+from convlens.figures.drawing import Box, Drawing, text_width
+
+MARGIN = 28
+GAP = 18
+INSET = 22  # inside a step's frame
+SUM_SIZE = 21
+LEAST_WIDTH = 520
+SHEET_SHAPE = 16 / 10  # a projector's
+
+
+class Pages(NamedTuple):
+    heading: Drawing
+    cards: list[Drawing]  # one for each step, all of one size
+
+
+def lay_out(lesson: Lesson, chosen: list[int], notes: list[str]) -> Pages:
+    steps = [lesson.steps[index] for index in chosen]
+    painter = GridPainter([lesson.preface, *(row for step in steps for row in step.rows)])
+    cards = []
+    for index, step in zip(chosen, steps, strict=True):
+        card = label(f"Step {index + 1} of {len(lesson.steps)}", 22, INK, is_bold=True)
+        card.place(label(step.title, 18, FAINT), card.width + GAP, 3)
+        card.place(_table(step.rows, painter), 0, card.height + 10)
+        cards.append(card)
+    width = max(LEAST_WIDTH, *(card.width for card in cards))
+    for card, step in zip(cards, steps, strict=True):
+        card.place(_sums(step.lines, width), 0, card.height + GAP)
+    width, height = max(card.width for card in cards), max(card.height for card in cards)
+    framed = [_framed(card, width, height) for card in cards]
+    return Pages(_heading(lesson, notes, painter), framed)
+
+
+def sheet(heading: Drawing, cards: list[Drawing]) -> Drawing:
+    """The cards in reading order, in as many columns as suit a screen."""
+    across, down = cards[0].width + GAP, cards[0].height + GAP
+
+    def misfit(columns: int) -> float:
+        rows = math.ceil(len(cards) / columns)
+        gaps = rows * columns / len(cards) - 1
+        return abs(math.log(columns * across / (rows * down) / SHEET_SHAPE)) + 2 * gaps
+
+    columns = min(range(1, len(cards) + 1), key=misfit)
+    page = Drawing()
+    page.place(heading, MARGIN, MARGIN)
+    top = page.height + GAP
+    for place, card in enumerate(cards):
+        page.place(card, MARGIN + place % columns * across, top + place // columns * down)
+    page.width += MARGIN
+    page.height += MARGIN
+    return page
+
+
+def _heading(lesson: Lesson, notes: list[str], painter: GridPainter) -> Drawing:
+    heading = label(lesson.title, 30, INK, is_bold=True)
+    heading.place(label(lesson.settings, 19, FAINT), 0, heading.height)
+    if lesson.has_border():
+        key = Drawing(22, 26, [padding_cell(0, 2, 22, 22)])
+        key.place(label(lesson.border_means, 19, FAINT), 30, 0)
+        heading.place(key, 0, heading.height + 4)
+    for note in notes:
+        heading.place(label(note, 19, FAINT), 0, heading.height + 2)
+    if lesson.preface:
+        heading.place(_table([lesson.preface], painter), heading.width + 3 * GAP, 0)
+    return heading
+
+
+def _table(rows: list[list[Grid]], painter: GridPainter) -> Drawing:
+    """Rows of grids with their signs between them, lined up in columns."""
+    parts = [
+        [part for grid in row for part in (painter.sign(grid.sign), painter.paint(grid))]
+        for row in rows
+    ]
+    widths = np.zeros(max(map(len, parts)))
+    for row in parts:
+        widths[: len(row)] = np.maximum(widths[: len(row)], [part.width for part in row])
+    table, top = Drawing(), 0.0
+    for row in parts:
+        height, left = max(part.height for part in row), 0.0
+        for part, width in zip(row, widths.tolist(), strict=False):
+            table.place(part, left + (width - part.width) // 2, top + (height - part.height) // 2)
+            left += width
+        top += height + GAP
+    return table
+
+
+def _sums(lines: list[Line], width: float) -> Drawing:
+    block = Drawing()
+    indent = max(text_width(line.label, 18) + GAP if line.label else 0 for line in lines)
+    for line in lines:
+        top = block.height + 4
+        if line.label:
+            block.place(label(line.label, 18, FAINT), 0, top + 2)
+        result = label(typeset(f"= {line.result}"), SUM_SIZE + 2, INK, is_bold=True)
+        room = width - indent - (result.width + 8 if line.result else 0)
+        for text in _broken(line.terms, room):
+            terms = label(text, SUM_SIZE, INK)
+            block.place(terms, indent, top)
+            top += terms.height
+        if line.result:
+            block.place(result, indent + terms.width + 8, top - terms.height - 2)
+    return block
+
+
+def _broken(terms: list[str], room: float) -> list[str]:
+    """As few lines as fit, with equally many terms in each where that costs no line."""
+    terms = [typeset(term) for term in terms]
+    for count in range(1, len(terms) + 1):
+        each = math.ceil(len(terms) / count)
+        lines = [" ".join(terms[start : start + each]) for start in range(0, len(terms), each)]
+        if all(text_width(line, SUM_SIZE) <= room for line in lines):
+            break
+    return lines
+
+
+def _framed(card: Drawing, width: float, height: float) -> Drawing:
+    width, height = math.ceil(width) + 2 * INSET, math.ceil(height) + 2 * INSET - 8
+    frame = Drawing(width, height, [Box(0, 0, width, height, edge="#c8ccd2")])
+    frame.place(card, INSET, INSET - 6)
+    return frame

@@ -1,0 +1,96 @@
+"""A lesson as text for a terminal."""
+
+from itertools import zip_longest
+
+import numpy as np
+
+from convlens.explain.stepping.lesson import Grid, Lesson, Line, channel_name, written
+
+WIDTH = 100
+INDENT = "  "
+
+
+def as_text(lesson: Lesson, chosen: list[int], notes: list[str]) -> str:
+    key = "[ ] marks the cells in use."
+    if lesson.has_border():
+        key += f" A cell in ( ) is {lesson.border_means}."
+    blocks = [[f"{lesson.title}: {lesson.settings}", key, *notes]]
+    if lesson.preface:
+        blocks.append(_row(lesson.preface))
+    for index in chosen:
+        step = lesson.steps[index]
+        blocks.append([f"Step {index + 1} of {len(lesson.steps)}: {step.title}"])
+        blocks += [_row(grids) for grids in step.rows]
+        blocks.append([part for line in step.lines for part in _wrapped(line)])
+    return f"{_joined(blocks)}\n\nResult\n\n{results_text(lesson)}"
+
+
+def results_text(lesson: Lesson) -> str:
+    blocks = []
+    results = {"output": lesson.output, **lesson.extras}
+    for name in ("output", "kernel_gradient", "bias_gradient", "input_gradient"):
+        if name in results:
+            values = np.atleast_2d(results[name])
+            planes = values.reshape(-1, *values.shape[-2:])
+            blocks.append(_row([Grid(name.replace("_", " ").capitalize(), planes)]))
+    return _joined(blocks)
+
+
+def _joined(blocks: list[list[str]]) -> str:
+    return "\n\n".join("\n".join(line.rstrip() for line in block) for block in blocks)
+
+
+def _row(grids: list[Grid]) -> list[str]:
+    """Side by side, as far as they fit."""
+    finished: list[str] = []
+    lines: list[str] = []
+    for grid in grids:
+        block = _block(grid)
+        width = len(lines[0]) if lines else 0
+        if lines and width + len(block[0]) > WIDTH:
+            finished, lines, width = [*finished, *lines, ""], [], 0
+        lines = [
+            left.ljust(width) + right for left, right in zip_longest(lines, block, fillvalue="")
+        ]
+    return [*finished, *lines]
+
+
+def _block(grid: Grid) -> list[str]:
+    """A grid under its name, with its sign to the left, in lines of one length."""
+    marks = grid.marks()
+    cells = np.empty(grid.values.shape, dtype=object)
+    for (channel, row, column), value in np.ndenumerate(grid.values):
+        text = written(value) or "."
+        cells[channel, row, column] = f"({text})" if grid.is_border(row, column) else text
+    size = max(map(len, cells.flat))
+    lines = [grid.name]
+    for channel, (plane, plane_marks) in enumerate(zip(cells, marks, strict=True)):
+        if len(cells) > 1:
+            lines.append(channel_name(channel, len(cells)))
+        for texts, row_marks in zip(plane, plane_marks, strict=True):
+            pairs = zip(texts, row_marks, strict=True)
+            lines.append("".join(_cell(text.rjust(size), is_marked) for text, is_marked in pairs))
+    sign = f"{grid.sign} ->" if grid.sign.isalpha() else grid.sign
+    margin = INDENT + sign + INDENT if sign else INDENT
+    sign_line = 2 if len(cells) > 1 else 1
+    width = max(map(len, lines))
+    return [
+        (margin if number == sign_line else " " * len(margin)) + line.ljust(width)
+        for number, line in enumerate(lines)
+    ]
+
+
+def _cell(text: str, is_marked: bool) -> str:
+    return f"[{text}]" if is_marked else f" {text} "
+
+
+def _wrapped(line: Line) -> list[str]:
+    margin = INDENT + (f"{line.label}: " if line.label else "")
+    first, *others = [*line.terms, f"= {line.result}"] if line.result else line.terms
+    parts = [margin + first]
+    for term in others:
+        if len(parts[-1]) + 1 + len(term) > WIDTH:
+            parts.append(" " * len(margin) + term)
+        else:
+            parts[-1] += f" {term}"
+    return parts

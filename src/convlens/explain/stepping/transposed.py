@@ -1,0 +1,55 @@
+"""Transposed convolution: each input cell adds a scaled copy of the kernel to the output."""
+
+import numpy as np
+
+from convlens.explain.stepping.forward import Layer
+from convlens.explain.stepping.lesson import (
+    Grid,
+    Lesson,
+    Line,
+    Step,
+    added,
+    product,
+    running_sums,
+    total,
+    written,
+)
+from convlens.explain.stepping.windows import Windows
+
+
+def transposed_convolution(source: Grid, layer: Layer, windows: Windows) -> Lesson:
+    """Here the windows slide over the output, and their padding is what is cropped from it."""
+    border = windows.border()
+    canvas = np.zeros((len(layer.kernels), *border.shape))
+    if layer.bias is not None:
+        canvas += layer.bias[:, None, None]
+    steps = []
+    for index, kernel in enumerate(layer.kernels):
+        for window in windows:
+            cell = np.s_[:, window.row, window.column]
+            values, region = source.values[cell], (index, *window.cells[1:])
+            stamp = total(values[:, None, None] * kernel, axis=0)
+            before = canvas[region].copy()
+            canvas[region] = added(before, stamp)
+            gains = [
+                " + ".join(map(product, values, weights))
+                for weights in kernel.reshape(len(kernel), -1).T
+            ]
+            lines = [running_sums("", before, gains, canvas[region])]
+            if layer.bias is not None:
+                lines.append(Line("bias", [f"every cell started at {written(layer.bias[index])}"]))
+            grids = [
+                source._replace(marked=cell),
+                layer.kernel(index),
+                Grid("Stamp", stamp[None], "="),
+                Grid("Output", canvas.copy(), "add", region, border),
+            ]
+            steps.append(Step(window.place, [grids], lines))
+    return Lesson(
+        "Transposed convolution",
+        windows.describe("kernel", is_transposed=True),
+        steps,
+        windows.columns.count,
+        canvas[windows.data],
+        border_means="cropped by the padding",
+    )

@@ -1,0 +1,139 @@
+"""Diagrams made of boxes and labels, drawn alike as SVG and as pixels.
+
+A sheet of worked sums has thousands of labels and no axes, which Matplotlib is slow to draw.
+Lengths are in CSS pixels, from the top left.
+"""
+
+import html
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+    from PIL.ImageFont import FreeTypeFont
+
+# Text is measured in DejaVu Sans, which is wide, so it also fits in the fonts that stand in.
+SVG_FONTS = "DejaVu Sans, Helvetica, Arial, sans-serif"
+DASH = 4
+_MEASURED_SIZE = 100
+_MIDDLE_OF_DIGITS = 0.36  # above the baseline, as a share of the font's size
+
+
+class Box(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+    fill: str = "none"
+    edge: str = "none"
+    is_dashed: bool = False
+
+
+class Label(NamedTuple):
+    x: float
+    y: float  # of the text's middle
+    text: str
+    size: float
+    colour: str = "#000000"
+    is_bold: bool = False
+    anchor: Literal["start", "middle"] = "start"
+
+    @property
+    def width(self) -> float:
+        return text_width(self.text, self.size, self.is_bold)
+
+    @property
+    def baseline(self) -> float:
+        return self.y + _MIDDLE_OF_DIGITS * self.size
+
+
+@dataclass
+class Drawing:
+    width: float = 0
+    height: float = 0
+    shapes: list[Box | Label] = field(default_factory=list)
+
+    def place(self, part: "Drawing", x: float, y: float) -> None:
+        """Draws another drawing at (x, y), and grows to hold it."""
+        self.shapes += [shape._replace(x=shape.x + x, y=shape.y + y) for shape in part.shapes]
+        self.width = max(self.width, x + part.width)
+        self.height = max(self.height, y + part.height)
+
+
+@lru_cache(maxsize=8192)
+def text_width(text: str, size: float, is_bold: bool = False) -> float:
+    return _font(_MEASURED_SIZE, is_bold).getlength(text) * size / _MEASURED_SIZE
+
+
+def svg_element(shape: Box | Label) -> str:
+    if isinstance(shape, Box):
+        dashes = f' stroke-dasharray="{DASH}"' if shape.is_dashed else ""
+        return (
+            f'<rect x="{shape.x:g}" y="{shape.y:g}" width="{shape.width:g}" '
+            f'height="{shape.height:g}" fill="{shape.fill}" stroke="{shape.edge}"{dashes}/>'
+        )
+    weight = ' font-weight="bold"' if shape.is_bold else ""
+    return (
+        f'<text x="{shape.x:g}" y="{shape.baseline:g}" font-size="{shape.size:g}" '
+        f'fill="{shape.colour}" text-anchor="{shape.anchor}"{weight}>'
+        f"{html.escape(shape.text)}</text>"
+    )
+
+
+def to_svg(drawing: Drawing) -> str:
+    width, height = math.ceil(drawing.width), math.ceil(drawing.height)
+    opening = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" font-family="{SVG_FONTS}">'
+    )
+    shapes = [Box(0, 0, width, height, "#ffffff"), *drawing.shapes]
+    return "\n".join([opening, *map(svg_element, shapes), "</svg>"])
+
+
+def to_image(drawing: Drawing, scale: float) -> "Image":
+    from PIL import Image, ImageDraw
+
+    size = math.ceil(drawing.width * scale), math.ceil(drawing.height * scale)
+    image = Image.new("RGB", size, "white")
+    pen = ImageDraw.Draw(image)
+    thickness = max(1, round(scale))
+    for shape in drawing.shapes:
+        if isinstance(shape, Label):
+            font = _font(shape.size * scale, shape.is_bold)
+            anchor = "ls" if shape.anchor == "start" else "ms"
+            start = round(shape.x * scale), round(shape.baseline * scale)
+            pen.text(start, shape.text, shape.colour, font, anchor)
+            continue
+        corners = shape.x, shape.y, shape.x + shape.width, shape.y + shape.height
+        if shape.fill != "none":
+            pen.rectangle([round(value * scale) for value in corners], shape.fill)
+        if shape.edge != "none":
+            for stroke in _strokes(shape):
+                pen.line([round(value * scale) for value in stroke], shape.edge, thickness)
+    return image
+
+
+def _strokes(box: Box) -> Iterator[tuple[float, float, float, float]]:
+    """The straight pieces of a box's edge."""
+    right, bottom = box.x + box.width, box.y + box.height
+    dash = DASH if box.is_dashed else math.ceil(max(box.width, box.height))
+    for offset in range(0, math.ceil(box.width), 2 * dash):
+        for y in (box.y, bottom):
+            yield box.x + offset, y, min(right, box.x + offset + dash), y
+    for offset in range(0, math.ceil(box.height), 2 * dash):
+        for x in (box.x, right):
+            yield x, box.y + offset, x, min(bottom, box.y + offset + dash)
+
+
+@cache
+def _font(size: float, is_bold: bool) -> "FreeTypeFont":
+    import matplotlib
+    from PIL import ImageFont
+
+    name = "DejaVuSans-Bold.ttf" if is_bold else "DejaVuSans.ttf"
+    path = Path(matplotlib.get_data_path(), "fonts", "ttf", name)
+    return ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)
