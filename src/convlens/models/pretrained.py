@@ -14,11 +14,12 @@ from convlens.autograd.serialization import load
 from convlens.errors import ArgumentError, UnsupportedError
 from convlens.graph.operation import Array
 from convlens.models.blocks import last_linear
-from convlens.models.published import Weights, published_weights
+from convlens.models.published import CLASSES, Weights, published_weights
 from convlens.models.timm_keys import with_torchvision_keys
 
 Net = TypeVar("Net", bound=nn.Module, covariant=True)
 WeightsChoice = Weights | str | os.PathLike[str] | bool | None
+_MARK = "_imagenet_source"
 
 
 class Builder(Protocol[Net]):
@@ -61,6 +62,10 @@ def takes_weights(make: Callable[..., Net]) -> Builder[Net]:
         with nn.init.without_random_draws():
             model = construct(**options)
         label = source.repository if isinstance(source, Weights) else source
+        if count_classes(model, state) == CLASSES:
+            # The first layer keeps the mark, since users cut off the last and wrap the rest.
+            first = next(layer for layer in model.modules() if isinstance(layer, nn.Conv2d))
+            setattr(first, _MARK, str(label))
         note = "" if load_keeping_classes(model, state) else ", but for a new last layer"
         print(f"{name} has the weights of {label}{note}.", file=sys.stderr)
         return model
@@ -109,10 +114,20 @@ def load_keeping_classes(model: nn.Module, state: dict[str, Array]) -> bool:
     That layer then starts afresh, and the result is False.
     """
     path, head = last_linear(model)
-    stored = state.get(f"{path}.weight")
-    fits = stored is None or len(stored) == head.out_features
+    fits = count_classes(model, state) in (None, head.out_features)
     if not fits:
         head.reset_parameters()
         state = state | {f"{path}.{key}": read(value) for key, value in head.state_dict().items()}
     model.load_state_dict(state)
     return fits
+
+
+def count_classes(model: nn.Module, state: Mapping[str, Array]) -> int | None:
+    """How many classes a state dict for this kind of model was made for."""
+    stored = state.get(f"{last_linear(model)[0]}.weight")
+    return len(stored) if stored is not None and stored.ndim == 2 else None
+
+
+def imagenet_source(model: nn.Module) -> str | None:
+    """Where the ImageNet weights came from, if the model or a part of it was built with such."""
+    return next((vars(part)[_MARK] for part in model.modules() if _MARK in vars(part)), None)

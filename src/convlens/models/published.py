@@ -9,6 +9,7 @@ from convlens.errors import DataError, DownloadError, UnsupportedError
 from convlens.graph.operation import Array
 from convlens.models.timm_keys import with_torchvision_keys
 
+CLASSES = 1000
 SIDE = 224
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
@@ -55,10 +56,10 @@ class Weights:
         )
 
     def read(self, progress: bool = True) -> dict[str, Array]:
-        """The state dict, with torchvision's keys. It is downloaded only if the cache lacks it."""
+        """The state dict, with torchvision's keys."""
         import safetensors.numpy
 
-        file = self._cached() or self._download(progress)
+        file = self.path(progress)
         try:
             return with_torchvision_keys(safetensors.numpy.load_file(file))
         except safetensors.SafetensorError as error:
@@ -66,6 +67,10 @@ class Weights:
                 f"The cached weights {self.repository} are damaged ({error}).\n"
                 f"  Delete {file.parents[2]}, and they will be downloaded again."
             ) from None
+
+    def path(self, progress: bool = True) -> Path:
+        """The file, which is downloaded only if the hub's cache lacks it."""
+        return self._cached() or self._download(progress)
 
     def _cached(self) -> Path | None:
         # The hub's own look-up imports its HTTP client, which takes longer than reading ResNet-18.
@@ -80,7 +85,7 @@ class Weights:
 
     def _download(self, progress: bool) -> Path:
         from huggingface_hub import hf_hub_download
-        from huggingface_hub.utils import disable_progress_bars
+        from huggingface_hub.utils.tqdm import disable_progress_bars
 
         if not progress:
             disable_progress_bars("huggingface_hub.http_get")

@@ -1,0 +1,131 @@
+import io
+import os
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+from hub import weights_or_skip
+from peers import import_torchvision
+from PIL import Image
+
+import convlens
+from convlens import models, nn
+from convlens.errors import ArgumentError, ShapeError, UnsupportedError
+from convlens.models.published import PUBLISHED, imagenet_classes
+
+
+@pytest.fixture(scope="module")
+def photos(shared):
+    with zipfile.ZipFile(shared / "ants-bees.zip") as archive:
+        names = sorted(name for name in archive.namelist() if name.endswith(".jpg"))
+        return [Image.open(io.BytesIO(archive.read(name))) for name in (names[0], names[-1])]
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_logits_and_preprocessing_are_timms(name, photos):
+    import_torchvision()
+    timm = pytest.importorskip("timm")
+    import torch
+    from safetensors.torch import load_file
+
+    file, weights = weights_or_skip(name), PUBLISHED[name]
+    with torch.device("meta"):
+        theirs = timm.create_model(weights.repository.removeprefix("timm/")).eval()
+    theirs.load_state_dict(load_file(file), assign=True)
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(theirs))
+    ours = getattr(models, name)(weights="DEFAULT").eval()
+    with torch.no_grad(), convlens.no_grad():
+        wanted = theirs(torch.stack([transform(photo) for photo in photos])).numpy()
+        got = ours(convlens.stack([weights.transforms()(photo) for photo in photos])).numpy()
+    np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-3)
+
+
+@pytest.mark.pretrained
+def test_every_way_to_ask_gives_the_same_weights_and_says_which(capsys):
+    file = weights_or_skip("efficientnet_b0")  # with timm's keys
+    ways = [{"weights": "DEFAULT"}, {"pretrained": True}, {"weights": file}]
+    ways.append({"weights": models.EfficientNet_B0_Weights.DEFAULT})
+    first, *others = (models.efficientnet_b0(**way).classifier[1].weight.numpy() for way in ways)
+    assert first.any()
+    assert all(np.array_equal(first, other) for other in others)
+    said = capsys.readouterr().err
+    assert said.count("timm/efficientnet_b0.ra_in1k") == 3
+    assert str(file) in said
+
+
+def run_python(code, **variables):
+    command = [sys.executable, "-c", f"import sys; from convlens import models; {code}"]
+    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+
+
+@pytest.mark.pretrained
+def test_cached_weights_need_no_client():
+    weights_or_skip("resnet18")
+    done = run_python(
+        "models.resnet18(True); print('huggingface_hub.file_download' in sys.modules)"
+    )
+    assert done.stdout.strip() == "False"
+
+
+def test_offline_the_error_names_the_repairs(tmp_path):
+    done = run_python("models.resnet18(True)", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
+    error = done.stderr.rpartition("DownloadError")[2]
+    assert all(word in error for word in ("timm/resnet18.a1_in1k", "HF_ENDPOINT", "--weights FILE"))
+
+
+def test_a_file_for_other_classes_leaves_a_new_last_layer(tmp_path, capsys):
+    saved = models.resnet20()
+    convlens.save(saved.state_dict(), tmp_path / "net.safetensors")
+    model = models.resnet20(weights=tmp_path / "net.safetensors", num_classes=3)
+    assert np.array_equal(model.conv1.weight.numpy(), saved.conv1.weight.numpy())
+    assert model.fc.weight.shape == (3, 64)
+    assert model.fc.weight.numpy().std() > 0
+    assert "new last layer" in capsys.readouterr().err
+    assert nn.Linear(4, 4).weight.numpy().any(), "later layers are drawn as usual"
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda: models.resnet18(weights="IMAGENET1K_V1"),
+        lambda: models.resnet50(weights="ResNet50_Weights.IMAGENET1K_V2"),
+        lambda: models.ResNet50_Weights.IMAGENET1K_V2,
+        lambda: models.VGG16_Weights.IMAGENET1K_FEATURES,
+    ],
+)
+def test_other_weights_are_never_passed_off_as_torchvisions(ask):
+    with pytest.raises(UnsupportedError, match=r"lacks torchvision's IMAGENET.*\n.*DEFAULT"):
+        ask()
+
+
+def test_vgg16s_weights_are_torchvisions_own():
+    assert models.VGG16_Weights.IMAGENET1K_V1 is models.VGG16_Weights.DEFAULT
+
+
+def test_mistakes(tmp_path):
+    with pytest.raises(UnsupportedError, match="no pretrained weights for alexnet"):
+        models.alexnet(pretrained=True)
+    with pytest.raises(ArgumentError, match="for resnet50, not for resnet18"):
+        models.resnet18(weights=models.ResNet50_Weights.DEFAULT)
+    with pytest.raises(ArgumentError, match="no weights file"):
+        models.resnet18(weights=tmp_path / "gone.safetensors")
+    convlens.save(models.resnet20().state_dict(), tmp_path / "other")
+    with pytest.raises(ShapeError, match="other keys"):
+        models.resnet18(weights=tmp_path / "other")
+    convlens.save({"epoch": 3}, tmp_path / "checkpoint")
+    with pytest.raises(ArgumentError, match="other than a state dict"):
+        models.resnet18(weights=tmp_path / "checkpoint")
+
+
+def test_class_names():
+    names = imagenet_classes()
+    assert len(set(names)) == len(names) == 1000
+    assert (names[0], names[134], names[310], names[517]) == ("tench", "crane bird", "ant", "crane")
+
+
+def test_class_names_are_torchvisions():
+    theirs = import_torchvision().models.ResNet18_Weights.DEFAULT.meta["categories"]
+    assert models.ResNet18_Weights.DEFAULT.meta["categories"] == theirs
