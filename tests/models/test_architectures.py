@@ -133,8 +133,8 @@ def test_stochastic_depth_drops_whole_images_in_training_only():
 
 def test_zero_init_residual():
     model = blank("resnet50", zero_init_residual=True)
-    assert not model.layer1[0].bn3.weight.numpy().any()
-    assert model.layer1[0].bn2.weight.numpy().all()
+    assert not model.layer1[0].bn3.weight.detach().numpy().any()
+    assert model.layer1[0].bn2.weight.detach().numpy().all()
 
 
 def test_an_argument_that_is_lacking():

@@ -48,7 +48,9 @@ def test_every_way_to_ask_gives_the_same_weights_and_says_which(capsys):
     file = weights_or_skip("efficientnet_b0")  # with timm's keys
     ways = [{"weights": "DEFAULT"}, {"pretrained": True}, {"weights": file}]
     ways.append({"weights": models.EfficientNet_B0_Weights.DEFAULT})
-    first, *others = (models.efficientnet_b0(**way).classifier[1].weight.numpy() for way in ways)
+    first, *others = (
+        models.efficientnet_b0(**way).classifier[1].weight.detach().numpy() for way in ways
+    )
     assert first.any()
     assert all(np.array_equal(first, other) for other in others)
     said = capsys.readouterr().err
@@ -80,11 +82,11 @@ def test_a_file_for_other_classes_leaves_a_new_last_layer(tmp_path, capsys):
     saved = models.resnet20()
     convlens.save(saved.state_dict(), tmp_path / "net.safetensors")
     model = models.resnet20(weights=tmp_path / "net.safetensors", num_classes=3)
-    assert np.array_equal(model.conv1.weight.numpy(), saved.conv1.weight.numpy())
+    assert np.array_equal(model.conv1.weight.detach().numpy(), saved.conv1.weight.detach().numpy())
     assert model.fc.weight.shape == (3, 64)
-    assert model.fc.weight.numpy().std() > 0
+    assert model.fc.weight.detach().numpy().std() > 0
     assert "new last layer" in capsys.readouterr().err
-    assert nn.Linear(4, 4).weight.numpy().any(), "later layers are drawn as usual"
+    assert nn.Linear(4, 4).weight.detach().numpy().any(), "later layers are drawn as usual"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,132 @@
+"""What `convlens train photos.zip` does by default, in PyTorch, for timing as a whole process.
+
+    python benchmarks/peer_transfer.py ../shared/data/ants-bees.zip --out weights.safetensors
+
+The zip holds train/CLASS/ and val/CLASS/ (or test/). The same weights, a frozen ResNet-18 at
+224 × 224, and the same logistic regression on its features. It is written to be quick: threads
+decode the photos, the net is channels-last with its batch norms folded, features are computed
+once, and cached weights cost no request.
+"""
+
+import argparse
+import io
+import json
+import math
+import sys
+import types
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from pathlib import PurePosixPath
+
+import numpy as np
+import torch
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from PIL import Image, ImageOps
+from safetensors.torch import load_file, save_file
+from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+# Beside the CPU build of PyTorch, torchvision's compiled operators do not load.
+sys.modules.setdefault("torchvision._meta_registrations", types.ModuleType("unused"))
+from torchvision.models import resnet18  # noqa: E402
+
+WEIGHTS = ("timm/resnet18.a1_in1k", "model.safetensors")
+SIDE = 224
+MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
+STD = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
+FEATURE_BATCH = 16
+EPOCHS, BATCH_SIZE, LR = 10, 32, 1e-3
+
+
+def decode(content):
+    with Image.open(io.BytesIO(content)) as image:
+        image.draft(None, (2 * SIDE, 2 * SIDE))
+        upright = ImageOps.exif_transpose(image).convert("RGB")
+        return np.asarray(upright.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+
+
+def read_parts(path):
+    """(images, labels) for training and for testing, and the class names."""
+    with zipfile.ZipFile(path) as archive, ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        names = [PurePosixPath(name) for name in sorted(archive.namelist())]
+        names = [name for name in names if name.suffix.lower() in Image.registered_extensions()]
+        images = np.stack(list(pool.map(decode, (archive.read(str(name)) for name in names))))
+    classes = sorted({name.parts[-2] for name in names})
+    labels = torch.tensor([classes.index(name.parts[-2]) for name in names])
+    is_train = torch.tensor([name.parts[-3] == "train" for name in names])
+    images = torch.from_numpy(images)
+    return (images[is_train], labels[is_train]), (images[~is_train], labels[~is_train]), classes
+
+
+def frozen_backbone():
+    path = try_to_load_from_cache(*WEIGHTS)
+    with torch.device("meta"):  # no random start for weights that are about to be replaced
+        model = resnet18()
+    model.load_state_dict(
+        load_file(path if isinstance(path, str) else hf_hub_download(*WEIGHTS)), assign=True
+    )
+    model.fc = nn.Identity()
+    model.eval()
+    for parent in list(model.modules()):
+        for (name, conv), (norm_name, norm) in list(pairwise(parent.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(parent, name, fuse_conv_bn_eval(conv, norm))
+                setattr(parent, norm_name, nn.Identity())
+    return model.to(memory_format=torch.channels_last)
+
+
+@torch.no_grad()
+def features_of(backbone, images):
+    # Permuted, (N, H, W, C) pixels are already channels-last.
+    batches = images.permute(0, 3, 1, 2).split(FEATURE_BATCH)
+    return torch.cat([backbone((batch / 255 - MEAN) / STD) for batch in batches])
+
+
+def train_head(features, labels, classes):
+    head = nn.Linear(features.shape[1], classes)
+    nn.init.zeros_(head.weight)
+    nn.init.zeros_(head.bias)
+    per_epoch = math.ceil(len(labels) / BATCH_SIZE)
+    optimizer = torch.optim.AdamW(head.parameters(), LR, weight_decay=0.05, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, LR, total_steps=EPOCHS * per_epoch, anneal_strategy="linear"
+    )
+    criterion = nn.CrossEntropyLoss(label_smoothing=0.1)
+    for _ in range(EPOCHS):
+        for rows in torch.randperm(len(labels)).tensor_split(per_epoch):
+            optimizer.zero_grad()
+            criterion(head(features[rows]), labels[rows]).backward()
+            optimizer.step()
+            schedule.step()
+    return head
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", help="a zip of train/ and val/ class folders")
+    parser.add_argument("--out", help="where to save the trained net, as a run would be saved")
+    arguments = parser.parse_args()
+    torch.manual_seed(0)
+
+    (images, labels), (test_images, test_labels), classes = read_parts(arguments.data)
+    backbone = frozen_backbone()
+    features = features_of(backbone, images)
+    mean = features.mean(dim=0)
+    scale = (features - mean).std()
+    head = train_head((features - mean) / scale, labels, len(classes))
+    with torch.no_grad():
+        head.weight /= scale
+        head.bias -= head.weight @ mean
+        said = head(features_of(backbone, test_images)).argmax(dim=1)
+    if arguments.out:
+        backbone.fc = head
+        state = backbone.state_dict()
+        save_file({key: tensor.contiguous() for key, tensor in state.items()}, arguments.out)
+    accuracy = (said == test_labels).float().mean().item()
+    counts = {"train_images": len(labels), "test_images": len(test_labels)}
+    print(json.dumps({"test_accuracy": accuracy, **counts}))
+
+
+if __name__ == "__main__":
+    main()
