@@ -41,10 +41,12 @@ class Label(NamedTuple):
     colour: str = "#000000"
     is_bold: bool = False
     anchor: Literal["start", "middle"] = "start"
+    tail: str = ""  # follows in bold, in a label that is anchored at its start
 
     @property
     def width(self) -> float:
-        return text_width(self.text, self.size, self.is_bold)
+        tail = text_width(self.tail, self.size, is_bold=True)
+        return text_width(self.text, self.size, self.is_bold) + tail
 
     @property
     def baseline(self) -> float:
@@ -66,7 +68,8 @@ class Drawing:
 
 @lru_cache(maxsize=8192)
 def text_width(text: str, size: float, is_bold: bool = False) -> float:
-    return _font(_MEASURED_SIZE, is_bold).getlength(text) * size / _MEASURED_SIZE
+    """With a little to spare, because letters are rounded to whole pixels when drawn."""
+    return 1.03 * _font(_MEASURED_SIZE, is_bold).getlength(text) * size / _MEASURED_SIZE
 
 
 def svg_element(shape: Box | Label) -> str:
@@ -77,10 +80,11 @@ def svg_element(shape: Box | Label) -> str:
             f'height="{shape.height:g}" fill="{shape.fill}" stroke="{shape.edge}"{dashes}/>'
         )
     weight = ' font-weight="bold"' if shape.is_bold else ""
+    tail = f'<tspan font-weight="bold">{html.escape(shape.tail)}</tspan>' if shape.tail else ""
     return (
         f'<text x="{shape.x:g}" y="{shape.baseline:g}" font-size="{shape.size:g}" '
         f'fill="{shape.colour}" text-anchor="{shape.anchor}"{weight}>'
-        f"{html.escape(shape.text)}</text>"
+        f"{html.escape(shape.text)}{tail}</text>"
     )
 
 
@@ -107,6 +111,9 @@ def to_image(drawing: Drawing, scale: float) -> "Image":
             anchor = "ls" if shape.anchor == "start" else "ms"
             start = round(shape.x * scale), round(shape.baseline * scale)
             pen.text(start, shape.text, shape.colour, font, anchor)
+            if shape.tail:
+                end = start[0] + font.getlength(shape.text), start[1]
+                pen.text(end, shape.tail, shape.colour, _font(font.size, True), anchor)
             continue
         corners = shape.x, shape.y, shape.x + shape.width, shape.y + shape.height
         if shape.fill != "none":

@@ -86,10 +86,12 @@ def pooling_backward(
         sums[:] = added(before, upstream[cell][:, None, None] * shares)
         lines = []
         for channel, gradient in enumerate(upstream[cell]):
-            used = channel, shares[channel] > 0
-            gains = [product(gradient, share) for share in shares[used]]
+            # Past the edge there are no cells, and a maximum has only one that gains.
+            gaining = shares[channel] > 0
+            used = np.ix_(gaining.any(axis=1), gaining.any(axis=0))
+            gains = [product(gradient, share) for share in shares[channel][used].flat]
             label = channel_name(channel, channels)
-            lines.append(running_sums(label, before[used], gains, sums[used]))
+            lines.append(running_sums(label, before[channel][used], gains, sums[channel][used]))
         grids = [
             padded._replace(marked=window.cells),
             Grid("Shares", shares, pool),
@@ -103,8 +105,8 @@ def pooling_backward(
 
 def _shares(pool: str, cells: Numbers) -> Numbers:
     """How much of the output each cell made. Among equal maxima, the first takes all."""
+    shares = np.where(np.isnan(cells), np.nan, 0.0)
     if pool == "avg":
-        return np.full(cells.shape, 1 / np.count_nonzero(~np.isnan(cells)))
-    shares = np.zeros(cells.shape)
+        return shares + 1 / np.count_nonzero(~np.isnan(cells))
     shares.flat[np.nanargmax(cells)] = 1
     return shares

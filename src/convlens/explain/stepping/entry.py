@@ -114,6 +114,8 @@ def steps(
             output_axes = max(2, output_axes)
 
     lesson.origin = origin
+    if len(source.values) > 1:
+        lesson.settings = f"{len(source.values)} channels, {lesson.settings}"
     output_shape = (1, *lesson.output.shape)[-output_axes:]
     shapes = {
         "output": output_shape,

@@ -3,9 +3,13 @@
 import io
 import math
 from importlib.resources import files
+from typing import TYPE_CHECKING
 
 from convlens.explain.stepping.layout import Pages, sheet
 from convlens.figures.drawing import SVG_FONTS, Drawing, svg_element, to_image, to_svg
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 SECONDS_PER_STEP = 1.2
 SHEET_PIXELS = 8_000_000
@@ -26,10 +30,8 @@ def svg(pages: Pages) -> bytes:
 def gif(pages: Pages) -> bytes:
     from PIL.Image import Quantize
 
-    frames = _frames(pages)
-    scale = _scale(frames[0], FRAME_PIXELS)
     first, *others = (
-        to_image(frame, scale).quantize(method=Quantize.MAXCOVERAGE) for frame in frames
+        frame_image(frame).quantize(method=Quantize.MAXCOVERAGE) for frame in _frames(pages)
     )
     # The finished output stays for a while before the loop starts again.
     durations = [1000 * SECONDS_PER_STEP] * len(others) + [3000 * SECONDS_PER_STEP]
@@ -44,7 +46,7 @@ def html(pages: Pages, title: str, step_names: list[str]) -> bytes:
 
     frames = _frames(pages)
     numbers: dict[object, int] = {}
-    elements = []
+    elements: list[str] = []
     for frame in frames:
         for shape in frame.shapes:
             if shape not in numbers:
@@ -62,6 +64,10 @@ def html(pages: Pages, title: str, step_names: list[str]) -> bytes:
         frames=[[numbers[shape] for shape in frame.shapes] for frame in frames],
         names=step_names,
     ).encode()
+
+
+def frame_image(frame: Drawing) -> "Image":
+    return to_image(frame, _scale(frame, FRAME_PIXELS))
 
 
 def _frames(pages: Pages) -> list[Drawing]:

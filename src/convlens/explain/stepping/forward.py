@@ -1,10 +1,12 @@
 """Convolution as sums of products, and as one matrix product."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from convlens.errors import ArgumentError
 from convlens.explain.stepping.lesson import (
     Grid,
     Lesson,
@@ -19,7 +21,7 @@ from convlens.explain.stepping.lesson import (
     with_plus_signs,
     written,
 )
-from convlens.explain.stepping.windows import Windows
+from convlens.explain.stepping.windows import MOST_MATRIX_SIDE, Windows
 
 
 class Layer(NamedTuple):
@@ -43,6 +45,8 @@ class Layer(NamedTuple):
             terms.append(operand(self.bias[index]))
         result = total(np.array(parts))
         if len(parts) > 1:
+            if len(kernel) == 1:
+                lines[0] = lines[0]._replace(label="products")
             label = "total" if self.bias is None else "with bias"
             lines.append(Line(label, with_plus_signs(terms), written(result)))
         return result, lines
@@ -60,20 +64,20 @@ def convolution(source: Grid, layer: Layer, windows: Windows) -> Lesson:
                 padded._replace(marked=window.cells),
                 layer.kernel(index),
                 Grid("Products", cells * kernel, "="),
-                Grid("Output", output.copy(), "sum", cell),
+                Grid("Output", output.copy(), "sum" if layer.bias is None else "sum + bias", cell),
             ]
             steps.append(Step(window.place, [grids], lines))
     title = "1-D convolution" if windows.is_1d else "Convolution"
-    return Lesson(title, windows.describe("kernel"), steps, windows.columns.count, output)
+    return Lesson(title, windows.describe("kernel"), steps, windows.columns.places, output)
 
 
 def flipped_convolution(source: Grid, layer: Layer, windows: Windows) -> Lesson:
     """The convolution of mathematics. What nets call convolution does not flip the kernel."""
     flipped = layer._replace(kernels=layer.kernels[:, :, ::-1, ::-1])
-    planes = (-1, *layer.kernels.shape[2:])
     preface = [
-        Grid("As given", layer.kernels.reshape(planes)),
-        Grid("Kernel", flipped.kernels.reshape(planes), "flip"),
+        grid
+        for index, kernel in enumerate(layer.kernels)
+        for grid in (Grid("As given", kernel), flipped.kernel(index)._replace(sign="flip"))
     ]
     lesson = convolution(source, flipped, windows)
     return replace(lesson, title="True convolution, with the kernel flipped", preface=preface)
@@ -83,7 +87,12 @@ def im2col(source: Grid, layer: Layer, windows: Windows) -> Lesson:
     """Each window becomes a column and each kernel a row, so one matrix product does it all."""
     padded, count = windows.pad(source), len(layer.kernels)
     rows = layer.kernels.reshape(1, count, -1)
-    columns = np.full((1, rows.shape[2], np.prod(windows.shape)), np.nan)
+    if max(rows.shape[2], math.prod(windows.shape)) > MOST_MATRIX_SIDE:
+        raise ArgumentError(
+            f"The im2col matrix would be {rows.shape[2]}×{math.prod(windows.shape)}, and its sides "
+            f"can be {MOST_MATRIX_SIDE} at most.\n  Use a smaller input or kernel."
+        )
+    columns = np.full((1, rows.shape[2], math.prod(windows.shape)), np.nan)
     border = np.zeros(columns.shape[1:], dtype=bool)
     is_padding = np.broadcast_to(windows.border(), padded.values.shape)
     result = np.full((1, count, columns.shape[2]), np.nan)
@@ -95,7 +104,9 @@ def im2col(source: Grid, layer: Layer, windows: Windows) -> Lesson:
         lines = []
         for index in range(count):
             result[0, index, column], sums = as_rows.respond(index, columns[None, :, :, column])
-            lines += [sums[0]._replace(label=f"kernel {index}" if count > 1 else ""), *sums[1:]]
+            if count > 1:
+                sums[0] = sums[0]._replace(label=f"kernel {index}")
+            lines += sums
         marked, cell = np.s_[:, :, column], np.s_[:, window.row, window.column]
         unrolled = [
             padded._replace(marked=window.cells),
@@ -112,7 +123,7 @@ def im2col(source: Grid, layer: Layer, windows: Windows) -> Lesson:
         "Convolution as a matrix product (im2col)",
         windows.describe("kernel"),
         steps,
-        windows.columns.count,
+        windows.columns.places,
         result.reshape(count, *windows.shape),
         extras={"columns": columns[0]},
     )

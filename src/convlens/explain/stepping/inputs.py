@@ -85,8 +85,8 @@ def patch(image: Any, at: Any, size: Any, in_colour: bool) -> tuple[Any, str]:
     pixels = pixels[top : top + height, left : left + width]
     origin = f"from row {top}, column {left} of the image"
     if in_colour and pixels.ndim == 3 and pixels.shape[2] >= 3:
-        return pixels[..., :3].transpose(2, 0, 1), f"red, green and blue {origin}"
-    return filters.to_grey(pixels), f"grey {origin}"
+        return pixels[..., :3].transpose(2, 0, 1), f"the red, green and blue {origin}"
+    return filters.to_grey(pixels), f"the grey levels {origin}"
 
 
 def with_axes(array: Numbers, count: int, name: str, shapes: str) -> Numbers:

@@ -1,6 +1,7 @@
 """Places a lesson's grids and sums on a page."""
 
 import math
+import textwrap
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ GAP = 18
 INSET = 22  # inside a step's frame
 SUM_SIZE = 21
 LEAST_WIDTH = 520
+SUM_OVERHANG = 1.15  # a sum may be a little wider than the grids, rather than be broken
 SHEET_SHAPE = 16 / 10  # a projector's
 
 
@@ -24,16 +26,16 @@ class Pages(NamedTuple):
 
 def lay_out(lesson: Lesson, chosen: list[int], notes: list[str]) -> Pages:
     steps = [lesson.steps[index] for index in chosen]
-    painter = GridPainter([lesson.preface, *(row for step in steps for row in step.rows)])
+    painter = GridPainter([*(row for step in steps for row in step.rows), lesson.preface])
     cards = []
     for index, step in zip(chosen, steps, strict=True):
         card = label(f"Step {index + 1} of {len(lesson.steps)}", 22, INK, is_bold=True)
         card.place(label(step.title, 18, FAINT), card.width + GAP, 3)
         card.place(_table(step.rows, painter), 0, card.height + 10)
         cards.append(card)
-    width = max(LEAST_WIDTH, *(card.width for card in cards))
+    room = SUM_OVERHANG * max(LEAST_WIDTH, *(card.width for card in cards))
     for card, step in zip(cards, steps, strict=True):
-        card.place(_sums(step.lines, width), 0, card.height + GAP)
+        card.place(_sums(step.lines, room), 0, card.height + GAP)
     width, height = max(card.width for card in cards), max(card.height for card in cards)
     framed = [_framed(card, width, height) for card in cards]
     return Pages(_heading(lesson, notes, painter), framed)
@@ -61,22 +63,23 @@ def sheet(heading: Drawing, cards: list[Drawing]) -> Drawing:
 
 def _heading(lesson: Lesson, notes: list[str], painter: GridPainter) -> Drawing:
     heading = label(lesson.title, 30, INK, is_bold=True)
-    heading.place(label(lesson.settings, 19, FAINT), 0, heading.height)
+    settings = label(lesson.settings, 19, FAINT)
+    heading.place(settings, 0, heading.height)
     if lesson.has_border():
         key = Drawing(22, 26, [padding_cell(0, 2, 22, 22)])
         key.place(label(lesson.border_means, 19, FAINT), 30, 0)
-        heading.place(key, 0, heading.height + 4)
-    for note in notes:
-        heading.place(label(note, 19, FAINT), 0, heading.height + 2)
+        heading.place(key, settings.width + GAP, heading.height - settings.height)
+    for note in textwrap.wrap(" ".join(notes), 80):
+        heading.place(label(note, 19, FAINT), 0, heading.height)
     if lesson.preface:
-        heading.place(_table([lesson.preface], painter), heading.width + 3 * GAP, 0)
+        heading.place(_table([lesson.preface], painter), 0, heading.height + 10)
     return heading
 
 
 def _table(rows: list[list[Grid]], painter: GridPainter) -> Drawing:
     """Rows of grids with their signs between them, lined up in columns."""
     parts = [
-        [part for grid in row for part in (painter.sign(grid.sign), painter.paint(grid))]
+        [part for grid in row for part in (painter.sign(grid.sign), painter.paint(grid, row))]
         for row in rows
     ]
     widths = np.zeros(max(map(len, parts)))
@@ -96,17 +99,34 @@ def _sums(lines: list[Line], width: float) -> Drawing:
     block = Drawing()
     indent = max(text_width(line.label, 18) + GAP if line.label else 0 for line in lines)
     for line in lines:
-        top = block.height + 4
+        top = block.height + 6
         if line.label:
-            block.place(label(line.label, 18, FAINT), 0, top + 2)
-        result = label(typeset(f"= {line.result}"), SUM_SIZE + 2, INK, is_bold=True)
-        room = width - indent - (result.width + 8 if line.result else 0)
-        for text in _broken(line.terms, room):
-            terms = label(text, SUM_SIZE, INK)
-            block.place(terms, indent, top)
-            top += terms.height
-        if line.result:
-            block.place(result, indent + terms.width + 8, top - terms.height - 2)
+            block.place(label(line.label, 18, FAINT), 0, top + 3)
+        write = _separate_sums if line.columns else _one_sum
+        block.place(write(line, width - indent), indent, top)
+    return block
+
+
+def _one_sum(line: Line, room: float) -> Drawing:
+    result = typeset(f" = {line.result}") if line.result else ""
+    *texts, last = _broken(line.terms, room - text_width(result, SUM_SIZE, is_bold=True))
+    block = Drawing()
+    for text in texts:
+        block.place(label(text, SUM_SIZE, INK), 0, block.height)
+    block.place(label(last, SUM_SIZE, INK, tail=result), 0, block.height)
+    return block
+
+
+def _separate_sums(line: Line, room: float) -> Drawing:
+    sums = []
+    for term in line.terms:
+        left, equals, right = typeset(term).partition(" = ")
+        sums.append(label(left, SUM_SIZE, INK, tail=equals + right))
+    across = max(part.width for part in sums) + 2 * GAP
+    columns = min(line.columns, max(1, int((SUM_OVERHANG * room + 2 * GAP) // across)))
+    block = Drawing()
+    for place, part in enumerate(sums):
+        block.place(part, place % columns * across, place // columns * part.height)
     return block
 
 

@@ -37,6 +37,7 @@ class Line(NamedTuple):
     label: str
     terms: list[str]
     result: str = ""
+    columns: int = 0  # if set, the terms are separate sums, to be laid out as their cells are
 
 
 class Step(NamedTuple):
@@ -75,7 +76,7 @@ def added(first: Numbers, second: Numbers) -> Numbers:
 
 
 def written(value: float | Numbers) -> str:
-    """A number in full if it is short, and otherwise to four significant digits."""
+    """A number in full if it is short, and otherwise to three or four significant digits."""
     number = float(value) + 0.0  # adding zero turns -0 into 0
     if np.isnan(number):
         return ""
@@ -85,7 +86,7 @@ def written(value: float | Numbers) -> str:
         return f"{number:.12g}"
     if 1000 <= abs(number) < 1e7:
         return f"{number:.0f}"
-    return f"{number:.4g}"
+    return f"{number:.3g}" if abs(number) < 0.1 else f"{number:.4g}"
 
 
 def operand(value: float | Numbers) -> str:
@@ -100,15 +101,11 @@ def with_plus_signs(terms: list[str]) -> list[str]:
     return [terms[0], *(f"+ {term}" for term in terms[1:])]
 
 
-def with_commas(terms: list[str]) -> list[str]:
-    return [*(f"{term}," for term in terms[:-1]), terms[-1]]
-
-
 def running_sums(label: str, before: Numbers, gains: list[str], after: Numbers) -> Line:
     """`old + gain = new` for each cell."""
     cells = zip(before.flat, gains, after.flat, strict=True)
     sums = [f"{written(old)} + {gain} = {written(new)}" for old, gain, new in cells]
-    return Line(label, with_commas(sums))
+    return Line(label, sums, columns=before.shape[-1])
 
 
 def channel_name(channel: int, channels: int) -> str:

@@ -11,7 +11,6 @@ from convlens.explain.stepping.lesson import (
     channel_name,
     operand,
     total,
-    with_commas,
     with_plus_signs,
     written,
 )
@@ -45,14 +44,14 @@ def pooling(source: Grid, pool: str, windows: Windows) -> Lesson:
             Grid("Output", output.copy(), pool, cell, is_pixels=source.is_pixels),
         ]
         steps.append(Step(window.place, [grids], lines))
-    lesson = Lesson(POOLS[pool], windows.describe("window"), steps, windows.columns.count, output)
+    lesson = Lesson(POOLS[pool], windows.describe("window"), steps, windows.columns.places, output)
     if np.isnan(padded.values).any():
         lesson.border_means = "outside the input"
     return lesson
 
 
 def _largest(values: Numbers) -> tuple[float, list[str]]:
-    terms = with_commas(list(map(written, values)))
+    terms = [*(f"{written(value)}," for value in values[:-1]), written(values[-1])]
     return values.max(), _enclosed("max(", terms, ")")
 
 

@@ -70,7 +70,7 @@ def _block(grid: Grid) -> list[str]:
         for texts, row_marks in zip(plane, plane_marks, strict=True):
             pairs = zip(texts, row_marks, strict=True)
             lines.append("".join(_cell(text.rjust(size), is_marked) for text, is_marked in pairs))
-    sign = f"{grid.sign} ->" if grid.sign.isalpha() else grid.sign
+    sign = f"{grid.sign} ->" if grid.sign[:1].isalpha() else grid.sign
     margin = INDENT + sign + INDENT if sign else INDENT
     sign_line = 2 if len(cells) > 1 else 1
     width = max(map(len, lines))
@@ -86,6 +86,12 @@ def _cell(text: str, is_marked: bool) -> str:
 
 def _wrapped(line: Line) -> list[str]:
     margin = INDENT + (f"{line.label}: " if line.label else "")
+    if line.columns:
+        size = max(map(len, line.terms)) + 4
+        each = min(line.columns, max(1, (WIDTH - len(margin)) // size))
+        cells = [term.ljust(size) for term in line.terms]
+        rows = ["".join(cells[start : start + each]) for start in range(0, len(cells), each)]
+        return [margin + rows[0], *(" " * len(margin) + row for row in rows[1:])]
     first, *others = [*line.terms, f"= {line.result}"] if line.result else line.terms
     parts = [margin + first]
     for term in others:

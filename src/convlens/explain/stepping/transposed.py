@@ -49,7 +49,7 @@ def transposed_convolution(source: Grid, layer: Layer, windows: Windows) -> Less
         "Transposed convolution",
         windows.describe("kernel", is_transposed=True),
         steps,
-        windows.columns.count,
+        windows.columns.places,
         canvas[windows.data],
         border_means="cropped by the padding",
     )

@@ -13,6 +13,7 @@ MOST_SIDE = 32  # with the padding
 MOST_KERNEL_SIDE = 7
 MOST_CHANNELS = 4  # and the most kernels
 MOST_STEPS = 1024
+MOST_MATRIX_SIDE = 36  # of im2col
 
 
 class Axis(NamedTuple):
@@ -35,7 +36,7 @@ class Axis(NamedTuple):
         return self.before + self.size + self.after + self.overhang
 
     @property
-    def count(self) -> int:
+    def places(self) -> int:
         return (self.padded - self.span) // self.stride + 1
 
     @property
@@ -47,7 +48,7 @@ class Axis(NamedTuple):
 
     def rounded_up(self) -> "Axis":
         """With a last window that hangs over the edge, if that would start inside the data."""
-        start = self.count * self.stride
+        start = self.places * self.stride
         is_exact = (self.padded - self.span) % self.stride == 0
         if is_exact or start < 0 or start >= self.before + self.size:
             return self
@@ -75,7 +76,7 @@ class Windows:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.rows.count, self.columns.count
+        return self.rows.places, self.columns.places
 
     @property
     def data(self) -> tuple[slice, slice, slice]:
@@ -114,7 +115,7 @@ class Windows:
                 f"input of {padded}, padding included.\n"
                 "  Use a larger input, more padding, or a smaller kernel or dilation."
             )
-        if (count := passes * rows.count * columns.count) > MOST_STEPS:
+        if (count := passes * rows.places * columns.places) > MOST_STEPS:
             raise ArgumentError(
                 f"{count:,} steps are too many: the most is {MOST_STEPS:,}.\n"
                 "  Use a smaller input, a larger stride or fewer kernels."
