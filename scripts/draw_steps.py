@@ -42,7 +42,7 @@ def shrink(path):
     with Image.open(path) as original:
         picture = original.convert("RGB")
     picture.thumbnail((min(MOST_WIDTH, picture.width * 2 // 3), picture.height))
-    picture.quantize(128, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
+    picture.quantize().save(path, optimize=True)
 
 
 for name, options in PICTURES.items():

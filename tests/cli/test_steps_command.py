@@ -38,7 +38,9 @@ def test_json(line, output):
 
 
 def test_backward():
-    result = json.loads(run("--input '1 2 3' --kernel '4 5' --backward --json").stdout)
+    result = json.loads(
+        run("--input '1 2 3' --kernel '4 5' --backward --upstream '1 2' --json").stdout
+    )
     assert result["kernel_gradient"] == [[5, 8]]
     assert result["input_gradient"] == [[4, 13, 10]]
 

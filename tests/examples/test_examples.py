@@ -55,7 +55,8 @@ def run(*command):
 
 
 def test_every_example_is_run(examples):
-    scripts = {path.stem for path in (ROOT / "examples").glob("*.py")} - {"prepare_data"}
+    not_compared = {"prepare_data", "x_and_o"}  # x_and_o has its own tests
+    scripts = {path.stem for path in (ROOT / "examples").glob("*.py")} - not_compared
     assert scripts == set(EXPECTED) == set(examples.EXAMPLES)
 
 

@@ -57,6 +57,7 @@ def test_png_and_gif_draw_the_pages_that_the_svg_holds(tmp_path):
             page = sheet(heading, [card])
             shown = np.asarray(film.convert("RGB"), int)
             assert np.abs(shown - frame_image(page)).max() < 32
+            assert (shown == frame_image(page)).all(axis=2).mean() > 0.95
 
 
 def test_padding_is_not_drawn_as_data(tmp_path):

@@ -39,7 +39,7 @@ def steps(
     ] = False,
     backward: Annotated[bool, Option("--backward", help="Show the backward pass.")] = False,
     upstream: Annotated[
-        str | None, Option(metavar="NUMBERS", help="The output's gradient: 1, 2, 3... by default.")
+        str | None, Option(metavar="NUMBERS", help="The output's gradient, for --backward.")
     ] = None,
     at: Annotated[
         str | None, Option(metavar="ROW,COLUMN", help="Where an image's patch starts, from 0.")

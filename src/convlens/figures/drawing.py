@@ -92,7 +92,8 @@ def to_svg(drawing: Drawing) -> str:
     width, height = math.ceil(drawing.width), math.ceil(drawing.height)
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}" font-family="{SVG_FONTS}">'
+        f'viewBox="0 0 {width} {height}" font-family="{SVG_FONTS}" '
+        'style="max-width: 100%; height: auto">'
     )
     shapes = [Box(0, 0, width, height, "#ffffff"), *drawing.shapes]
     return "\n".join([opening, *map(svg_element, shapes), "</svg>"])

@@ -62,7 +62,7 @@ def steps(
     input      (L,), (H, W) or (C, H, W); typed text; or an image, its path or "sample"
     kernel     the same, or (kernels, C, H, W), or a name in `filters.KERNELS`
     pool       "max" or "avg" over a `window`, 2 by default, in place of a kernel
-    upstream   for `backward`, the gradient of the output: 1, 2, 3… by default
+    upstream   for `backward`, the gradient of the output: 1, -1, 2, -2… by default
     at, size   the top row and left column, and the size, of the patch of an image
     show       the numbers of the steps to show, from 1
 
@@ -200,7 +200,8 @@ def _upstream(upstream: Any, forward_pass: Lesson) -> Numbers:
     shape = forward_pass.output.shape
     if upstream is None:
         # Unlike ones, different numbers can be followed through the sums.
-        return np.arange(1.0, forward_pass.output.size + 1).reshape(shape)
+        places = np.arange(forward_pass.output.size).reshape(shape)
+        return (places // 2 + 1) * (-1.0) ** places
     values = inputs.numbers(upstream, "upstream gradient")
     values = inputs.with_axes(values, 3, "upstream gradient", f"the output is, {shape}")
     if values.shape != shape:

@@ -28,11 +28,7 @@ def svg(pages: Pages) -> bytes:
 
 
 def gif(pages: Pages) -> bytes:
-    from PIL.Image import Quantize
-
-    first, *others = (
-        frame_image(frame).quantize(method=Quantize.MAXCOVERAGE) for frame in _frames(pages)
-    )
+    first, *others = (frame_image(frame).quantize(kmeans=1) for frame in _frames(pages))
     # The finished output stays for a while before the loop starts again.
     durations = [1000 * SECONDS_PER_STEP] * len(others) + [3000 * SECONDS_PER_STEP]
     file = io.BytesIO()

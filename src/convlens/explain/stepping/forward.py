@@ -110,7 +110,14 @@ def im2col(source: Grid, layer: Layer, windows: Windows) -> Lesson:
         marked, cell = np.s_[:, :, column], np.s_[:, window.row, window.column]
         unrolled = [
             padded._replace(marked=window.cells),
-            Grid("Windows as columns", columns.copy(), "unroll", marked, border.copy()),
+            Grid(
+                "Windows as columns",
+                columns.copy(),
+                "unroll",
+                marked,
+                border.copy(),
+                coloured_as=source.name,
+            ),
         ]
         name = "Rows × columns" if layer.bias is None else "Rows × columns + bias"
         multiplied = [

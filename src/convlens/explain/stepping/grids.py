@@ -72,7 +72,7 @@ class GridPainter:
 
     def _plane(self, grid: Grid, channel: int, marks: Mask) -> Drawing:
         values, width, height = grid.values[channel], self.widths[grid.name], CELL
-        colours = signed_colours(values, self.limits[grid.name])
+        colours = signed_colours(values, self.limits[grid.coloured_as or grid.name])
         if grid.is_pixels:
             colours = _pixel_colours(grid, channel)
         boxes: list[Box | Label] = []

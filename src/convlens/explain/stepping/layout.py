@@ -1,7 +1,6 @@
 """Places a lesson's grids and sums on a page."""
 
 import math
-import textwrap
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +68,7 @@ def _heading(lesson: Lesson, notes: list[str], painter: GridPainter) -> Drawing:
         key = Drawing(22, 26, [padding_cell(0, 2, 22, 22)])
         key.place(label(lesson.border_means, 19, FAINT), 30, 0)
         heading.place(key, settings.width + GAP, heading.height - settings.height)
-    for note in textwrap.wrap(" ".join(notes), 80):
+    for note in notes:
         heading.place(label(note, 19, FAINT), 0, heading.height)
     if lesson.preface:
         heading.place(_table([lesson.preface], painter), 0, heading.height + 10)

@@ -20,6 +20,7 @@ class Grid(NamedTuple):
     marked: Region | None = None  # the cells that this step reads or writes
     border: Mask | None = None  # (height, width): the cells that are padding
     is_pixels: bool = False
+    coloured_as: str = ""  # the name of the grid that its numbers come from
 
     def marks(self) -> Mask:
         marks = np.zeros(self.values.shape, dtype=bool)

@@ -1,5 +1,7 @@
 """Max and average pooling. Each channel is pooled on its own."""
 
+from typing import Any
+
 import numpy as np
 
 from convlens.explain.stepping.lesson import (
@@ -28,6 +30,7 @@ def pooling(source: Grid, pool: str, windows: Windows) -> Lesson:
     padded = padded_for(pool, source, windows)
     channels = len(padded.values)
     output = np.full((channels, *windows.shape), np.nan)
+    colours: Any = {"is_pixels": source.is_pixels, "coloured_as": source.name}
     steps = []
     for window in windows:
         lines = []
@@ -40,8 +43,8 @@ def pooling(source: Grid, pool: str, windows: Windows) -> Lesson:
         cell = np.s_[:, window.row, window.column]
         grids = [
             padded._replace(marked=window.cells),
-            Grid("Window", padded.values[window.cells], "take", None, border, source.is_pixels),
-            Grid("Output", output.copy(), pool, cell, is_pixels=source.is_pixels),
+            Grid("Window", padded.values[window.cells], "take", border=border, **colours),
+            Grid("Output", output.copy(), pool, cell, **colours),
         ]
         steps.append(Step(window.place, [grids], lines))
     lesson = Lesson(POOLS[pool], windows.describe("window"), steps, windows.columns.places, output)
