@@ -36,7 +36,8 @@ SIDE = 224
 MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
 STD = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
 FEATURE_BATCH = 16
-EPOCHS, BATCH_SIZE, LR = 10, 32, 1e-3
+EPOCHS, BATCH_SIZE, LR = 20, 32, 0.3
+LENGTH = 5  # of a typical feature vector, once it is scaled
 
 
 def decode(content):
@@ -88,11 +89,11 @@ def train_head(features, labels, classes):
     nn.init.zeros_(head.weight)
     nn.init.zeros_(head.bias)
     per_epoch = math.ceil(len(labels) / BATCH_SIZE)
-    optimizer = torch.optim.AdamW(head.parameters(), LR, weight_decay=0.05, fused=True)
+    optimizer = torch.optim.SGD(head.parameters(), LR, weight_decay=2 / len(labels))
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimizer, LR, total_steps=EPOCHS * per_epoch, anneal_strategy="linear"
     )
-    criterion = nn.CrossEntropyLoss(label_smoothing=0.1)
+    criterion = nn.CrossEntropyLoss()
     for _ in range(EPOCHS):
         for rows in torch.randperm(len(labels)).tensor_split(per_epoch):
             optimizer.zero_grad()
@@ -113,7 +114,7 @@ def main():
     backbone = frozen_backbone()
     features = features_of(backbone, images)
     mean = features.mean(dim=0)
-    scale = (features - mean).std()
+    scale = (features - mean).std() * math.sqrt(features.shape[1]) / LENGTH
     head = train_head((features - mean) / scale, labels, len(classes))
     with torch.no_grad():
         head.weight /= scale

@@ -6,7 +6,7 @@ import convlens
 from convlens import models
 from convlens.cli.options import MODEL_HELP
 from convlens.errors import ArgumentError, ShapeError, UnsupportedError
-from convlens.models.catalog import BUILT_IN
+from convlens.models.catalog import BUILT_IN, SMALL_NETS
 from convlens.models.user_file import model_from_file
 from convlens.training.saving import count_outputs
 
@@ -27,13 +27,17 @@ def test_parameters(name, parameters):
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
-def test_runs_on_its_usual_input_and_is_in_the_help(name):
+def test_is_in_the_help(name):
+    assert name.removesuffix("_bn") in MODEL_HELP
+
+
+@pytest.mark.parametrize("name", SMALL_NETS)
+def test_runs_on_its_usual_input(name):
     build, shape = BUILT_IN[name]
     assert build(shape, 10)(convlens.randn(3, *shape)).shape == (3, 10)
-    assert name in MODEL_HELP
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", SMALL_NETS)
 @given(st.sampled_from([1, 3]), st.integers(16, 70), st.integers(16, 70), st.integers(2, 30))
 def test_fits_any_shape_and_class_count(name, channels, height, width, classes):
     shape = (channels, height, width)

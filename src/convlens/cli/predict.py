@@ -25,7 +25,10 @@ def predict(
     pixel_order: options.PixelOrder = None,
     json: options.Json = False,
 ) -> str:
-    """Label images with a trained model."""
+    """Label images with a trained model.
+
+    The name of a pretrained net, such as resnet18, labels them with ImageNet's 1000 classes.
+    """
     from convlens.data.reading import counted
     from convlens.training.opening import open_trained
     from convlens.training.predictions import as_table, require_replaceable, write_csv

@@ -21,6 +21,17 @@ def train(
         str | None, Option("--model", metavar="MODEL", help=options.MODEL_HELP)
     ] = None,
     weights: options.Weights = None,
+    pretrained: Annotated[
+        bool | None,
+        Option(
+            "--pretrained/--no-pretrained",
+            help="Start from a net that learned ImageNet. By default, for images of 96 pixels up.",
+            show_default=False,
+        ),
+    ] = None,
+    fine_tune: Annotated[
+        bool, Option("--fine-tune", help="Train all of a pretrained net, after its last layer.")
+    ] = False,
     epochs: Annotated[int | None, Option(metavar="N", help="Passes over the images.")] = None,
     lr: Annotated[float | None, Option(metavar="RATE", help="The learning rate's peak.")] = None,
     batch_size: Annotated[int | None, Option(metavar="N", help="Images in one step.")] = None,
@@ -61,6 +72,8 @@ def train(
         model,
         data,
         weights=weights,
+        pretrained=pretrained,
+        fine_tune=fine_tune or None,
         epochs=epochs,
         lr=lr,
         batch_size=batch_size,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from convlens.data import Data, Preprocessing
+from convlens.errors import ArgumentError
 from convlens.training.recipe import Recipe
 
 # The learning rate's peak, as a multiple of AdamW's, and the weight decay.
@@ -17,6 +18,11 @@ OTHER_OPTIMIZERS = {
     "adadelta": (200, 0.0),
 }
 MOST_WEIGHT = 20  # so that one mislabelled image, a class by itself, cannot take over
+# Deep nets with no batch norm stop learning at the rates that suit the others.
+MOST_LR = {
+    **dict.fromkeys(("alexnet", "alexnet_original", "vgg11", "vgg13", "vgg16", "vgg19"), 2e-4),
+    **dict.fromkeys(("vgg11_bn", "vgg13_bn", "vgg16_bn", "vgg19_bn", "convnext_tiny"), 5e-4),
+}
 
 
 def choose_recipe(data: Data, preprocessing: Preprocessing, choices: dict[str, Any]) -> Recipe:
@@ -25,7 +31,13 @@ def choose_recipe(data: Data, preprocessing: Preprocessing, choices: dict[str, A
     channels, height, width = data.shape
     is_small_grey = channels == 1 and 16 <= min(height, width) <= max(height, width) <= 48
 
-    if is_small_grey and preprocessing.strokes:
+    if choices.get("pretrained") and not choices.get("fine_tune"):
+        return last_layer_recipe(data, choices)
+    if choices.get("pretrained"):
+        epochs = min(_epochs(count, usual_count=1_000, usual_epochs=2), 8)
+        # Small steps, which adjust what the net has learned and do not erase it.
+        recipe = Recipe(choices["model"], epochs, batch_size=16, lr=3e-5, label_smoothing=0)
+    elif is_small_grey and preprocessing.strokes:
         epochs = _epochs(count, usual_count=60_000, usual_epochs=2)
         recipe = Recipe("digit-cnn", epochs, batch_size=128, lr=8e-3)
     elif is_small_grey:
@@ -47,10 +59,31 @@ def choose_recipe(data: Data, preprocessing: Preprocessing, choices: dict[str, A
     # A small set needs small batches to get enough steps.
     while recipe.batch_size > 16 and count < 16 * recipe.batch_size:
         recipe = replace(recipe, batch_size=recipe.batch_size // 2, lr=recipe.lr * 0.75)
+    recipe = replace(recipe, lr=min(recipe.lr, MOST_LR.get(choices.get("model", ""), math.inf)))
+    return _with_choices(recipe, choices)
+
+
+def last_layer_recipe(data: Data, choices: dict[str, Any]) -> Recipe:
+    """Logistic regression on a frozen net's features. More images need less weight decay."""
+    if choices.get("augment") and not choices.get("flip"):
+        raise ArgumentError(
+            "A frozen net's features are computed once, so its images cannot be shifted.\n"
+            "  Add fine_tune=True, or mirror them with flip=True."
+        )
+    count = len(data.train)
+    epochs = 20 if count <= 5_000 else 10
+    recipe = Recipe(choices["model"], epochs, batch_size=32, lr=5e-3, label_smoothing=0)
+    recipe = replace(recipe, class_weights=_class_weights(data))
+    if choices.get("optimizer", "sgd") != "sgd":
+        return _with_choices(recipe, choices)
+    sgd = {"optimizer": "sgd", "lr": 0.3, "weight_decay": float(f"{2 / count:.2g}")}
+    return _with_choices(recipe, sgd | choices)
+
+
+def _with_choices(recipe: Recipe, choices: dict[str, Any]) -> Recipe:
     if choices.get("optimizer") in OTHER_OPTIMIZERS:
         factor, weight_decay = OTHER_OPTIMIZERS[choices["optimizer"]]
         recipe = replace(recipe, lr=recipe.lr * factor, weight_decay=weight_decay)
-
     recipe = replace(recipe, lr=float(f"{recipe.lr:.2g}"))
     return replace(recipe, **{name: choices[name] for name in choices.keys() - {"augment"}})
 

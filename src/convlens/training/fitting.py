@@ -17,13 +17,12 @@ from convlens.autograd.random import default_generator
 from convlens.errors import ArgumentError, RunError
 from convlens.models.catalog import BUILT_IN
 from convlens.training import folder as folders
-from convlens.training import resuming
-from convlens.training.batches import Batches
+from convlens.training import resuming, stages
 from convlens.training.checkpoint import read_checkpoint, write_checkpoint
 from convlens.training.evaluation import evaluate
 from convlens.training.interrupts import deferred_interrupt
 from convlens.training.job import Job, Request, prepare
-from convlens.training.opening import File
+from convlens.training.opening import File, spelled_out
 from convlens.training.progress import Progress, duration
 from convlens.training.recipe import checked_choices
 from convlens.training.run import Run
@@ -44,6 +43,8 @@ def fit(
     augment: bool | None = None,
     seed: int | None = None,
     weights: File | None = None,
+    pretrained: bool | None = None,
+    fine_tune: bool | None = None,
     resume: bool = False,
     device: Any = "cpu",
     verbose: bool = True,
@@ -66,6 +67,9 @@ def fit(
         augment: Shift images at random by a few pixels.
         seed: For the split, a new model's weights, the images' order and dropout. 0 by default.
         weights: A state dict's file to start from.
+        pretrained: Start from a net that has learned ImageNet, and train only its last layer.
+            By default this is done for images of 96 pixels or more.
+        fine_tune: Then unfreeze the rest of that net, and train it all at a low rate.
         resume: Go on with the unfinished run in `out`, or with the newest one in `runs`.
         verbose: Show the recipe and the progress on standard error.
         size, encoding, skip_bad, label_column, pixel_order: As for `convlens.data.load`.
@@ -80,6 +84,8 @@ def fit(
         flip=flip,
         augment=augment,
         seed=seed,
+        pretrained=pretrained,
+        fine_tune=fine_tune,
     )
     reading = {
         "size": size,
@@ -91,6 +97,7 @@ def fit(
     # They are stored as JSON, which takes none of NumPy's numbers.
     reading = {name: np.array(x).tolist() for name, x in reading.items() if x is not None}
     spec = os.fspath(model) if isinstance(model, os.PathLike) else model
+    spec = spelled_out(spec) if isinstance(spec, str) else spec
     request = Request(spec, data, weights, choices, reading)
     folder = None if out is None else Path(out)
     with Progress(verbose) as progress:
@@ -106,9 +113,10 @@ def _start(request: Request, out: Path | None, progress: Progress) -> Run:
         request = replace(request, data="sample")
     with _seeded(request.seed):
         job = prepare(request, progress)
-        trainer = Trainer(job.model, Batches(job.data.train, job.preprocessing, job.recipe))
+        progress.say(*job.describe())
+        trainer = stages.make_trainer(job, progress)
         with folders.claim(out) as folder:
-            progress.say(*job.describe(), f"Run     {folder}")
+            progress.say(f"Run     {folder}")
             return _train(job, trainer, folder, progress)
 
 
@@ -133,7 +141,7 @@ def _resume(request: Request, folder: Path, progress: Progress) -> Run:
         with _seeded(request.seed):
             job = prepare(request, progress)
             resuming.require_same_job(job, checkpoint["setup"], folder, progress)
-            trainer = Trainer(job.model, Batches(job.data.train, job.preprocessing, job.recipe))
+            trainer = stages.make_trainer(job, progress)
             trainer.load_state_dict(checkpoint)
             place = f"step {trainer.steps:,} of {trainer.total_steps:,}"
             progress.say(*job.describe(), f"Run     {folder}, going on after {place}")
@@ -156,6 +164,7 @@ def _train(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> Run:
         with enable_grad():
             _take_steps(job, trainer, folder, progress)
         trainer.finish()
+        stages.complete(job, trainer.batches)
         run = job.new_run(folder)
         run.history = trainer.history()
         if len(job.data.test):  # the first and only use of the test images

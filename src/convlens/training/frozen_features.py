@@ -1,6 +1,7 @@
 """Training only a net's last layer. What reaches that layer is computed once for each image."""
 
 import hashlib
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,6 +17,7 @@ from convlens.training.progress import Progress
 from convlens.training.recipe import Recipe
 
 IMAGES_IN_A_BATCH = 16
+LENGTH = 5  # of a typical feature vector once it is scaled; about that of ResNet-18's own
 
 
 class FeatureBatches(Batches):
@@ -38,7 +40,7 @@ class FeatureBatches(Batches):
         self.features = _features(model, part, preprocessing, recipe.flip, progress)
         self.mean = self.features.mean(axis=(0, 1), dtype=np.float64).astype(np.float32)
         self.features -= self.mean
-        self.scale = float(self.features.std()) or 1.0
+        self.scale = float(self.features.std()) * math.sqrt(self.target.in_features) / LENGTH or 1.0
         self.features /= self.scale
         # Logistic regression has a single best answer, so it needs no random start.
         with nn.init.without_random_draws():
@@ -86,5 +88,5 @@ def frozen_sha256(model: nn.Module) -> str:
     checksum = hashlib.sha256()
     for key, tensor in model.state_dict().items():
         if not key.startswith(f"{path}."):
-            checksum.update(np.ascontiguousarray(read(tensor)))
+            checksum.update(np.ascontiguousarray(read(tensor)).data)
     return checksum.hexdigest()

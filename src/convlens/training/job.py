@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,9 +16,16 @@ from convlens.data import Data, Preprocessing
 from convlens.data.reading import counted
 from convlens.errors import ArgumentError, ShapeError
 from convlens.kernels.pool import get_num_threads
+from convlens.models.catalog import IMAGENET_NETS
+from convlens.models.classics import ImageShape
+from convlens.models.pretrained import imagenet_source, load_keeping_classes
+from convlens.models.pretrained import read_weights as read_classic_weights
+from convlens.models.published import MEAN, STD
 from convlens.models.user_file import require_module
+from convlens.training import transfer
 from convlens.training.defaults import choose_recipe
-from convlens.training.opening import File, build_model, names_a_run, read_weights
+from convlens.training.frozen_features import frozen_sha256
+from convlens.training.opening import File, build_model, names_a_run, read_weights, weights_file
 from convlens.training.progress import Progress
 from convlens.training.recipe import Recipe
 from convlens.training.run import Run
@@ -63,6 +71,7 @@ class Job:
             "threads": get_num_threads(),
             "data_sha256": hashlib.sha256(pixels_and_labels).hexdigest(),
             "graph_sha256": hashlib.sha256(self.frozen.graph).hexdigest(),
+            "frozen_sha256": frozen_sha256(self.model) if self.recipe.is_frozen else None,
         }
 
     def new_run(self, folder: Path) -> Run:
@@ -109,22 +118,27 @@ def prepare(request: Request, progress: Progress) -> Job:
     base = load_run(spec) if isinstance(spec, str) and names_a_run(spec) else None
     if spec is not None and not isinstance(spec, str):
         require_module(spec, "fit's first argument")
-    weights = read_weights(request.weights) if request.weights else None
-    data = _load(request, base, progress)
-    preprocessing = base.preprocessing if base else Preprocessing.from_images(data.train.images)
+    shape = _pretrained_shape(request, base)
+    weights = None if shape or not request.weights else _read_weights(request)
+    data = _load(request, base, shape, progress)
 
     choices = dict(request.choices)
     if spec is not None:
         choices["model"] = spec if isinstance(spec, str) else type(spec).__name__
-    recipe = request.recipe or choose_recipe(data, preprocessing, choices)
-    if isinstance(spec, nn.Module):
-        model = spec
+    if shape:
+        preprocessing = base.preprocessing if base else Preprocessing(shape, MEAN, STD)
+        model, facts = _pretrained_model(request, base, data)
+        recipe = request.recipe or choose_recipe(data, preprocessing, facts | choices)
     else:
-        model = (
-            base.model if base else build_model(spec or recipe.model, data.shape, len(data.classes))
-        )
-    if weights is not None:
-        model.load_state_dict(weights)
+        preprocessing = base.preprocessing if base else Preprocessing.from_images(data.train.images)
+        recipe = request.recipe or choose_recipe(data, preprocessing, choices)
+        model = base.model if base else _own_or_new(spec or recipe.model, data)
+        if weights is not None and spec in IMAGENET_NETS:
+            load_keeping_classes(model, dict(weights))
+        elif weights is not None:
+            model.load_state_dict(weights)
+        if "pretrained" not in choices and isinstance(spec, str) and imagenet_source(model):
+            progress.say(f"{spec} has pretrained weights. --pretrained gives a recipe for those.")
 
     try:
         outputs = count_outputs(model, data.shape)
@@ -137,15 +151,62 @@ def prepare(request: Request, progress: Progress) -> Job:
     return Job(request, data, preprocessing, recipe, model, Frozen.of(model, data.shape), base)
 
 
-def _load(request: Request, base: Run | None, progress: Progress) -> Data:
+def _own_or_new(spec: nn.Module | str, data: Data) -> nn.Module:
+    return spec if isinstance(spec, nn.Module) else build_model(spec, data.shape, len(data.classes))
+
+
+def _read_weights(request: Request) -> Mapping[str, Any]:
+    file = weights_file(request.weights or "")
+    return read_classic_weights(file) if request.model in IMAGENET_NETS else read_weights(file)
+
+
+def _pretrained_shape(request: Request, base: Run | None) -> ImageShape | None:
+    asked = request.recipe.pretrained if request.recipe else request.choices.get("pretrained")
+    if base is None:
+        spec = request.model or (request.recipe.model if request.recipe else None)
+        weights = request.weights or (request.recipe.weights if request.recipe else None)
+        return transfer.pretrained_shape(spec, weights, asked, request.data, request.reading)
+    was_pretrained = base.recipe is not None and base.recipe.pretrained
+    if asked and not was_pretrained:
+        raise ArgumentError(
+            f"{base.path} did not start from pretrained weights.\n"
+            "  Leave out --pretrained and --fine-tune, or leave out --model."
+        )
+    return base.input_shape if was_pretrained and asked is not False else None
+
+
+def _pretrained_model(
+    request: Request, base: Run | None, data: Data
+) -> tuple[nn.Module, dict[str, Any]]:
+    """The model, and what the recipe should say of it."""
+    spec, begun = request.model, request.recipe
+    spec = spec or (begun.model if begun else transfer.DEFAULT_NET)
+    if isinstance(spec, str) and spec in IMAGENET_NETS:
+        if begun and begun.fine_tune:  # the checkpoint holds every weight
+            return _own_or_new(spec, data), {}
+        weights = request.weights or (begun.weights if begun else None)
+        model, source = transfer.pretrained_net(spec, weights, len(data.classes))
+        return model, {"model": spec, "pretrained": True, "weights": source}
+    model = base.model if base else _own_or_new(spec, data)
+    if request.weights:
+        model.load_state_dict(read_weights(request.weights))
+    if base and request.choices.get("fine_tune") is False:
+        raise ArgumentError(f"All layers of {base.path} go on learning.\n  Leave out fine_tune.")
+    name = spec if isinstance(spec, str) else type(spec).__name__
+    source = str(base.path) if base else transfer.require_pretrained(model, name)
+    fine_tune = base is not None or transfer.has_unfrozen_body(model)
+    return model, {"pretrained": True, "weights": source, "fine_tune": fine_tune}
+
+
+def _load(request: Request, base: Run | None, shape: ImageShape | None, progress: Progress) -> Data:
     if base and "size" in request.reading:
         raise ArgumentError(f"{base.path} has an input size of its own.\n  Leave out --size.")
     data = convlens.data.load(
         request.data,
-        shape=base.input_shape if base else None,
+        shape=base.input_shape if base else shape,
         seed=request.seed,
         progress=progress.reading,
-        **request.reading,
+        **{name: x for name, x in request.reading.items() if not (shape and name == "size")},
     )
     progress.say(*data.notices)
     if base and base.classes != data.classes:

@@ -12,7 +12,10 @@ from convlens.autograd import Tensor, serialization
 from convlens.data import Preprocessing
 from convlens.errors import ArgumentError, ShapeError
 from convlens.graph.operation import Shape
-from convlens.models.catalog import BUILT_IN
+from convlens.models.catalog import BUILT_IN, IMAGENET_NETS, usual_spelling
+from convlens.models.pretrained import count_classes
+from convlens.models.pretrained import read_weights as read_classic_weights
+from convlens.models.published import CLASSES, MEAN, PUBLISHED, STD, imagenet_classes
 from convlens.models.user_file import model_from_file, names_a_file
 from convlens.training.evaluation import Evaluation
 from convlens.training.folder import WEIGHTS, is_finished
@@ -54,11 +57,22 @@ def build_model(spec: str, shape: Shape, num_classes: int) -> nn.Module:
     return BUILT_IN[spec].build(shape, num_classes)
 
 
-def read_weights(path: File) -> Mapping[str, Any]:
-    """A state dict from a file, or from a run's folder."""
+def spelled_out(spec: str) -> str:
+    """`convnext-tiny` means `convnext_tiny`, unless there is a folder of that name."""
+    return spec if Path(spec).exists() else usual_spelling(spec)
+
+
+def weights_file(path: File) -> Path:
+    """The file itself, or that of a run's folder."""
     file = Path(path) / WEIGHTS if Path(path).is_dir() else Path(path)
     if not file.is_file():
         raise ArgumentError(f"There is no file of weights at {file}.\n  Check the path.")
+    return file
+
+
+def read_weights(path: File) -> Mapping[str, Any]:
+    """A state dict from a file, or from a run's folder."""
+    file = weights_file(path)
     weights = serialization.load(file)
     if not isinstance(weights, Mapping):
         raise ArgumentError(
@@ -70,17 +84,20 @@ def read_weights(path: File) -> Mapping[str, Any]:
 
 def open_trained(spec: str, weights: File | None = None, shape: Shape | None = None) -> Run:
     """A model that can predict. One that has not been trained is refused."""
+    spec = spelled_out(spec)
     if _is_run(spec, weights):
         run = _open_run(spec, weights)
         _require_own_shape(run, shape)
         return run
-    if weights is None:
+    if weights is None and spec not in PUBLISHED:
         raise ArgumentError(
             f"{spec} has not been trained, so its answers would be noise.\n"
             f"  Train it with `convlens train DATA --model {spec}` and name the run that makes, "
             "or add --weights FILE."
         )
-    if home := _home_of(weights):
+    if weights is None:
+        return _imagenet_run(IMAGENET_NETS[spec]("DEFAULT").eval(), shape or _usual_shape(spec))
+    if home := home_of(weights):
         _require_own_shape(home, shape)
         model = _with_weights(spec, weights, home.input_shape)
         return Run(model, home.classes, home.preprocessing, trained_on=home.trained_on)
@@ -88,6 +105,12 @@ def open_trained(spec: str, weights: File | None = None, shape: Shape | None = N
     with _naming_input(shape):
         model = _with_weights(spec, weights, shape)
         classes = class_names(None, count_outputs(model, shape))
+    if spec in IMAGENET_NETS and shape[0] == 3:
+        Progress().say(
+            f"{spec} has the weights of {weights}. It gets {_written(shape)} images, normalised as "
+            "ImageNet's. If it was trained on others, make a run of it with convlens.save_run."
+        )
+        return _imagenet_run(model, shape)
     Progress().say(
         f"Weights say nothing of their input, so the model gets {_written(shape)} images with "
         "pixels of 0 to 1. If it was trained on others, make a run of it with convlens.save_run."
@@ -95,12 +118,23 @@ def open_trained(spec: str, weights: File | None = None, shape: Shape | None = N
     return Run(model, classes, Preprocessing(shape, (0.0,) * shape[0], (1.0,) * shape[0]))
 
 
+def _imagenet_run(model: nn.Module, shape: Shape) -> Run:
+    shape = checked_image_shape(shape)
+    with _naming_input(shape):
+        outputs = count_outputs(model, shape)
+    classes = imagenet_classes() if outputs == CLASSES else class_names(None, outputs)
+    return Run(model, classes, Preprocessing(shape, MEAN, STD))
+
+
 def evaluate_model(
     spec: str, data: Any, weights: File | None, shape: Shape | None, **reading: Any
 ) -> Evaluation:
     """Scores MODEL. Bare weights take their input's shape and their class names from the data."""
-    if _is_run(spec, weights) or weights is None or _home_of(weights):
+    spec = spelled_out(spec)
+    if _is_run(spec, weights) or weights is None or home_of(weights):
         return open_trained(spec, weights, shape).evaluate(data, **reading)
+    if spec in IMAGENET_NETS:
+        shape = shape or _usual_shape(spec)
     wanted = None if shape is None else checked_image_shape(shape)
     loaded = convlens.data.load(data, shape=wanted, **reading)
     run = open_trained(spec, weights, loaded.shape)
@@ -112,14 +146,18 @@ def evaluate_model(
 def summarize_model(spec: str, weights: File | None, shape: Shape | None) -> "Summary":
     from convlens.explain import summary
 
+    spec = spelled_out(spec)
     if _is_run(spec, weights):
         run = open_trained(spec, weights, shape)
         return summary(run.model, run.input_shape)
-    home = _home_of(weights) if weights else None
+    home = home_of(weights) if weights else None
     shape = shape or (home.input_shape if home else _usual_shape(spec))
     with _naming_input(shape):
         if weights:
             return summary(_with_weights(spec, weights, shape), shape)
+        if spec in IMAGENET_NETS:
+            with nn.init.without_random_draws():
+                return summary(build_model(spec, shape, CLASSES), shape)
         return summary(build_model(spec, shape, USUAL_CLASSES), shape)
 
 
@@ -135,19 +173,30 @@ def _open_run(spec: str, weights: File | None) -> Run:
     return run
 
 
-def _home_of(weights: File) -> Run | None:
+def home_of(weights: File) -> Run | None:
     """The run that these are the weights of, which knows their input and their classes."""
     folder = Path(weights).parent if Path(weights).name == WEIGHTS else Path(weights)
     return load_run(folder) if is_finished(folder) else None
 
 
 def _with_weights(spec: str, weights: File, shape: Shape) -> nn.Module:
+    if spec in IMAGENET_NETS:
+        return _classic_with_weights(spec, weights, shape)
     state = read_weights(weights)
     model = build_model(spec, shape, USUAL_CLASSES)
     # The model's last tensor belongs to its last layer, so the stored one counts the classes.
     last = state.get(next(reversed(model.state_dict()), ""))
     if isinstance(last, Tensor) and last.shape and last.shape[0] != USUAL_CLASSES:
         model = build_model(spec, shape, last.shape[0])
+    model.load_state_dict(state)
+    return model.eval()
+
+
+def _classic_with_weights(spec: str, weights: File, shape: Shape) -> nn.Module:
+    state = read_classic_weights(weights_file(weights))
+    with nn.init.without_random_draws():
+        classes = count_classes(build_model(spec, shape, CLASSES), state)
+        model = build_model(spec, shape, classes or CLASSES)
     model.load_state_dict(state)
     return model.eval()
 

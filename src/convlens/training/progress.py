@@ -34,8 +34,11 @@ class Progress:
                 print("\n".join(map(printable, notice.split("\n"))), file=sys.stderr, flush=True)
 
     def reading(self, done: int, total: int) -> None:
+        self.counting("Reading", done, total)
+
+    def counting(self, title: str, done: int, total: int) -> None:
         if self._is_due():
-            self._draw("Reading", done / total, f"{done:,} of {total:,} images")
+            self._draw(title, done / total, f"{done:,} of {total:,} images")
 
     def training(self, title: str, losses: list[float], total: int) -> None:
         """Called after every step, with all the losses so far. Nearly always it does nothing."""

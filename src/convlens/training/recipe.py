@@ -34,6 +34,13 @@ class Recipe:
     flip: bool = False
     class_weights: list[float] | None = None  # how often each class's images are drawn
     seed: int = 0
+    pretrained: bool = False
+    weights: str | None = None  # the pretrained weights: a repository of the hub, or a file
+    fine_tune: bool = False  # all of a pretrained net learns, and not only its last layer
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.pretrained and not self.fine_tune
 
     @property
     def augment(self) -> bool:
@@ -47,9 +54,12 @@ class Recipe:
             f"{counted(self.epochs, 'epoch')}, batch size {self.batch_size}, seed {self.seed}, "
             f"label smoothing {self.label_smoothing:g}",
             f"{OPTIMIZERS[self.optimizer]}, one cycle up to a learning rate of {self.lr:g}, "
-            f"weight decay {self.weight_decay:g}",
+            f"weight decay {self.weight_decay:.3g}",
             f"augmentation: {' and '.join(changes) or 'none'}",
         ]
+        if self.pretrained:
+            learners = "all layers learn" if self.fine_tune else "only the last layer learns"
+            lines.insert(0, f"starts from {self.weights}, and {learners}")
         if self.class_weights:
             ranked = sorted(zip(self.class_weights, classes, strict=True), reverse=True)
             rare = [f"{printable(name)} ×{weight:g}" for weight, name in ranked if weight > 1]
@@ -79,8 +89,12 @@ def checked_choices(**choices: Any) -> dict[str, Any]:
                 f"There is no optimizer called {choices['optimizer']!r}.\n"
                 f"  Choose one of {', '.join(OPTIMIZERS)}."
             )
-    for name in given.keys() & {"flip", "augment"}:
+    for name in given.keys() & {"flip", "augment", "pretrained", "fine_tune"}:
         given[name] = bool(given[name])
     if given.get("flip") and not given.get("augment", True):
         raise ArgumentError("--flip asks for mirroring, and --no-augment forbids it. Drop one.")
+    if given.get("fine_tune") and not given.setdefault("pretrained", True):
+        raise ArgumentError(
+            "--fine-tune needs pretrained weights, and --no-pretrained forbids them. Drop one."
+        )
     return given

@@ -36,7 +36,10 @@ def completed(request: Request, setup: dict[str, Any], folder: Path) -> Request:
     data = setup["source"] if request.data is None else request.data
     if data is None:
         raise RunError(f"{folder} was training on data in memory.\n  Pass it to fit again.")
-    return Request(model, data, None, request.choices, setup["reading"] | request.reading, recipe)
+    # A checkpoint holds all the weights, but for those of a frozen net.
+    weights = request.weights if recipe.is_frozen else None
+    reading = setup["reading"] | request.reading
+    return Request(model, data, weights, request.choices, reading, recipe)
 
 
 def require_same_choices(request: Request, recipe: Recipe | None, folder: Path) -> None:
@@ -61,6 +64,11 @@ def require_same_job(job: Job, setup: dict[str, Any], folder: Path, progress: Pr
         raise RunError(
             f"{folder} began with another model than this one.\n"
             f"  Give {job.recipe.model} as it was, or start a new run."
+        )
+    if job.setup.get("frozen_sha256") != setup.get("frozen_sha256"):
+        raise RunError(
+            f"{folder} began with other pretrained weights than these.\n"
+            f"  Give {job.recipe.weights} as it was, with --weights, or start a new run."
         )
     if job.setup["threads"] != setup["threads"]:
         progress.say(

@@ -43,9 +43,9 @@ def pretrained_shape(
         asked = imagenet_source(model) is not None and _has_trainable_head(model)
     if asked is False or not (asked or _could_be_pretrained(model, weights)):
         return None
-    if asked and isinstance(model, str) and model in BUILT_IN:
-        if not (weights and model in IMAGENET_NETS):
-            published_weights(model)  # refuses a net that has none, before the wait for the data
+    has_own_weights = bool(weights) and model in IMAGENET_NETS
+    if asked and isinstance(model, str) and model in BUILT_IN and not has_own_weights:
+        published_weights(model)  # refuses a net that has none, before the wait for the data
     if "size" in reading:
         size = tuple(np.ravel(reading["size"]).tolist() * 2)[:2]
         is_side = all(isinstance(side, int) for side in size)  # `data.load` refuses any other
@@ -85,8 +85,9 @@ def stored_size(source: Any, reading: dict[str, Any]) -> tuple[int, ...]:
     is_name = isinstance(source, str) and source in ("sample", *NAMED_SETS)
     if is_name and (source == "sample" or not Path(source).exists()):
         return (0, 0)
-    column = reading.get("label_column")
-    options = reading | {"label_column": None if column is None else str(column)}
+    options = dict(reading)
+    if "label_column" in options:
+        options["label_column"] = str(options["label_column"])
     try:
         with suppress(ConvlensError):
             _read(source, None, _SizeProbe(**options))
@@ -96,7 +97,7 @@ def stored_size(source: Any, reading: dict[str, Any]) -> tuple[int, ...]:
 
 
 def pretrained_net(name: str, weights: File | None, classes: int) -> tuple[nn.Module, str]:
-    """The net with a last layer for `classes`, and what its weights are called or where they are."""
+    """The net with a last layer for `classes`, and the name or the path of its weights."""
     source = find_weights(name, os.fspath(weights) if weights else True)
     if isinstance(source, Weights):
         try:

@@ -1,0 +1,74 @@
+"""What a job trains: the whole model, or only a pretrained net's last layer, or both in turn."""
+
+from typing import Self
+
+from convlens import nn
+from convlens.autograd import Tensor
+from convlens.autograd.grad_mode import enable_grad
+from convlens.training.batches import Batches
+from convlens.training.defaults import last_layer_recipe
+from convlens.training.frozen_features import FeatureBatches
+from convlens.training.job import Job
+from convlens.training.progress import Progress
+from convlens.training.recipe import Recipe
+from convlens.training.trainer import Trainer
+
+
+class _WithSteadyNorms(nn.Module):
+    """A pretrained net whose batch norms keep their statistics, in training too.
+
+    Its layers learned to expect ImageNet's. Those of a few photos would shift every feature.
+    """
+
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__()
+        self.net = net
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.net(x)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for layer in self.modules():
+            if getattr(layer, "running_mean", None) is not None:
+                layer.eval()
+        return self
+
+
+class _FineTuner(Trainer):
+    def _measure_batch_norms(self) -> None:
+        """They have not moved."""
+
+
+def make_trainer(job: Job, progress: Progress) -> Trainer:
+    if job.recipe.is_frozen:
+        features = _features(job, job.recipe, progress)
+        return Trainer(features.head, features)
+    batches = Batches(job.data.train, job.preprocessing, job.recipe)
+    if not job.recipe.fine_tune:
+        return Trainer(job.model, batches)
+    if job.base is None and job.request.recipe is None:  # or else its last layer has learned
+        _train_last_layer(job, progress)
+    return _FineTuner(_WithSteadyNorms(job.model), batches)
+
+
+def complete(job: Job, batches: Batches) -> None:
+    """Readies the job's model for use, once the steps are taken."""
+    if isinstance(batches, FeatureBatches):
+        batches.install()
+        job.model.eval()
+
+
+def _train_last_layer(job: Job, progress: Progress) -> None:
+    """The large errors of an untrained last layer would upset the layers before it."""
+    progress.say("        first the last layer learns alone, and then the rest is unfrozen")
+    recipe = last_layer_recipe(job.data, {"model": job.recipe.model, "seed": job.recipe.seed})
+    features = _features(job, recipe, progress)
+    with enable_grad():
+        for _ in Trainer(features.head, features).train():
+            pass
+    features.install()
+
+
+def _features(job: Job, recipe: Recipe, progress: Progress) -> FeatureBatches:
+    return FeatureBatches(job.model, job.data.train, job.preprocessing, recipe, progress)
