@@ -9,6 +9,7 @@ import typer
 
 import convlens
 from convlens.cli.evaluate import evaluate
+from convlens.cli.filter import SETTINGS, filter_images
 from convlens.cli.inspect import inspect
 from convlens.cli.output import reporting
 from convlens.cli.predict import predict
@@ -26,6 +27,7 @@ app = typer.Typer(
 )
 for command in (train, evaluate, predict, inspect, summary, steps):
     app.command()(reporting(command))
+app.command("filter", context_settings=SETTINGS)(reporting(filter_images))
 
 
 def _show_version(is_asked: bool) -> None:

@@ -5,6 +5,7 @@ from convlens.filters.catalog import KERNELS, parse_kernel, sample_photo
 from convlens.filters.display import to_grey, to_uint8
 from convlens.filters.edges import edge_map, gradients, sobel
 from convlens.filters.linear import bank, convolve, correlate
+from convlens.filters.pictures import gallery
 from convlens.filters.pooling import avg_pool, max_pool
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "convolve",
     "correlate",
     "edge_map",
+    "gallery",
     "gaussian_blur",
     "gradients",
     "max_pool",

@@ -14,7 +14,8 @@ Padding = str | Sizes
 
 BORDERS = ("reflect", "replicate", "zeros")
 MOST_CHANNELS = 4
-LONGEST_REACH = 1 << 16
+LARGEST_SIZE = 1 << 16
+LARGEST_WINDOW = 2048 * 2048
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16L", "I;16B")
 
 
@@ -31,12 +32,16 @@ def as_numbers(values: Any, name: str) -> Array:
     try:
         array = np.asarray(values)
     except ValueError as error:
-        raise ShapeError(f"The {name} is ragged. Give every row the same length.") from error
-    if array.dtype.kind not in "buif":
-        raise DtypeError(f"The {name} must hold real numbers, not {array.dtype.name}.")
+        raise ShapeError(f"The {name} is ragged: its parts must all have one size.") from error
+    check_type(array.dtype, name)
     if not array.size:
         raise ShapeError(f"The {name} is empty: its shape is {array.shape}.")
     return array
+
+
+def check_type(dtype: np.dtype[Any], name: str) -> None:
+    if dtype.kind not in "buif":
+        raise DtypeError(f"The {name} must hold real numbers, not {dtype.name}.")
 
 
 def as_image(image: Any) -> Array:
@@ -73,10 +78,10 @@ def pair(value: Any, name: str, shape: Shape, least: int = 1) -> Pair:
     except TypeError:
         numbers = []
     if not 1 <= len(numbers) <= min(2, len(shape)) or not all(
-        least <= number <= LONGEST_REACH for number in numbers
+        least <= number <= LARGEST_SIZE for number in numbers
     ):
         raise ArgumentError(
-            f"{name} must be a whole number from {least} to {LONGEST_REACH:,}, or for an image "
+            f"{name} must be a whole number from {least} to {LARGEST_SIZE:,}, or for an image "
             f"a pair of them, not {value!r}."
         )
     return (least if len(shape) == 1 else numbers[0], numbers[-1])
@@ -96,16 +101,19 @@ def make_slide(
         raise ArgumentError(f"border must be one of {', '.join(BORDERS)}, not {border!r}.")
     gaps = pair(dilation, "dilation", shape)
     spans = [gap * (taps - 1) for gap, taps in zip(gaps, kernel, strict=True)]
-    if max(spans) >= LONGEST_REACH:
-        raise ArgumentError(f"A kernel may reach over at most {LONGEST_REACH:,} pixels.")
-    if padding == "same":
+    if (spans[0] + 1) * (spans[1] + 1) > LARGEST_WINDOW:
+        raise ArgumentError(
+            f"A window may cover at most {LARGEST_WINDOW:,} pixels, not {spans[0] + 1:,} × "
+            f"{spans[1] + 1:,}.\n  Shrink the image, and use a smaller kernel."
+        )
+    if not isinstance(padding, str):
+        widths = [(width, width) for width in pair(padding, "padding", shape, least=0)]
+    elif padding == "same":
         widths = [(span // 2, span - span // 2) for span in spans]
     elif padding in ("valid", "full"):
         widths = [(span, span) if padding == "full" else (0, 0) for span in spans]
-    elif isinstance(padding, str):
-        raise ArgumentError(f"padding must be same, valid, full or a number, not {padding!r}.")
     else:
-        widths = [(width, width) for width in pair(padding, "padding", shape, least=0)]
+        raise ArgumentError(f"padding must be same, valid, full or a number, not {padding!r}.")
     slide = Slide(pair(stride, "stride", shape), tuple(widths), gaps, border)
     height, width, _ = grid(shape)
     if min(output_size((height, width), kernel, slide)) < 1:

@@ -38,12 +38,16 @@ KERNELS: Mapping[str, Array] = MappingProxyType(
 )
 
 
+def normal_name(text: str) -> str:
+    return text.strip().lower().replace("-", "_")
+
+
 def parse_kernel(text: str) -> Array:
     """A name in KERNELS, or typed numbers such as "1 0; 0 -1", as a 2-D float32 array.
 
     Rows end at a semicolon, a line's end or a closing bracket. Fractions such as 1/9 are numbers.
     """
-    name = text.strip().lower().replace("-", "_")
+    name = normal_name(text)
     if name in KERNELS:
         return KERNELS[name].copy()
     if not re.search(r"\d", text):

@@ -16,6 +16,9 @@ def in_type(values: Array, dtype: np.dtype[Any]) -> Array:
     """Means of pixels in the pixels' own type, rounded if that is whole."""
     if values.dtype == dtype or dtype.kind == "f":
         return values.astype(dtype, copy=False)
+    if dtype.itemsize >= 4:
+        # The largest such numbers round up in float32, and would then wrap.
+        values = np.minimum(values, np.nextafter(values.dtype.type(np.iinfo(dtype).max), 0))
     return np.rint(values).astype(dtype)
 
 

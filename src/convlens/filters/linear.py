@@ -4,18 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from convlens.errors import ShapeError
-from convlens.filters import plain
+from convlens.errors import ArgumentError, ShapeError
+from convlens.filters import methods, plain
 from convlens.filters.arguments import (
     Padding,
     Sizes,
-    as_image,
     as_numbers,
+    check_shape,
+    check_type,
     grid,
     make_slide,
     without_added_axes,
 )
-from convlens.kernels.plain.windows import Array
+from convlens.filters.pipeline import FLOAT32, Task
+from convlens.filters.plans import Plan, apply, readable, running
+from convlens.kernels.plain.windows import Array, Shape, Slide
+
+# With more pixels than this to each window, NumPy beats computing every window and keeping a few.
+_SPARSEST_COMPILED = 100
 
 
 def correlate(
@@ -27,21 +33,97 @@ def correlate(
     stride: Sizes = 1,
     dilation: Sizes = 1,
 ) -> Array:
-    """Slides the kernel over each channel, as a CNN's layer does. The result is float32."""
-    pixels, weights = as_image(image), as_numbers(kernel, "kernel").astype(np.float32)
-    if weights.ndim != min(pixels.ndim, 2):
-        raise ShapeError("An image takes a 2-D kernel, and a signal a 1-D one.")
-    weights = np.atleast_2d(weights)
-    slide = make_slide(pixels.shape, weights.shape, padding, border, stride, dilation)
-    result = plain.correlate(pixels.reshape(grid(pixels.shape)).astype(np.float32), weights, slide)
-    return result.reshape(without_added_axes(result.shape[:2], pixels.shape))
+    """Slides the kernel over each channel, as a CNN's layer does. The result is float32.
+
+    `padding` is "same", "valid", "full" or a number of pixels. An even kernel's odd pixel of
+    padding goes after the image, as in PyTorch. `border` is what the padding holds:
+
+        reflect      c b | a b c d | c b
+        replicate    a a | a b c d | d d
+        zeros        0 0 | a b c d | 0 0
+
+    >>> correlate([1, 2, 3], [1, 1], border="zeros")
+    array([3., 5., 3.], dtype=float32)
+    """
+    weights = kernel if type(kernel) is np.ndarray else as_numbers(kernel, "kernel")
+    contents = weights.tobytes(), weights.dtype, weights.shape
+    return apply(_plan, image, contents, False, padding, border, stride, dilation)
 
 
-def convolve(image: Any, kernel: Any, **options: Any) -> Array:
-    """True convolution: `correlate` with the kernel flipped."""
-    return correlate(image, np.flip(as_numbers(kernel, "kernel")), **options)
+def convolve(
+    image: Any,
+    kernel: Any,
+    *,
+    padding: Padding = "same",
+    border: str = "reflect",
+    stride: Sizes = 1,
+    dilation: Sizes = 1,
+) -> Array:
+    """True convolution: `correlate` with the kernel flipped in every direction."""
+    flipped = np.flip(as_numbers(kernel, "kernel"))
+    return correlate(
+        image, flipped, padding=padding, border=border, stride=stride, dilation=dilation
+    )
 
 
-def bank(image: Any, kernels: Any, **options: Any) -> Array:
-    """The responses to K kernels, on a new last axis."""
-    return np.stack([correlate(image, kernel, **options) for kernel in kernels], -1)
+def bank(
+    image: Any,
+    kernels: Any,
+    *,
+    padding: Padding = "same",
+    border: str = "reflect",
+    stride: Sizes = 1,
+    dilation: Sizes = 1,
+) -> Array:
+    """`correlate` with K kernels of one size in one pass: (H, W, K), or (H, W, channels, K).
+
+    Each response, `result[..., k]`, is contiguous in memory.
+    """
+    weights = kernels if type(kernels) is np.ndarray else as_numbers(kernels, "bank of kernels")
+    contents = weights.tobytes(), weights.dtype, weights.shape
+    planes = apply(_plan, image, contents, True, padding, border, stride, dilation)
+    return planes.transpose(*range(1, planes.ndim), 0)
+
+
+def _plan(shape: Shape, dtype: Any, contents: Any, is_bank: bool, *options: Any) -> Plan:
+    kernels = _checked_kernels(shape, contents, is_bank)
+    slide = make_slide(shape, kernels.shape[1:], *options)
+    down, across = slide.stride
+    if down * across > _SPARSEST_COMPILED:
+        return _plainly(kernels, slide, is_bank)
+    dense = slide._replace(stride=(1, 1))
+    task = Task(shape, readable(dtype), FLOAT32, kernels.shape[1:], dense, len(kernels))
+    plan = running(task, methods.for_kernels(task, kernels), is_bank)
+    if slide == dense:
+        return plan
+    steps = (1,) * is_bank + slide.stride[-len(shape) :]
+    kept = tuple(slice(None, None, step) for step in steps)
+    return lambda pixels: plan(pixels)[kept].copy()
+
+
+def _plainly(kernels: Array, slide: Slide, is_bank: bool) -> Plan:
+    def plan(pixels: Array) -> Array:
+        image = pixels.reshape(grid(pixels.shape))
+        planes = np.array([plain.correlate(image, each, slide) for each in kernels], np.float32)
+        planes = planes.reshape(-1, *without_added_axes(planes.shape[1:3], pixels.shape))
+        return planes if is_bank else planes[0]
+
+    return plan
+
+
+def _checked_kernels(shape: Shape, contents: tuple[bytes, Any, Shape], is_bank: bool) -> Array:
+    """As float32 (K, rows, columns)."""
+    check_shape(shape)
+    data, dtype, kernel_shape = contents
+    check_type(dtype, "kernel")
+    axes = min(len(shape), 2)
+    if len(kernel_shape) != axes + is_bank or 0 in kernel_shape:
+        wanted = f"a list of {axes}-D kernels" if is_bank else f"a {axes}-D kernel"
+        raise ShapeError(
+            f"An input of shape {shape} takes {wanted}, but got the shape {kernel_shape}.\n"
+            "  For an image, [[1, 2, 1]] is a row and [[1], [2], [1]] a column."
+        )
+    values = np.frombuffer(data, dtype).astype(np.float64)
+    if not (np.abs(values) <= np.finfo(np.float32).max).all():
+        raise ArgumentError("The kernel holds NaN or an infinity. Was it divided by a sum of 0?")
+    return values.astype(np.float32).reshape(-1, *(1, *kernel_shape[is_bank:])[-2:])

@@ -37,7 +37,8 @@ def fingerprint(sources: Path) -> str:
     """Changes with anything that the machine code depends on."""
     facts = (llvmlite.__version__, binding.get_process_triple(), processor.host())
     digest = hashlib.sha256(repr(facts).encode())
-    for path in sorted([*sources.glob("*.py"), *sources.glob("compiler/*.py")]):
+    patterns = ("*.py", "compiler/*.py", "image/*.py")
+    for path in sorted(path for pattern in patterns for path in sources.glob(pattern)):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 

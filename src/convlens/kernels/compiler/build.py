@@ -10,7 +10,7 @@ from numba import types
 from numba.extending import register_jitable
 
 from convlens.kernels import language
-from convlens.kernels.compiler import system, tiles, vectors  # noqa: F401  (they register code)
+from convlens.kernels.compiler import pixels, system, tiles, vectors  # noqa: F401  (they add code)
 from convlens.kernels.compiler.types import FLOATS, LONGS, Arguments
 
 _TYPES = {

@@ -1,0 +1,84 @@
+"""One image under many filters, each beside its kernel."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convlens.figures.scales import signed_colormap
+from convlens.figures.style import new_figure, styled
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+COLUMNS = 4
+# A few extreme pixels would otherwise leave all the others pale.
+BRIGHTEST_PERCENTILE = 99
+
+# All in inches.
+SIDE = 3.0
+GAP = 0.2
+HEADING = 0.62
+TITLE_HEIGHT = 0.5
+FOOTER = 0.3
+CELL = (0.33, 0.16)
+
+
+class Panel(NamedTuple):
+    name: str
+    values: NDArray[Any]  # a uint8 picture, or a grey response as floats
+    kernel: NDArray[Any] | None = None
+    is_signed: bool = False
+
+
+def draw_gallery(panels: Sequence[Panel], title: str) -> "Figure":
+    rows, columns = panels[0].values.shape[:2]
+    picture = SIDE * columns / max(rows, columns), SIDE * rows / max(rows, columns)
+    step = HEADING + picture[1] + GAP
+    width = COLUMNS * (SIDE + GAP) + GAP
+    height = TITLE_HEIGHT + math.ceil(len(panels) / COLUMNS) * step + FOOTER
+    with styled():
+        figure = new_figure(width, height)
+        figure.set_layout_engine("none")
+        axes = figure.add_axes((0, 0, 1, 1))
+        axes.set_axis_off()
+        axes.text(width / 2, TITLE_HEIGHT / 2, title, ha="center", va="center", size=14)
+        for place, panel in enumerate(panels):
+            left = GAP + place % COLUMNS * (SIDE + GAP)
+            top = TITLE_HEIGHT + place // COLUMNS * step + HEADING
+            _draw_panel(axes, panel, (left, top), picture)
+        legend = (
+            "Signed responses are to the grey image: blue is negative, white zero, orange positive."
+        )
+        axes.text(width / 2, height - FOOTER, legend, ha="center", va="center", color="0.35")
+        axes.set(xlim=(0, width), ylim=(height, 0))
+    return figure
+
+
+def _draw_panel(axes: Any, panel: Panel, corner: Sequence[float], size: Sequence[float]) -> None:
+    (left, top), values = corner, panel.values
+    colours: Any
+    if values.dtype == np.uint8:
+        colours, low, high, caption = "gray", 0.0, 255.0, ""
+    else:
+        magnitudes = np.abs(values)
+        high = float(np.percentile(magnitudes, BRIGHTEST_PERCENTILE) or magnitudes.max() or 1)
+        colours, low = (signed_colormap(), -high) if panel.is_signed else ("gray", 0)
+        caption = f"scale {low:,.0f} to {high:,.0f}".replace("-", "−")
+    start = left + (SIDE - size[0]) / 2
+    end, bottom = start + size[0], top + size[1]
+    extent = (start, end, bottom, top)
+    axes.imshow(values, colours, vmin=low, vmax=high, extent=extent, interpolation="antialiased")
+    frame = [start, end, end, start], [top, top, bottom, bottom]
+    axes.fill(*frame, fill=False, edgecolor="0.75", linewidth=0.5)
+    axes.text(left, top - 0.26, panel.name, size=12, weight="bold")
+    axes.text(left, top - 0.08, caption, size=9, color="0.35")
+    if panel.kernel is not None:
+        rows, columns = panel.kernel.shape
+        for (i, j), weight in np.ndenumerate(panel.kernel):
+            x, y = left + SIDE - (columns - 1 - j) * CELL[0], top - 0.08 - (rows - 1 - i) * CELL[1]
+            number = str(Fraction(float(weight)).limit_denominator(100)).replace("-", "−")
+            axes.text(x, y, number, ha="right", size=8)
