@@ -145,6 +145,8 @@ def test_a_classic_net_from_scratch_takes_grey_images():
 
 
 def test_mistakes(weights):
+    with pytest.raises(ArgumentError, match="one or two whole numbers"):
+        fit(None, DATA, size=(3, 128, 128))
     with pytest.raises(UnsupportedError, match="no pretrained weights for photo-cnn"):
         fit("photo-cnn", DATA, pretrained=True)
     with pytest.raises(ArgumentError, match="Sequential has no pretrained weights"):

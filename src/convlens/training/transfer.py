@@ -47,10 +47,9 @@ def pretrained_shape(
     if asked and isinstance(model, str) and model in BUILT_IN and not has_own_weights:
         published_weights(model)  # refuses a net that has none, before the wait for the data
     if "size" in reading:
-        size = tuple(np.ravel(reading["size"]).tolist() * 2)[:2]
-        is_side = all(isinstance(side, int) for side in size)  # `data.load` refuses any other
-        is_photo = is_side and min(size) >= SMALLEST_PHOTO
-        return (3, size[0], size[1]) if is_side and (asked or is_photo) else None
+        sides = reading["size"] if np.ndim(reading["size"]) else [reading["size"]] * 2
+        Reading(size=tuple(sides))  # refuses what is not a size
+        return (3, sides[0], sides[1]) if asked or min(sides) >= SMALLEST_PHOTO else None
     if min(stored_size(source, reading)) >= SMALLEST_PHOTO:
         return (3, SIDE, SIDE)
     return (3, ENLARGED_SIDE, ENLARGED_SIDE) if asked else None
