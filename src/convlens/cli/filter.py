@@ -27,7 +27,7 @@ def filter_images(
     image: Annotated[
         str, Argument(metavar="IMAGE", help="An image, a folder of them, or the word sample.")
     ],
-    kernel: Annotated[str | None, Argument(metavar="[KERNEL]", help=KERNEL_HELP)] = None,
+    kernel: Annotated[str | None, Argument(metavar="KERNEL", help=KERNEL_HELP)] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help=OUT_HELP)] = None,
     gallery: Annotated[bool, Option("--gallery", help="Draw every named filter.")] = False,
     grey: Annotated[bool, Option("--grey", "--gray", help="Turn the image grey first.")] = False,

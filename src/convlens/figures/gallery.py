@@ -20,6 +20,7 @@ BRIGHTEST_PERCENTILE = 99
 
 # All in inches.
 SIDE = 3.0
+TALLEST = 4.5
 GAP = 0.2
 HEADING = 0.62
 TITLE_HEIGHT = 0.5
@@ -36,7 +37,8 @@ class Panel(NamedTuple):
 
 def draw_gallery(panels: Sequence[Panel], title: str) -> "Figure":
     rows, columns = panels[0].values.shape[:2]
-    picture = SIDE * columns / max(rows, columns), SIDE * rows / max(rows, columns)
+    pixel = min(SIDE / columns, TALLEST / rows)
+    picture = pixel * columns, pixel * rows
     step = HEADING + picture[1] + GAP
     width = COLUMNS * (SIDE + GAP) + GAP
     height = TITLE_HEIGHT + math.ceil(len(panels) / COLUMNS) * step + FOOTER

@@ -52,14 +52,17 @@ def to_uint8(response: Any, scale: str = "stretch") -> Array:
         values *= 255 / (white - black)
     values += 127.5
     # Unlike clip, fmax turns NaN into the other operand.
-    return np.rint(np.minimum(np.fmax(values, 0), 255)).astype(np.uint8)
+    np.fmax(values, 0, out=values)
+    np.minimum(values, 255, out=values)
+    return np.rint(values, out=values).astype(np.uint8)
 
 
 def _ends(values: Array, scale: str) -> tuple[float, float]:
     """The values that become black and white."""
     if scale == "clip":
         return 0, 255
-    finite = values[np.isfinite(values)]
+    is_finite = np.isfinite(values)
+    finite = values if is_finite.all() else values[is_finite]
     low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
     if scale == "stretch":
         return low, high
