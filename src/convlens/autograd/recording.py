@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -139,9 +139,17 @@ def flush() -> None:
         result = held[segment.result]
         if result is None:
             result = held[segment.result] = core.Tensor.__new__(core.Tensor)
-        outcome = segment.work.run([operand._array for operand in operands], segment.wanted)
+        arrays = [operand._array for operand in operands]
+        if isinstance(segment.work, Operation):
+            outcome = segment.work.run(arrays, segment.wanted)
+        else:
+            outcome = segment.work.run(arrays, _memos(operands))
         result._recording = None
         _settle(result, outcome, segment.work, operands, edges)
+
+
+def _memos(operands: Sequence[Tensor]) -> Callable[[int], dict[Any, Array]]:
+    return lambda index: operands[index]._storage.memo()
 
 
 def _apply_layer(recording: Recording, layer: Layer, operands: Sequence[Any]) -> Tensor:

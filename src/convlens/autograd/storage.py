@@ -1,5 +1,7 @@
 """What the tensors that share one block of memory know about it."""
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from convlens.graph.operation import Array
@@ -8,9 +10,17 @@ from convlens.graph.operation import Array
 class Storage:
     version = 0  # goes up with every write that convlens makes
     loans = 0  # NumPy arrays through which the user can write unseen
+    _memo: tuple[int, dict[Hashable, Array]] | None = None
+
+    def memo(self) -> dict[Hashable, Array]:
+        """Where to keep what is computed from these values. It empties when they may change."""
+        if self._memo is None or self._memo[0] != self.version or self.loans:
+            self._memo = (self.version, {})
+        return self._memo[1]
 
     def lend(self, array: Array) -> Array:
         """`array` for the user. The loan ends when it and all its views are gone."""
+        self._memo = None
         return np.asarray(_Loan(array, self))
 
 

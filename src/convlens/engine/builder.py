@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from convlens.engine.program import Buffer, Call, Domain, Stage, in_sequence, side_by_side
+from convlens.engine.program import ARENA, Buffer, Call
 from convlens.graph.activation import Activation
 from convlens.graph.operation import Shape
 from convlens.kernels.kernel import Kernel
 from convlens.kernels.processor import VectorUnit
 
-_CYCLES_PER_CALL = 2_000  # a call that does less spends much of its time on starting
+_SMALL_WEIGHTS = 128 * 1024  # floats; larger ones are packed just before use, so they stay in cache
+
+Levels = Sequence[Sequence[Call]]
+"""Calls that may read what those in earlier levels wrote."""
 
 
 class Maps(NamedTuple):
@@ -25,6 +28,7 @@ class Maps(NamedTuple):
     width: int
     pitch: int
     lanes: int
+    is_centred: bool = False  # each channel sums to zero over the batch
 
     @property
     def pixels(self) -> int:
@@ -47,9 +51,14 @@ class Value:
 
     shape: Shape
     needs_grad: bool
+    channels_last: bool = False
     plain: Buffer | None = None
     maps: Maps | None = None
     gradients: list[Maps] = field(default_factory=list)  # one from each reader
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 class Step(NamedTuple):
@@ -61,42 +70,51 @@ class Step(NamedTuple):
     needs_grad: bool
     activation: Activation | None = None
     residual: Value | None = None
+    norm: Step | None = None  # a batch norm that is folded in
 
 
 Lowered = tuple[Maps, Callable[[Maps], None]]
 """A step's result, and the function that adds its backward pass, given the result's gradient."""
 
 
+class Packing(NamedTuple):
+    """Packs weights that are not being trained. The result is kept until they change."""
+
+    weight: Value
+    key: Hashable
+    packed: Buffer
+    levels: Levels
+
+
 @dataclass
 class Pass:
-    early: list[Call] = field(default_factory=list)  # these read only the plan's inputs
-    calls: list[Call] = field(default_factory=list)
-    late: list[Call] = field(default_factory=list)  # nothing reads what these write
+    """Calls in order, between those that can share a first stage and a last one."""
 
-    def stages(self) -> list[Stage]:
-        return [*side_by_side(self.early), *in_sequence(self.calls), *side_by_side(self.late)]
+    early: list[list[Call]] = field(default_factory=lambda: [[], []])
+    calls: list[Call] = field(default_factory=list)
+    late: list[list[Call]] = field(default_factory=lambda: [[], []])
 
 
 class Builder:
-    def __init__(self, unit: VectorUnit, threads: int, batch: int, slots: int) -> None:
-        self.unit, self.threads, self.batch, self.slots = unit, threads, batch, slots
-        self.images = Domain(batch)
+    def __init__(self, unit: VectorUnit, threads: int, batch: int) -> None:
+        self.unit, self.threads, self.batch = unit, threads, batch
+        self.slots = ARENA + 1
         self.current = Pass()
+        self.frozen: set[Value] = set()  # the weights whose packed form can be kept
+        self.packings: list[Packing] = []
         self.gradient_slots: list[tuple[Value, int]] = []
-        # A few images cannot keep every thread busy, so each call is then split by itself.
-        self.splits_batch = -(-batch // threads) * threads <= 1.25 * batch
 
     def new_maps(self, channels: int, height: int = 1, width: int = 1) -> Maps:
         pitch = self.unit.pitch(channels)
-        buffer = Buffer(self.batch * height * width * pitch, self.images)
+        buffer = Buffer(self.batch * height * width * pitch, by_image=True)
         return Maps(buffer, channels, height, width, pitch, self.unit.lanes_for(channels))
 
-    def maps_for(self, shape: Shape) -> Maps:
-        channels, *sizes = shape[1:]
+    def maps_for(self, shape: Shape, channels_last: bool = False) -> Maps:
+        channels, *sizes = (shape[-1], *shape[1:-1]) if channels_last else shape[1:]
         return self.new_maps(channels, *[1] * (2 - len(sizes)), *sizes)
 
     def like(self, maps: Maps) -> Maps:
-        return maps._replace(buffer=Buffer(maps.buffer.size, self.images))
+        return maps._replace(buffer=Buffer(maps.buffer.size, by_image=True), is_centred=False)
 
     def new_slot(self) -> int:
         self.slots += 1
@@ -104,23 +122,47 @@ class Builder:
 
     def new_gradient(self, value: Value) -> Buffer:
         """A fresh array in PyTorch's layout, which the plan returns as the input's gradient."""
-        buffer = Buffer(math.prod(value.shape), slot=self.new_slot())
+        buffer = Buffer(value.size, slot=self.new_slot())
         self.gradient_slots.append((value, buffer.slot))
         return buffer
 
-    def by_image(self, call: Call) -> None:
+    def by_image(self, call: Call, bands: int = 1, around: Buffer | None = None) -> None:
         """Adds a call whose items are images, or equal numbers of pieces of them."""
-        if self.splits_batch:
-            call.domain = self.images
-            enough = _CYCLES_PER_CALL * self.batch / max(call.cycles, 1)
-            call.grain = max(call.grain, min(int(enough), 4))
+        call.bands, call.around = bands, around
         self.current.calls.append(call)
 
     def by_pixel(self, kernel: Kernel, maps: Maps, cycles_per_vector: float, **fields: Any) -> None:
         """Adds a call whose items are the pixels of these maps."""
-        cycles = cycles_per_vector * maps.buffer.size / maps.lanes
+        around, cycles = (
+            fields.pop("around", None),
+            cycles_per_vector * maps.buffer.size / maps.lanes,
+        )
         fields |= {"lanes": maps.lanes, "pitch": maps.pitch}
-        self.by_image(Call(kernel, self.batch * maps.pixels, cycles, fields))
+        self.by_image(Call(kernel, self.batch * maps.pixels, cycles, fields), maps.pixels, around)
+
+    def alone(self, call: Call) -> None:
+        """Adds a call that waits for all before it, and that all after it wait for."""
+        self.current.calls.append(call)
+
+    def before(self, levels: Levels, size: int = 0) -> None:
+        """Adds calls that read only the plan's inputs, and that fill so many floats."""
+        self._add_aside(self.current.early, levels, size)
+
+    def after(self, levels: Levels, size: int = 0) -> None:
+        """Adds calls whose results only the caller reads."""
+        self._add_aside(self.current.late, levels, size)
+
+    def pack(self, weight: Value, key: Hashable, packed: Buffer, levels: Levels) -> None:
+        """Adds the calls that fill `packed`. `key` names the layout, for this weight's shape."""
+        if weight in self.frozen:
+            packed.slot = self.new_slot()
+            self.packings.append(Packing(weight, (key, weight.shape, self.unit), packed, levels))
+        else:
+            self.before(levels, packed.size)
+
+    def _add_aside(self, shared: list[list[Call]], levels: Levels, size: int) -> None:
+        for index, calls in enumerate(levels):
+            (shared[index] if size <= _SMALL_WEIGHTS else self.current.calls).extend(calls)
 
 
 def wants(value: Value | None) -> bool:

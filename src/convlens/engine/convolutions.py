@@ -4,37 +4,55 @@ from __future__ import annotations
 
 import math
 
-from convlens.engine.builder import Builder, Lowered, Maps, Step, Value
+from convlens.engine.builder import Builder, Lowered, Maps, Step
+from convlens.engine.depthwise import Depthwise
 from convlens.engine.direct import Direct
 from convlens.engine.elementwise import activate, through_activation
-from convlens.engine.layouts import channel_vector, maps_of
-from convlens.engine.norms import affine_gradients
-from convlens.graph.convolution import Conv, ConvTranspose
+from convlens.engine.layouts import channel_vector, maps_of, residual_of
+from convlens.engine.norms import affine_gradients, batch_norm_affine
+from convlens.engine.products import Ending
+from convlens.engine.winograd import Winograd
+from convlens.graph.convolution import Conv, Linear
 from convlens.graph.windows import Window
 
 
-def _algorithm(
-    b: Builder, layer: Conv | ConvTranspose, image: Maps, dense: Maps, weight: Value
-) -> Direct:
+def _algorithm(b: Builder, step: Step, image: Maps, dense: Maps) -> Direct:
     """Chooses how to compute a convolution from `image` to `dense`."""
-    assert weight.plain is not None
+    layer, weight = step.operation, step.operands[1]
+    if isinstance(layer, Linear):
+        return Direct(b, image, dense, Window(1), Window(1), weight)
     rows, columns = (Window(1), *layer.windows(weight.shape))[-2:]
     mode = layer.padding_mode if isinstance(layer, Conv) else "zeros"
-    return Direct(b, image, dense, rows, columns, weight.plain, layer.groups, mode)
+    geometry = (b, image, dense, rows, columns, weight, layer.groups, mode)
+    for special in (Depthwise(*geometry), Winograd(*geometry)):
+        if special.suits():
+            return special
+    return Direct(*geometry)
 
 
 def lower_conv(b: Builder, step: Step) -> Lowered:
+    """Also a linear layer on the last axis of images, which is a 1 × 1 convolution."""
     source, weight, bias = step.operands
-    x, like = maps_of(b, source), b.maps_for(step.shape)
-    algorithm = _algorithm(b, step.operation, x, like, weight)
-    floor = 0 if step.activation else -math.inf
-    y = algorithm.forward(x, channel_vector(b, bias, like.pitch), floor)
+    x, like = maps_of(b, source), b.maps_for(step.shape, source.channels_last)
+    algorithm = _algorithm(b, step, x, like)
+    ending = Ending(channel_vector(b, bias, like.pitch))
+    scale, shift, _ = batch_norm_affine(b, step.norm, like) if step.norm else (None, None, None)
+    residual = residual_of(b, step)
+    is_relu = step.activation is not None and step.activation.function == "relu"
+    if algorithm.has_ending and (is_relu or not step.activation):
+        y = algorithm.forward(
+            x, Ending(ending.bias, scale, shift, residual, 0 if is_relu else -math.inf)
+        )
+    else:
+        y = algorithm.forward(x, ending)
+        if step.activation or step.norm:
+            y = activate(b, step.activation, y, scale=scale, shift=shift, other=residual)
 
     def backward(grad: Maps) -> None:
         grad = through_activation(b, step.activation, grad, None, y)
         affine_gradients(b, grad, bias)
         if weight.needs_grad:
-            algorithm.weight_gradient(x, grad, b.new_gradient(weight))
+            algorithm.weight_gradient(x, grad)
         if source.needs_grad:
             source.gradients.append(algorithm.input_gradient(grad))
 
@@ -44,7 +62,7 @@ def lower_conv(b: Builder, step: Step) -> Lowered:
 def lower_conv_transpose(b: Builder, step: Step) -> Lowered:
     source, weight, bias = step.operands
     x = maps_of(b, source)
-    algorithm = _algorithm(b, step.operation, b.maps_for(step.shape), x, weight)
+    algorithm = _algorithm(b, step, b.maps_for(step.shape), x)
     y = algorithm.input_gradient(x)
     if bias or step.activation:
         y = activate(b, step.activation, y, shift=channel_vector(b, bias, y.pitch))
@@ -53,8 +71,8 @@ def lower_conv_transpose(b: Builder, step: Step) -> Lowered:
         grad = through_activation(b, step.activation, grad, None, y)
         affine_gradients(b, grad, bias)
         if weight.needs_grad:
-            algorithm.weight_gradient(grad, x, b.new_gradient(weight))
+            algorithm.weight_gradient(grad, x)
         if source.needs_grad:
-            source.gradients.append(algorithm.forward(grad, None, -math.inf))
+            source.gradients.append(algorithm.forward(grad, Ending()))
 
     return y, backward

@@ -7,16 +7,16 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from convlens.engine import products
-from convlens.engine.builder import Builder, Maps
-from convlens.engine.layouts import Matrices, clear, reframed, transposed
+from convlens.engine.builder import Builder, Maps, Value
+from convlens.engine.layouts import Frame, Matrices, clear, reframed, transposed
 from convlens.engine.pools import blend
-from convlens.engine.products import Operands, Strip
-from convlens.engine.program import Buffer
+from convlens.engine.products import Ending, Operands, Strip
+from convlens.engine.program import Buffer, Call
 from convlens.engine.resampling import Taps, padding_taps
 from convlens.graph.operation import Array
 from convlens.graph.windows import Window
@@ -27,41 +27,61 @@ from convlens.kernels.products import Panel
 class Direct:
     """The three passes of one convolution from `image` to `dense`, which give only shapes."""
 
+    has_ending: ClassVar[bool] = True  # else `forward` takes only a bias
+
     b: Builder
     image: Maps
     dense: Maps
     rows: Window
     columns: Window
-    weight: Buffer  # (dense channels, image channels / groups, rows, columns)
+    weight: Value  # (dense channels, image channels / groups, rows, columns)
     groups: int = 1
     padding_mode: str = "zeros"
 
-    def forward(self, image: Maps, bias: Buffer | None, floor: float) -> Maps:
+    def forward(self, image: Maps, ending: Ending) -> Maps:
         b, dense, packed = self.b, self.b.like(self.dense), self._new_packed()
-        for plain, strips, count, width in self._weight_layouts(self.weight, packed):
-            b.current.early.append(transposed(b, plain, strips, count, width))
+        b.pack(self.weight, ("strips", self.groups), packed, [self._packing(packed)])
         operands = self._operands(self._padded(image), dense, packed)
         if sum(strip.width for strip in self._strips) < dense.pitch:
             clear(b, dense)
-        products.convolve(b, operands, self._strips, bias=bias, floor=floor)
+        products.convolve(b, operands, self._strips, ending)
         return dense
 
-    def weight_gradient(self, image: Maps, dense: Maps, gradient: Buffer) -> None:
+    def weight_gradient(self, image: Maps, dense: Maps) -> None:
         b, packed = self.b, self._new_packed()
         by_part = products.sums_by_part(b, packed.size, b.batch * dense.pixels)
         operands = self._operands(self._padded(image), dense, packed.own if by_part else packed)
         products.weight_gradient(b, operands, self._strips)
-        for plain, strips, count, _ in self._weight_layouts(gradient, packed):
-            (b.current.late if by_part else b.current.calls).append(
-                transposed(b, strips, plain, count)
-            )
+        b.after([self._unpacking(packed)], packed.size)
 
     def input_gradient(self, dense: Maps) -> Maps:
         b, frame = self.b, self.b.like(self._frame)
-        weights, stride, strips = self._weights_by_output()
-        clear(b, frame)
-        products.scatter(b, self._operands(frame, dense, weights, stride), strips)
+        weights, stride, call = self._weights_by_output()
+        b.pack(self.weight, ("outputs", self.groups), weights, [[call]])
+        if self._cells.size == self.groups == 1 and frame.pixels == dense.pixels:
+            # Every input pixel is in just one window, so this is a 1 × 1 convolution too.
+            corners, taps = np.arange(dense.pixels) * dense.pitch, np.arange(dense.channels)
+            strips = products.plain_strips(b, frame.pitch, dense.channels)
+            operands = Operands(dense, corners, taps, frame, weights, stride)
+            products.convolve(b, operands, strips, Ending())
+        else:
+            clear(b, frame)
+            operands = self._operands(frame, dense, weights, stride)
+            products.scatter(b, operands, self._scattering_strips(stride))
         return self._unpadded(frame)
+
+    def _packing(self, packed: Buffer) -> list[Call]:
+        layouts = self._weight_layouts(self._plain, packed)
+        return [transposed(self.b, *layout) for layout in layouts]
+
+    def _unpacking(self, packed: Buffer) -> list[Call]:
+        layouts = self._weight_layouts(self.b.new_gradient(self.weight), packed)
+        return [transposed(self.b, strips, plain, count) for plain, strips, count, _ in layouts]
+
+    @property
+    def _plain(self) -> Buffer:
+        assert self.weight.plain is not None
+        return self.weight.plain
 
     @cached_property
     def _is_depthwise(self) -> bool:
@@ -136,26 +156,30 @@ class Direct:
                 width,
             )
 
-    def _weights_by_output(self) -> tuple[Buffer, int, list[Strip]]:
-        """The weights as (output, cell, input), their row stride, and the strips that scatter."""
-        b, cells, outputs = self.b, self._cells.size, self.dense.channels // self.groups
-        matrices, inputs, pitch = self.dense.channels, self._inputs, self._inputs
+    @property
+    def _cell_pitch(self) -> int:
+        """The room for one cell's inputs in `_weights_by_output`."""
+        return self.image.pitch if self.groups == 1 or self._is_depthwise else self._inputs
+
+    def _weights_by_output(self) -> tuple[Buffer, int, Call]:
+        """The weights as (output, cell, input), their row stride, and the call that fills them."""
+        b, cells, pitch = self.b, self._cells.size, self._cell_pitch
+        rows, inputs = self.dense.channels, self._inputs
         if self._is_depthwise:
-            matrices, inputs = 1, self.image.channels
-        if self.groups == 1 or self._is_depthwise:
-            pitch = self.image.pitch
+            rows, inputs = 1, self.image.channels
         # Rows a multiple of 1 KB apart would all fall in the same few sets of the cache.
         stride = cells * pitch + 16 * (cells * pitch % 256 == 0)
-        weights = Buffer(matrices * stride)
+        weights = Buffer(rows * stride)
         if cells == 1:
-            call = reframed(b, (self.weight, matrices, inputs), (weights, matrices, stride))
-        else:
-            plain = Matrices(self.weight, np.arange(inputs) * cells, inputs * cells)
-            call = transposed(
-                b, plain, Matrices(weights, np.arange(cells) * pitch, stride), matrices, pitch
-            )
-        b.current.early.append(call)
+            frames = Frame(self._plain, rows, inputs), Frame(weights, rows, stride)
+            return weights, stride, reframed(b, *frames)
+        plain = Matrices(self._plain, np.arange(inputs) * cells, inputs * cells)
+        ordered = Matrices(weights, np.arange(cells) * pitch, stride)
+        return weights, stride, transposed(b, plain, ordered, rows, pitch)
 
+    def _scattering_strips(self, stride: int) -> list[Strip]:
+        cells, inputs, pitch = self._cells.size, self._inputs, self._cell_pitch
+        outputs = self.dense.channels // self.groups
         # Where a window's row is one run of memory, a strip may cover several narrow pixels.
         together = self.columns.kernel if self.groups == 1 == self.columns.dilation else 1
         strips = []
@@ -166,7 +190,7 @@ class Direct:
                     dense = start if self._is_depthwise else group * outputs
                     at = group * outputs * stride + cell * pitch + start
                     strips.append(Strip(width, Panel(image, dense, at, 0, outputs)))
-        return weights, stride, strips
+        return strips
 
     def _even_columns(self, count: int) -> Iterator[tuple[int, int]]:
         """Like `products.columns`, with strips as near to one width as whole vectors allow."""
@@ -187,9 +211,9 @@ class Direct:
         b, target = self.b, self.b.like(like)
         if self.padding_mode != "zeros":
             return blend(b, self._padding_taps(), source, target, backwards=direction < 0)
-        matrices = [(m.buffer, m.height, m.width * m.pitch) for m in (source, target)]
+        frames = [Frame(m.buffer, m.height, m.width * m.pitch) for m in (source, target)]
         corner = (direction * self.rows.before, direction * self.columns.before * like.pitch)
-        b.by_image(reframed(b, matrices[0], matrices[1], b.batch, corner))
+        b.by_image(reframed(b, frames[0], frames[1], b.batch, corner), like.height, source.buffer)
         return target
 
     def _padding_taps(self) -> Taps:

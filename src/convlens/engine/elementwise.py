@@ -90,7 +90,8 @@ def lower_dropout(b: Builder, step: Step) -> Lowered:
             seed=seed.plain,
             probability=dropout.p,
             scale=1 / (1 - dropout.p) if dropout.p < 1 else 0,
-            sharing=x.pixels if dropout.whole_channels else 1,
+            sharing=x.pixels if dropout.whole_channels or dropout.whole_images else 1,
+            all_channels=dropout.whole_images,
         )
         return y
 

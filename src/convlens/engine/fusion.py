@@ -19,7 +19,7 @@ _END_IN_RELU = (Conv, ConvTranspose, Linear, Add, BatchNorm, *_MAXIMA)
 
 def fuse(nodes: Sequence[Node], inputs: Sequence[Value]) -> dict[Value, Step]:
     """The step that makes each value that is still needed, in an order in which they can run."""
-    values = [Value(node.shape, node.needs_grad) for node in nodes]
+    values = [Value(node.shape, node.needs_grad, node.channels_last) for node in nodes]
     readers: dict[Value, list[Node]] = {value: [] for value in (*values, *inputs)}
     steps: dict[Value, Step] = {}
     for node, value in zip(nodes, values, strict=True):
@@ -48,12 +48,16 @@ def _merged(between: Value, first: Step, second: Step) -> Step | None:
         return None
     if before == _RELU and isinstance(after, _MAXIMA):
         return second._replace(operands=first.operands, activation=_RELU)
+    ends_in_norm = isinstance(before, BatchNorm) or first.norm is not None
     if isinstance(after, Activation):
-        takes_any = isinstance(before, BatchNorm) and first.residual is None
+        takes_any = ends_in_norm and (first.residual is None or not first.needs_grad)
         takes_it = takes_any or (after == _RELU and isinstance(before, _END_IN_RELU))
         return first._replace(activation=after) if takes_it else None
-    if isinstance(after, Add) and isinstance(before, BatchNorm) and first.residual is None:
+    if isinstance(after, Add) and ends_in_norm and first.residual is None:
         return first._replace(residual=second.operands[second.operands[0] is between])
+    if isinstance(before, Conv) and isinstance(after, BatchNorm):
+        folds = not (ends_in_norm or after.training or second.needs_grad)
+        return first._replace(norm=second) if folds else None
     if isinstance(before, Reshape) and isinstance(after, Linear):
         # Either the weights or the images have to be reordered: whichever are fewer.
         images, outputs = second.shape

@@ -11,6 +11,8 @@ from convlens.engine.program import ARENA, Buffer, Call, Copies, Place
 from convlens.kernels import copies
 from convlens.kernels.kernel import table
 
+_BLOCK = 8 * 1024  # floats that a transposition reads at a time
+
 
 class Matrices(NamedTuple):
     """Equal matrices in memory: where the first is, where its rows start, and the next matrix."""
@@ -39,28 +41,43 @@ def transposed(
         "target_rows": table(target.rows),
         "columns": columns,
         "padded_rows": padded_rows,
+        "blocks": 1,
     }
     return Call(copies.transpose, strips, strips * padded_rows * 6, fields | _summed(source.start))
 
 
+class Frame(NamedTuple):
+    """Rows in memory: where the first is, how many an image has, their width and distance."""
+
+    start: Buffer | Place | None
+    height: int
+    width: int
+    pitch: int = 0  # 0 where they lie end to end
+
+
 def reframed(
-    b: Builder,
-    source: tuple[Buffer | None, int, int],
-    target: tuple[Buffer, int, int],
-    count: int = 1,
-    corner: tuple[int, int] = (0, 0),
+    b: Builder, source: Frame, target: Frame, count: int = 1, corner: tuple[int, int] = (0, 0)
 ) -> Call:
-    """Copies `count` matrices, each (buffer, height, width), into frames of another size."""
+    """Copies `count` images into frames of another size, with their first cell at `corner`."""
     fields = {
-        **dict(zip(("source", "source_height", "source_width"), source, strict=True)),
-        **dict(zip(("target", "height", "width"), target, strict=True)),
         "lanes": b.unit.lanes,
+        "source": source.start,
+        "source_height": source.height,
+        "source_width": source.width,
+        "source_pitch": source.pitch or source.width,
+        "target": target.start,
+        "height": target.height,
+        "width": target.width,
+        "pitch": target.pitch or target.width,
         "top": corner[0],
         "left": corner[1],
-    }
-    rows = count * target[1]
-    cycles = rows * (4 + 3 * target[2] / b.unit.lanes)
-    return Call(copies.reframe, rows, cycles, fields | (_summed(source[0]) if source[0] else {}))
+    } | (_summed(source.start) if source.start else {})
+    rows = count * target.height
+    return Call(copies.reframe, rows, rows * (4 + 3 * target.width / b.unit.lanes), fields)
+
+
+def cleared(b: Builder, buffer: Buffer, rows: int = 1) -> Call:
+    return reframed(b, Frame(None, 0, 0), Frame(buffer, rows, buffer.size // rows))
 
 
 def _summed(source: Buffer | Place) -> dict[str, Any]:
@@ -69,61 +86,97 @@ def _summed(source: Buffer | Place) -> dict[str, Any]:
 
 
 def clear(b: Builder, maps: Maps) -> None:
-    b.by_image(reframed(b, (None, 0, 0), (maps.buffer, 1, maps.stride), b.batch))
+    b.by_image(cleared(b, maps.buffer, b.batch * maps.height), maps.height)
+
+
+def plain_of(value: Value | None) -> Buffer | None:
+    return None if value is None else value.plain
+
+
+def residual_of(b: Builder, step: Step) -> Buffer | None:
+    return None if step.residual is None else maps_of(b, step.residual).buffer
 
 
 def channel_vector(b: Builder, value: Value | None, pitch: int) -> Buffer | None:
     """A bias or a scale, filled up with zeros to the pitch."""
-    if value is None or value.shape == (pitch,):
-        return value and value.plain
+    if value is None or value.size == pitch:
+        return plain_of(value)
     filled = Buffer(pitch)
-    b.current.early.append(reframed(b, (value.plain, 1, value.shape[0]), (filled, 1, pitch)))
+    b.before([[reframed(b, Frame(value.plain, 1, value.size), Frame(filled, 1, pitch))]])
     return filled
 
 
 def maps_of(b: Builder, value: Value) -> Maps:
     if value.maps is None:
         assert value.plain is not None
-        value.maps = from_plain(b, value.plain, b.maps_for(value.shape))
+        like = b.maps_for(value.shape, value.channels_last)
+        value.maps = receive(b, value.plain, like, value.channels_last)
     return value.maps
 
 
-def from_plain(b: Builder, plain: Buffer, maps: Maps, stride: int = 0) -> Maps:
-    """Fills `maps` from (N, C, H, W) values whose images lie `stride` apart, if not tightly."""
-    size = maps.channels * maps.pixels
-    stride = stride or size
-    if maps.is_plain and stride == size:
-        plain.domain = b.images
-        return maps._replace(buffer=plain)
-    if 1 in (maps.pixels, maps.pitch):
-        b.by_image(reframed(b, (plain, 1, stride), (maps.buffer, 1, maps.stride), b.batch))
+def receive(b: Builder, plain: Buffer, like: Maps, channels_last: bool) -> Maps:
+    """The caller's array as maps. Where the layouts agree, it is read right there."""
+    plain.by_image = True
+    if _agree(like, channels_last):
+        return like._replace(buffer=plain)
+    if channels_last:
+        b.by_image(reframed(b, *_both_frames(plain, like), b.batch), like.pixels)
+        return like
+    return _from_planes(b, plain, like, like.channels * like.pixels)
+
+
+def deliver(b: Builder, maps: Maps, plain: Buffer, channels_last: bool) -> None:
+    """Puts a result in the caller's array. Where the layouts agree, it is computed right there."""
+    plain.by_image = True
+    if _agree(maps, channels_last) and maps.buffer.slot == ARENA:
+        maps.buffer.slot = plain.slot
+    elif channels_last:
+        b.by_image(reframed(b, *_both_frames(plain, maps)[::-1], b.batch), maps.pixels)
     else:
-        b.by_image(transposed(b, *_both_layouts(plain, stride, maps), b.batch, maps.pitch))
+        _to_planes(b, maps, plain, maps.channels * maps.pixels)
+
+
+def _agree(maps: Maps, channels_last: bool) -> bool:
+    return maps.pitch == maps.channels if channels_last else maps.is_plain
+
+
+def _from_planes(b: Builder, planes: Buffer, maps: Maps, stride: int) -> Maps:
+    """Fills `maps` from (N, C, H, W) values whose images lie `stride` apart."""
+    if 1 in (maps.pixels, maps.pitch):
+        frames = Frame(planes, 1, stride), Frame(maps.buffer, 1, maps.stride)
+        b.by_image(reframed(b, *frames, b.batch))
+        return maps
+    call = transposed(b, *_both_matrices(planes, stride, maps), b.batch, maps.pitch)
+    strips, rest = divmod(maps.pixels, call.fields["lanes"])
+    b.by_image(call, 1 if rest else strips, planes)
     return maps
 
 
-def to_plain(b: Builder, maps: Maps, plain: Buffer, stride: int = 0) -> None:
-    """The reverse of `from_plain`. Cells between two images become zero."""
-    stride = stride or maps.channels * maps.pixels
+def _to_planes(b: Builder, maps: Maps, planes: Buffer, stride: int) -> None:
+    """The reverse of `_from_planes`. Cells between two images become zero."""
     if 1 in (maps.pixels, maps.pitch):
-        b.by_image(reframed(b, (maps.buffer, 1, maps.stride), (plain, 1, stride), b.batch))
+        frames = Frame(maps.buffer, 1, maps.stride), Frame(planes, 1, stride)
+        b.by_image(reframed(b, *frames, b.batch))
         return
     if stride > maps.channels * maps.pixels:
-        b.by_image(reframed(b, (None, 0, 0), (plain, 1, stride), b.batch))
-    b.by_image(transposed(b, *_both_layouts(plain, stride, maps)[::-1], b.batch))
+        b.by_image(cleared(b, planes, b.batch))
+    # Long planes go a block of pixels at a time, or each strip of channels would read them all.
+    blocks = max(n for n in range(1, 1 + maps.stride // _BLOCK + 1) if maps.pixels % n == 0)
+    pixels = maps.pixels // blocks
+    source = Matrices(maps.buffer, np.arange(pixels) * maps.pitch, pixels * maps.pitch)
+    target = Matrices(planes, np.arange(maps.channels) * maps.pixels, stride)
+    call = transposed(b, source, target, b.batch * blocks)
+    call.fields |= {"blocks": blocks, "block_stride": pixels}
+    b.by_image(call, blocks if planes.slot != ARENA else 1)
 
 
-def deliver(b: Builder, maps: Maps, plain: Buffer) -> None:
-    """Puts a result in the caller's array. Where layouts agree, it is computed right there."""
-    if maps.is_plain and maps.buffer.slot == ARENA:
-        maps.buffer.slot = plain.slot
-    else:
-        to_plain(b, maps, plain)
+def _both_frames(plain: Buffer, maps: Maps) -> tuple[Frame, Frame]:
+    return Frame(plain, maps.pixels, maps.channels), Frame(maps.buffer, maps.pixels, maps.pitch)
 
 
-def _both_layouts(plain: Buffer, stride: int, maps: Maps) -> tuple[Matrices, Matrices]:
+def _both_matrices(planes: Buffer, stride: int, maps: Maps) -> tuple[Matrices, Matrices]:
     return (
-        Matrices(plain, np.arange(maps.channels) * maps.pixels, stride),
+        Matrices(planes, np.arange(maps.channels) * maps.pixels, stride),
         Matrices(maps.buffer, np.arange(maps.pixels) * maps.pitch, maps.stride),
     )
 
@@ -134,5 +187,35 @@ def lower_flatten(b: Builder, step: Step) -> Lowered:
     if x.pixels == 1:
         return x, source.gradients.append
     y = b.maps_for(step.shape)
-    to_plain(b, x, y.buffer, y.pitch)
-    return y, lambda grad: source.gradients.append(from_plain(b, grad.buffer, b.like(x), y.pitch))
+    _to_planes(b, x, y.buffer, y.pitch)
+    return y, lambda dy: source.gradients.append(_from_planes(b, dy.buffer, b.like(x), y.pitch))
+
+
+def lower_permute(b: Builder, step: Step) -> Lowered:
+    """Maps always have their channels last, so moving them there or back changes nothing."""
+    (source,) = step.operands
+    return maps_of(b, source), source.gradients.append
+
+
+def lower_concatenate(b: Builder, step: Step) -> Lowered:
+    parts, y = [maps_of(b, source) for source in step.operands], b.maps_for(step.shape)
+    starts = [sum(part.channels for part in parts[:index]) for index in range(len(parts))]
+
+    def copy(source: Maps, first: int, target: Maps, at: int, count: int) -> Maps:
+        """Copies channels, and zeros to the filler if they are the target's last."""
+        width = target.pitch - at if at + count == target.channels else count
+        frames = (
+            Frame(source.buffer + first, y.pixels, count, source.pitch),
+            Frame(target.buffer + at, y.pixels, width, target.pitch),
+        )
+        b.by_image(reframed(b, *frames, b.batch), y.pixels)
+        return target
+
+    def backward(grad: Maps) -> None:
+        for source, part, start in zip(step.operands, parts, starts, strict=True):
+            if source.needs_grad:
+                source.gradients.append(copy(grad, start, b.like(part), 0, part.channels))
+
+    for part, start in zip(parts, starts, strict=True):
+        copy(part, 0, y, start, part.channels)
+    return y, backward

@@ -8,23 +8,26 @@ import numpy as np
 
 from convlens.engine import products
 from convlens.engine.builder import Builder, Lowered, Maps, Step
+from convlens.engine.convolutions import lower_conv
 from convlens.engine.elementwise import through_activation
-from convlens.engine.layouts import Matrices, maps_of, reframed, transposed
+from convlens.engine.layouts import Frame, Matrices, maps_of, reframed, transposed
 from convlens.engine.norms import affine_gradients
-from convlens.engine.products import Operands, Strip
+from convlens.engine.products import Ending, Operands
 from convlens.engine.program import Buffer, Call
 from convlens.kernels import dots
-from convlens.kernels.products import Panel
 
 
 def lower_linear(b: Builder, step: Step) -> Lowered:
     source, weight, bias = step.operands
+    if len(step.shape) > 2:
+        return lower_conv(b, step)
     x, y = maps_of(b, source), b.maps_for(step.shape)
     # The weights as (outputs, x.stride): in the order of x's memory.
     size = y.channels * x.stride
     weights = weight.plain if x.is_plain else Buffer(size)
     if not x.is_plain:
-        b.current.early.append(_reordered(b, x, y.channels, weight.plain, weights, True))
+        call = _reordered(b, x, y.channels, weight.plain, weights, True)
+        b.pack(weight, ("rows", x.channels, x.pixels), weights, [[call]])
     _forward(b, x, weights, bias and bias.plain, y, 0 if step.activation else -math.inf)
 
     def multiplied(grad: Maps, rows: Maps, weights: Buffer, own: bool = False) -> Operands:
@@ -35,19 +38,16 @@ def lower_linear(b: Builder, step: Step) -> Lowered:
     def backward(grad: Maps) -> None:
         grad = through_activation(b, step.activation, grad, None, y)
         affine_gradients(b, grad, bias)
-        strips = [
-            Strip(width, Panel(0, start, start, 0, y.channels))
-            for start, width in products.columns(b, x.stride)
-        ]
+        strips = products.plain_strips(b, x.stride, y.channels)
         if weight.needs_grad:
             gradient, by_part = b.new_gradient(weight), products.sums_by_part(b, size, b.batch)
             sums = gradient if x.is_plain and not by_part else Buffer(size)
             products.weight_gradient(b, multiplied(grad, x, sums, by_part), strips)
             if sums is not gradient:
-                b.current.late.append(_reordered(b, x, y.channels, gradient, sums, False))
+                b.after([[_reordered(b, x, y.channels, gradient, sums, False)]], size)
         if source.needs_grad:
             dx = b.like(x)
-            products.convolve(b, multiplied(grad, dx, weights), strips, floor=-math.inf)
+            products.convolve(b, multiplied(grad, dx, weights), strips, Ending())
             source.gradients.append(dx)
 
     return y, backward
@@ -73,7 +73,7 @@ def _forward(
     }
     cycles = (b.batch + 4) * y.channels * (x.stride / lanes + 4) / 2
     if by_output:
-        b.current.calls.append(Call(dots.dots, -(-y.pitch // dots.OUTPUTS_AT_ONCE), cycles, fields))
+        b.alone(Call(dots.dots, -(-y.pitch // dots.OUTPUTS_AT_ONCE), cycles, fields))
     else:
         b.by_image(Call(dots.dots, b.batch, cycles, fields, grain=64))
 
@@ -84,7 +84,9 @@ def _reordered(
     """Copies weights from PyTorch's order to that of x's memory, or back."""
     direction, features = 1 if from_plain else -1, x.channels * x.pixels
     if 1 in (x.pixels, x.pitch):
-        source, target = ((plain, outputs, features), (ordered, outputs, x.stride))[::direction]
+        source, target = (Frame(plain, outputs, features), Frame(ordered, outputs, x.stride))[
+            ::direction
+        ]
         return reframed(b, source, target)
     first, second = (
         Matrices(plain, np.arange(x.channels) * x.pixels, features),

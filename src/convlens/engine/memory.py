@@ -31,11 +31,7 @@ def place(stages: Sequence[Stage]) -> int:
         local = _lifetimes([[p.buffer for p in call.places()] for call in stage.calls])
         sizes = {}
         for buffer in local:
-            if (
-                stage.domain
-                and buffer.domain is stage.domain
-                and lifetimes[buffer] == (index, index)
-            ):
+            if stage.by_image and buffer.by_image and lifetimes[buffer] == (index, index):
                 buffer.per_item = -(buffer.size // stage.size)
                 sizes[buffer] = -buffer.per_item * stage.chunk
         region = max(region, _pack(sizes, local, 0))

@@ -6,7 +6,7 @@ from typing import Any
 
 from convlens.engine.builder import Builder, Lowered, Maps, Step, Value, wants
 from convlens.engine.elementwise import activate, through_activation
-from convlens.engine.layouts import channel_vector, maps_of
+from convlens.engine.layouts import channel_vector, cleared, maps_of, residual_of
 from convlens.engine.memory import LINE
 from convlens.engine.program import CHUNK_INDEX, Buffer, Call, Copies
 from convlens.kernels import row_norms, statistics
@@ -25,6 +25,7 @@ def _moments(b: Builder, first: Maps, second: Maps | None) -> dict[str, Any]:
         3,
         a=first.buffer,
         b=second and second.buffer,
+        is_square=first is second,
         totals=totals.own,
         adds=CHUNK_INDEX,
     )
@@ -32,7 +33,7 @@ def _moments(b: Builder, first: Maps, second: Maps | None) -> dict[str, Any]:
 
 
 def _per_channel(b: Builder, kernel: Kernel, maps: Maps, **fields: Any) -> Call:
-    sizes = {"count": b.batch * maps.pixels, "channels": maps.channels, "pitch": maps.pitch}
+    sizes = {"pixels": b.batch * maps.pixels, "channels": maps.channels, "pitch": maps.pitch}
     return Call(kernel, maps.pitch, 10 * maps.pitch, fields | sizes)
 
 
@@ -44,34 +45,37 @@ def affine_gradients(
     b: Builder, grad: Maps, bias: Value | None, weight: Value | None = None, x: Maps | None = None
 ) -> None:
     """The gradients of a bias and a weight with one value a channel, in y = x · weight + bias."""
-    if targets := _new_gradients(b, bias=bias, weight=weight):
+    targets = _new_gradients(b, bias=bias, weight=weight)
+    if grad.is_centred and list(targets) == ["bias"]:
+        b.after([[cleared(b, targets["bias"])]])
+    elif targets:
         sums = _moments(b, grad, x)
-        b.current.late.append(
-            _per_channel(b, statistics.channel_gradients, grad, **sums, **targets)
-        )
+        b.after([[_per_channel(b, statistics.channel_gradients, grad, **sums, **targets)]])
+
+
+def batch_norm_affine(b: Builder, step: Step, x: Maps) -> tuple[Buffer, Buffer, Buffer]:
+    """The scale and shift that a batch norm amounts to, and the statistics that they come from."""
+    training = step.operation.training
+    scale, shift, norm = Buffer(x.pitch), Buffer(x.pitch), Buffer(2 * x.pitch * _DOUBLE)
+    names = ("weight", "bias", "running_mean", "running_variance", "momentum")
+    fields = {name: v and v.plain for name, v in zip(names, step.operands[1:], strict=True)}
+    fields |= {"scale": scale, "shift": shift, "norm": norm, "eps": step.operation.eps}
+    fields |= {"training": True, **_moments(b, x, x)} if training else {}
+    call = _per_channel(b, statistics.batch_norm_affine, x, **fields)
+    if training:
+        b.alone(call)
+    else:
+        b.before([[call]])
+    return scale, shift, norm
 
 
 def lower_batch_norm(b: Builder, step: Step) -> Lowered:
     source, weight, bias, *_ = step.operands
     training = step.operation.training
     x = maps_of(b, source)
-    norm, scale, shift = Buffer(2 * x.pitch * _DOUBLE), Buffer(x.pitch), Buffer(x.pitch)
+    scale, shift, norm = batch_norm_affine(b, step, x)
     shared = {"training": training, "norm": norm, "scale": scale}
-    names = ("weight", "bias", "running_mean", "running_variance", "momentum")
-    given = {name: v and v.plain for name, v in zip(names, step.operands[1:], strict=True)}
-    given |= _moments(b, x, x) if training else {}
-    (b.current.calls if training else b.current.early).append(
-        _per_channel(
-            b,
-            statistics.batch_norm_affine,
-            x,
-            eps=step.operation.eps,
-            shift=shift,
-            **shared,
-            **given,
-        )
-    )
-    residual = step.residual and maps_of(b, step.residual).buffer
+    residual = residual_of(b, step)
     y = activate(b, step.activation, x, scale=scale, shift=shift, other=residual)
 
     def backward(grad: Maps) -> None:
@@ -85,10 +89,13 @@ def lower_batch_norm(b: Builder, step: Step) -> Lowered:
             fields |= {"shift": Buffer(x.pitch), "x_scale": Buffer(x.pitch)}
             sums = _moments(b, grad, x)
             call = _per_channel(b, statistics.channel_gradients, x, **sums, **shared, **fields)
-            (b.current.calls if through_statistics else b.current.late).append(call)
+            if not through_statistics:
+                b.after([[call]])
         if through_statistics:
+            b.alone(call)
             terms = {"shift": fields["shift"], "other": x.buffer, "other_scale": fields["x_scale"]}
-            source.gradients.append(activate(b, None, grad, scale=scale, **terms))
+            dx = activate(b, None, grad, scale=scale, **terms)
+            source.gradients.append(dx._replace(is_centred=True))
         elif source.needs_grad:
             source.gradients.append(activate(b, None, grad, scale=scale))
 
@@ -99,7 +106,7 @@ def lower_layer_norm(b: Builder, step: Step) -> Lowered:
     source, weight, bias = step.operands
     x = maps_of(b, source)
     standard = b.like(x)
-    shared = {"standard": standard.buffer, "inverses": Buffer(b.batch * x.pixels, b.images)}
+    shared = {"standard": standard.buffer, "inverses": Buffer(b.batch * x.pixels, by_image=True)}
     eps = step.operation.eps
     b.by_pixel(row_norms.standardise, x, 8, x=x.buffer, channels=x.channels, eps=eps, **shared)
     scale, shift = (channel_vector(b, value, x.pitch) for value in (weight, bias))

@@ -2,37 +2,18 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from convlens.engine import convolutions, elementwise, layouts, linear, memory, norms, pools
-from convlens.engine.builder import Builder, Lowered, Pass, Step, Value
-from convlens.engine.fusion import fuse
-from convlens.engine.program import ARENA, Buffer, Program, share
-from convlens.graph import activation, convolution, joins, normalization, pooling
-from convlens.graph.operation import OUTPUT, Array, Input, Layer, Node, Outcome, Shape
-from convlens.kernels import pool, processor
+from convlens.engine import memory
+from convlens.engine.lowering import Compiled
+from convlens.graph.operation import OUTPUT, Array, Input, Layer, Node, Outcome
+from convlens.kernels import pool
 from convlens.kernels.kernel import address
 
-LOWERINGS: dict[type, Callable[[Builder, Step], Lowered]] = {
-    convolution.Conv: convolutions.lower_conv,
-    convolution.ConvTranspose: convolutions.lower_conv_transpose,
-    convolution.Linear: linear.lower_linear,
-    pooling.MaxPool: pools.lower_max_pool,
-    pooling.AdaptiveMaxPool: pools.lower_max_pool,
-    pooling.AvgPool: pools.lower_blend,
-    pooling.AdaptiveAvgPool: pools.lower_blend,
-    pooling.Upsample: pools.lower_blend,
-    normalization.BatchNorm: norms.lower_batch_norm,
-    normalization.LayerNorm: norms.lower_layer_norm,
-    normalization.LocalResponseNorm: norms.lower_local_response_norm,
-    normalization.Dropout: elementwise.lower_dropout,
-    activation.Activation: elementwise.lower_activation,
-    joins.Add: elementwise.lower_add,
-    joins.Reshape: layouts.lower_flatten,
-}
+Memos = Callable[[int], dict[Hashable, Array]]
+"""For an operand's position: where to keep what is computed from it, until it changes."""
 
 
 class Plan:
@@ -45,7 +26,7 @@ class Plan:
         self._nodes, self._inputs = nodes, inputs
         self._shape, self._needs_grad = nodes[-1].shape, nodes[-1].needs_grad
         self._is_empty = 0 in self._shape
-        self._compiled: dict[int, _Compiled] = {}
+        self._compiled: dict[int, Compiled] = {}
         self._written = {
             ~source
             for node in nodes
@@ -54,24 +35,37 @@ class Plan:
             if source is not None
         }
 
-    def run(self, operands: Sequence[Array], wanted: Sequence[bool]) -> Outcome:
+    def run(self, operands: Sequence[Array], memos: Memos) -> Outcome:
         if self._is_empty:
             return self._run_empty()
         threads = pool.get_num_threads()
         code = self._compiled.get(threads)
         if code is None:
-            code = self._compiled[threads] = _Compiled(self._nodes, self._inputs, threads)
+            code = self._compiled[threads] = Compiled(self._nodes, self._inputs, threads)
         arrays = [x if x.flags.c_contiguous else x.copy() for x in operands]
         output, lease = np.empty(self._shape, np.float32), memory.Lease(code.arena)
         addresses = [lease.address, *map(address, arrays), address(output)]
+        packed = []
+        for index, key, size, program in code.packings:
+            memo, source = memos(index), operands[index]
+            # Several weights can be views of one block of memory.
+            place = addresses[1 + index] if source is arrays[index] else _place(source)
+            if (key, place) not in memo:
+                array, scratch = memory.aligned(size), memory.Lease(code.packing_arena)
+                program.run(
+                    [scratch.address, *addresses[1:], *[address(array)] * len(code.packings)]
+                )
+                memo[key, place] = array
+            packed.append(memo[key, place])
+        addresses += map(address, packed)
         code.forward.run(addresses)
         for index in self._written:
             if arrays[index] is not operands[index]:
                 operands[index][...] = arrays[index]
         if code.backward is None:
             return Outcome(output)
-        arrays.append(output)
-        return Outcome(output, _Pullback(code, lease, addresses, arrays), code.reads)
+        kept = [output if index == OUTPUT else arrays[index] for index in code.reads] + packed
+        return Outcome(output, _Pullback(code, lease, addresses, kept), code.reads)
 
     def _run_empty(self) -> Outcome:
         def pullback(grad: Array, again: bool) -> list[Array | None]:
@@ -80,14 +74,17 @@ class Plan:
         return Outcome(np.empty(self._shape, np.float32), pullback if self._needs_grad else None)
 
 
+def _place(array: Array) -> Hashable:
+    return array.ctypes.data, array.strides
+
+
 class _Pullback:
     """One call's backward pass. It holds the arena, and the arrays that the pass reads."""
 
     def __init__(
-        self, code: _Compiled, lease: memory.Lease, addresses: list[int], arrays: list[Array]
+        self, code: Compiled, lease: memory.Lease, addresses: list[int], arrays: list[Array]
     ) -> None:
-        self.code, self.lease, self.addresses = code, lease, addresses
-        self.arrays = [arrays[index] for index in code.reads]
+        self.code, self.lease, self.addresses, self.arrays = code, lease, addresses, arrays
 
     def __call__(self, grad: Array, again: bool) -> list[Array | None]:
         code, lease = self.code, self.lease
@@ -99,64 +96,8 @@ class _Pullback:
         grad = np.ascontiguousarray(grad, np.float32)
         fresh = [np.empty(shape, np.float32) for _, shape in code.gradients]
         code.backward.run([lease.address, *self.addresses[1:], address(grad), *map(address, fresh)])
-        grads: list[Array | None] = [None] * (len(self.addresses) - 2)
+        grads: list[Array | None] = [None] * code.input_count
         for (index, _), array in zip(code.gradients, fresh, strict=True):
             earlier = grads[index]
             grads[index] = array if earlier is None else np.asarray(earlier + array)
         return grads
-
-
-class _Compiled:
-    """Slots are the arena, the inputs, the output, its gradient, and then `gradients`."""
-
-    def __init__(self, nodes: Sequence[Node], inputs: Sequence[Input], threads: int) -> None:
-        unit, shapes = processor.vector_unit(), [value.shape for value in inputs]
-        if all(map(_is_elementwise, nodes)):
-            rows = _as_rows(math.prod(nodes[-1].shape), unit.lanes)
-            inputs = [x._replace(shape=rows) if x.shape == nodes[-1].shape else x for x in inputs]
-            nodes = [node._replace(shape=rows) for node in nodes]
-        b = Builder(unit, threads, nodes[-1].shape[0], slots=ARENA + 1)
-        values = [Value(*x, Buffer(math.prod(x.shape), slot=b.new_slot())) for x in inputs]
-
-        backwards = []
-        for value, step in fuse(nodes, values).items():
-            value.maps, backward = LOWERINGS[type(step.operation)](b, step)
-            backwards.append((value, backward))
-        result, size = layouts.maps_of(b, value), math.prod(value.shape)
-        output = Buffer(size, slot=b.new_slot())
-        layouts.deliver(b, result, output)
-        forward, forward_slots, b.current = b.current.stages(), b.slots, Pass()
-
-        if value.needs_grad:
-            upstream = Buffer(size, slot=b.new_slot())
-            value.gradients.append(layouts.from_plain(b, upstream, b.like(result)))
-            for value, backward in reversed(backwards):
-                if value.needs_grad and value.gradients:
-                    backward(elementwise.total_gradient(b, value))
-            for value in values:
-                if value.gradients:
-                    total = elementwise.total_gradient(b, value)
-                    layouts.deliver(b, total, b.new_gradient(value))
-        stages = b.current.stages()
-
-        share([*forward, *stages], threads)
-        self.arena = memory.place([*forward, *stages])
-        self.forward = Program(forward, forward_slots)
-        self.backward = Program(stages, b.slots) if stages else None
-        indices = [values.index(value) for value, _ in b.gradient_slots]
-        self.gradients = [(index, shapes[index]) for index in indices]
-        read = self.backward.slots if self.backward else set()
-        self.reads = [index for index in range(len(inputs)) if index + 1 in read]
-        self.reads += [OUTPUT] * (output.slot in read)
-
-
-def _is_elementwise(node: Node) -> bool:
-    if isinstance(node.operation, normalization.Dropout):
-        return not node.operation.whole_channels
-    return isinstance(node.operation, activation.Activation | joins.Add)
-
-
-def _as_rows(size: int, lanes: int) -> Shape:
-    """A shape for cells whose order does not matter: where it can be, one that needs no copy."""
-    width = math.gcd(size, 4096)
-    return (size // width, width) if width >= lanes else (1, size)

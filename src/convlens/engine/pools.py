@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from convlens.engine.builder import Builder, Lowered, Maps, Step
-from convlens.engine.layouts import maps_of
+from convlens.engine.layouts import clear, maps_of
 from convlens.engine.program import Call
 from convlens.engine.resampling import Taps, image_taps
 from convlens.kernels import pooling
@@ -34,42 +35,70 @@ def blend(b: Builder, taps: Taps, source: Maps, target: Maps, backwards: bool = 
         shares=shares.astype(np.float32),
         pixels=target.pixels,
         target=target.buffer,
+        around=source.buffer,
     )
     return target
 
 
+def sum_pixels(b: Builder, first: Maps, second: Maps | None, factor: float) -> Maps:
+    sums = b.new_maps(first.channels)
+    fields: dict[str, Any] = {
+        "lanes": first.lanes,
+        "pixels": first.pixels,
+        "pitch": first.pitch,
+        "factor": factor,
+    }
+    fields |= {"a": first.buffer, "b": second and second.buffer, "sums": sums.buffer}
+    b.by_image(Call(pooling.sum_pixels, b.batch, 2 * first.buffer.size / first.lanes, fields))
+    return sums
+
+
 def lower_blend(b: Builder, step: Step) -> Lowered:
     (source,) = step.operands
-    x = maps_of(b, source)
-    taps = image_taps(step.operation, source.shape[2:], step.shape[2:])
-    y = blend(b, taps, x, b.maps_for(step.shape))
+    x, y = maps_of(b, source), b.maps_for(step.shape)
+    taps = image_taps(step.operation, source.shape[2:], step.shape[2:] or (1, 1))
+    if taps.shares.shape == (1, x.pixels) and _is_plain_average(taps):
+        y = sum_pixels(b, x, None, taps.shares[0, 0])
+    else:
+        blend(b, taps, x, y)
     return y, lambda grad: source.gradients.append(blend(b, taps, grad, b.like(x), backwards=True))
+
+
+def _is_plain_average(taps: Taps) -> bool:
+    return np.ptp(taps.shares) == 0 and np.unique(taps.cells).size == taps.cells.size
 
 
 def lower_max_pool(b: Builder, step: Step) -> Lowered:
     (source,) = step.operands
     x, y = maps_of(b, source), b.maps_for(step.shape)
     cells = image_taps(step.operation, source.shape[2:], step.shape[2:]).cells
-    taps = cells.shape[1]
+    taps, uses = cells.shape[1], np.bincount(cells.ravel(), minlength=x.pixels)
+    # Where each row of windows has its own equal band of the input, an image can go band by band.
+    rows = np.arange(y.pixels)[:, None] // y.width
+    is_banded = x.pixels % y.height == 0 and bool((cells // (x.pixels // y.height) == rows).all())
     shared = {
+        "lanes": x.lanes,
         "fixed_taps": taps if taps in _UNROLLED_TAPS else 0,
         "image_stride": x.stride,
         "cells": table(cells * x.pitch),
         "taps": taps,
         "pixels": y.pixels,
+        "pitch": x.pitch,
         "winners": b.like(y).buffer if step.needs_grad else None,
     }
+    items, cycles = b.batch * y.pixels, 2 * taps * y.buffer.size / y.lanes
     floor = 0 if step.activation else -math.inf
     fields = {"overlaps": 0, "image": x.buffer, "pooled": y.buffer, "floor": floor}
-    b.by_pixel(pooling.max_pool, y, 2 * taps, **fields, **shared)
+    call = Call(pooling.max_pool, items, cycles, fields | shared)
+    b.by_image(call, *((y.height, None) if is_banded else (y.pixels, x.buffer)))
 
     def backward(grad: Maps) -> None:
-        dx = b.like(x)
-        tiles_exactly = bool((np.bincount(cells.ravel(), minlength=x.pixels) == 1).all())
-        fields = {"overlaps": not tiles_exactly, "image": dx.buffer, "pooled": grad.buffer}
-        fields |= {"lanes": x.lanes, "pitch": x.pitch}
-        cycles = 2 * taps * y.buffer.size / y.lanes
-        b.by_image(Call(pooling.max_unpool, b.batch, cycles, fields | shared))
+        dx, overlaps = b.like(x), bool(uses.max() > 1)
+        if overlaps or uses.min() == 0:
+            clear(b, dx)
+        fields = {"overlaps": overlaps, "image": dx.buffer, "pooled": grad.buffer}
+        call = Call(pooling.max_unpool, items, cycles, fields | shared, whole_images=overlaps)
+        b.by_image(call, y.height if is_banded else 1)
         source.gradients.append(dx)
 
     return y, backward

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -37,12 +38,28 @@ class Operands(NamedTuple):
     weights: Buffer | Place
     weight_stride: int = 0  # 0 where each strip's weights are packed by themselves
     depthwise: bool = False
+    grain: float = 0  # images to a call, where the calls around it have settled that
+
+
+class Ending(NamedTuple):
+    """max((sum + bias) · scale + shift + residual, floor), with whichever terms are given."""
+
+    bias: Buffer | None = None
+    scale: Buffer | None = None
+    shift: Buffer | None = None
+    residual: Buffer | None = None
+    floor: float = -math.inf
 
 
 def columns(b: Builder, count: int) -> Iterator[tuple[int, int]]:
     """The start and width of each strip of so many columns. Only the last is narrow."""
     for start in range(0, count, b.unit.panel):
         yield start, min(b.unit.panel, count - start)
+
+
+def plain_strips(b: Builder, count: int, depth: int) -> list[Strip]:
+    """For weights that are one (depth, count) matrix, not packed by strip."""
+    return [Strip(width, Panel(0, start, start, 0, depth)) for start, width in columns(b, count)]
 
 
 def splits_weights(b: Builder, weights: int, pixels: int) -> bool:
@@ -55,14 +72,14 @@ def sums_by_part(b: Builder, weights: int, pixels: int) -> bool:
     return weights < _LARGE_WEIGHTS and not splits_weights(b, weights, pixels)
 
 
-def convolve(b: Builder, operands: Operands, strips: Sequence[Strip], **epilogue: Any) -> None:
+def convolve(b: Builder, operands: Operands, strips: Sequence[Strip], ending: Ending) -> None:
     pixels = b.batch * operands.dense.pixels
     weights = sum(strip.width * strip.panel.taps for strip in strips)
     by_panel = splits_weights(b, weights, pixels) and len(strips) >= b.threads
     for width, panels in _by_width(strips):
         height = b.unit.tile_height(width)
         tiling = _Tiling(height, width, _ROWS_PER_CALL // height * height, by_panel)
-        _add(b, products.convolve, operands, panels, tiling, epilogue)
+        _add(b, products.convolve, operands, panels, tiling, ending._asdict())
 
 
 def weight_gradient(b: Builder, operands: Operands, strips: Sequence[Strip]) -> None:
@@ -142,8 +159,17 @@ def _add(
     vectors = -(-tiling.width // b.unit.lanes)
     cycles = pixels * vectors * sum(panel.taps + 4 for panel in panels) / 2
     if tiling.by_panel:
-        b.current.calls.append(Call(kernel, len(panels), cycles, fields))
+        b.alone(Call(kernel, len(panels), cycles, fields, grain=1))
+        return
+    grain = operands.grain or min(64, _ROWS_PER_CALL / dense.pixels)
+    call = Call(kernel, pixels, cycles, fields, grain=grain, follows=bool(operands.grain))
+    is_pointwise = (
+        image.pixels == dense.pixels
+        and (operands.corners == np.arange(dense.pixels) * image.pitch).all()
+        and operands.taps.max() < image.pitch
+    )
+    if kernel is products.scatter:
+        call.items = b.batch
+        b.by_image(call)
     else:
-        items = b.batch if kernel is products.scatter else pixels
-        grain = min(64, -(-_ROWS_PER_CALL // dense.pixels))
-        b.by_image(Call(kernel, items, cycles, fields, grain=grain))
+        b.by_image(call, dense.pixels, None if is_pointwise else image.buffer)

@@ -18,14 +18,6 @@ CHUNK_INDEX = object()
 """As a field's value: how many chunks this part has done before this one."""
 
 _CYCLES_PER_PART = 8_000  # less work than this is not worth handing to another thread
-_CHUNK_BYTES = 256 * 1024  # of what one call touches; a fair share of a core's L2 cache
-
-
-@dataclass(eq=False)
-class Domain:
-    """Items, such as a batch's images, that several calls can take a chunk at a time."""
-
-    size: int
 
 
 @dataclass(eq=False)
@@ -33,7 +25,7 @@ class Buffer:
     """Memory that is given a place once all its uses are known. Sizes count floats."""
 
     size: int
-    domain: Domain | None = None  # if it holds an equal share for each item of a domain
+    by_image: bool = False  # it holds the batch's images one after another
     slot: int = ARENA
     copies: int = 1  # one for each part that writes to `own`
     offset: int = 0
@@ -72,17 +64,17 @@ class Call:
     items: int
     cycles: float  # a rough cost, which decides how many threads share it
     fields: dict[str, Any]
-    domain: Domain | None = None  # None makes it a stage by itself
-    grain: int = 1  # the fewest of the domain's items that it does efficiently
+    # For a call whose items are the batch's images, or equal numbers of pieces of them:
+    bands: int = 0  # into how many equal bands an image's work, and its buffers, can be cut
+    around: Buffer | None = None  # a buffer that it reads beyond its own band
+    grain: float = 0  # the fewest images, or other items, that it does efficiently
+    whole_images: bool = False  # two threads must not share an image
+    follows: bool = False  # it is no use apart from the call before it
 
     def places(self) -> Iterator[Place]:
         for value in self.fields.values():
             if isinstance(value, Buffer | Place):
                 yield value + 0
-
-    def bytes_per_item(self) -> int:
-        shared = {place.buffer for place in self.places() if place.buffer.domain is self.domain}
-        return FLOAT * sum(buffer.size for buffer in shared) // getattr(self.domain, "size", 1)
 
 
 @dataclass
@@ -92,7 +84,7 @@ class Stage:
     calls: list[Call]
     size: int
     chunk: int
-    domain: Domain | None = None
+    by_image: bool = False  # every call takes the same images, or bands of them
     parts: int = field(init=False, default=1)
 
     def partial_sums(self) -> list[Buffer]:
@@ -118,27 +110,6 @@ def side_by_side(calls: list[Call]) -> list[Stage]:
     """A stage for calls that do not depend on one another."""
     size = max((call.items for call in calls), default=0)
     return [Stage(calls, size, size)] if calls else []
-
-
-def in_sequence(calls: list[Call]) -> list[Stage]:
-    """Stages that fuse neighbouring calls of one domain, where a chunk stays in cache."""
-    stages: list[Stage] = []
-    for call in calls:
-        if call.domain is None:
-            stages += side_by_side([call])
-        elif stages and stages[-1].domain is call.domain and _suits(stages[-1], call):
-            stages[-1].calls.append(call)
-            stages[-1].chunk = max(stages[-1].chunk, call.grain)
-        else:
-            stages.append(Stage([call], call.domain.size, call.grain, call.domain))
-    return stages
-
-
-def _suits(stage: Stage, call: Call) -> bool:
-    """Whether the chunk that both need leaves in cache the calls that would choose a smaller."""
-    chunk = min(max(stage.chunk, call.grain), stage.size)
-    stretched = [call] if call.grain < stage.chunk else stage.calls * (stage.chunk < call.grain)
-    return all(chunk * each.bytes_per_item() <= _CHUNK_BYTES for each in stretched)
 
 
 class Program:

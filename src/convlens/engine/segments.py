@@ -8,9 +8,13 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
+from convlens.engine.lowering import LOWERINGS, is_elementwise
 from convlens.engine.plan import Plan
-from convlens.graph.joins import Add, Reshape
-from convlens.graph.operation import Input, Layer, Node, Operation
+from convlens.graph.arithmetic import Multiply
+from convlens.graph.convolution import Linear
+from convlens.graph.layout import TO_CHANNELS_LAST, Permute
+from convlens.graph.normalization import LayerNorm
+from convlens.graph.operation import Input, Layer, Node, Operation, Shape
 
 CACHED_GRAPHS = 128
 _OUTSIDE = -1  # a reader that needs a value in PyTorch's layout
@@ -28,7 +32,9 @@ def split(
     recorded: tuple[Any, ...], outside: tuple[Any, ...], held: tuple[bool, ...]
 ) -> list[Segment]:
     """The segments that compute the held nodes, in an order in which they can run."""
-    nodes = [Node(*node) for node in recorded]
+    nodes: list[Node] = []
+    for node in (Node(*fields) for fields in recorded):
+        nodes.append(node._replace(channels_last=_gives_channels_last(node, nodes)))
     inputs = [Input(*value) for value in outside]
     return [_segment(nodes, inputs, members) for members in _groups(nodes, held)]
 
@@ -48,13 +54,38 @@ def _groups(nodes: list[Node], held: tuple[bool, ...]) -> list[list[int]]:
         groups.setdefault(result, []).insert(0, index)
         for position, source in enumerate(node.sources):
             if source is not None and source >= 0:
-                is_weight = position > 0 and isinstance(node.operation, Layer)
-                readers[source] |= {result, _OUTSIDE} if in_numpy or is_weight else {result}
+                stays = not in_numpy and _takes_as_maps(node, position, nodes[source])
+                readers[source] |= {result} if stays else {result, _OUTSIDE}
     return [groups[result] for result in sorted(groups)]
 
 
 def _has_kernel(node: Node) -> bool:
-    return isinstance(node.operation, Layer | Add | Reshape)
+    return type(node.operation) in LOWERINGS
+
+
+def _gives_channels_last(node: Node, earlier: list[Node]) -> bool:
+    if isinstance(node.operation, Permute):
+        return node.operation.order == TO_CHANNELS_LAST
+    if isinstance(node.operation, Linear | LayerNorm):
+        return len(node.shape) > 2
+    sources = [earlier[s] for s in node.sources if s is not None and s >= 0]
+    return is_elementwise(node.operation) and any(source.channels_last for source in sources)
+
+
+def _takes_channels_last(node: Node) -> bool:
+    return node.channels_last != isinstance(node.operation, Permute)
+
+
+def _is_weight(node: Node, position: int, shape: Shape) -> bool:
+    """Whether an operand is the same for every image. Kernels read those in PyTorch's layout."""
+    if isinstance(node.operation, Multiply):
+        return len(shape) != len(node.shape) or shape[:1] != node.shape[:1]
+    return position > 0 and isinstance(node.operation, Layer)
+
+
+def _takes_as_maps(node: Node, position: int, source: Node) -> bool:
+    agrees = source.channels_last == _takes_channels_last(node)
+    return agrees and not _is_weight(node, position, source.shape)
 
 
 def _has_effect(node: Node) -> bool:
@@ -72,18 +103,21 @@ def _segment(nodes: list[Node], inputs: list[Input], members: list[int]) -> Segm
         wanted = tuple(last.needs_grad and described(source).needs_grad for source in operands)
         return Segment(last.operation, operands, wanted, members[-1])
 
-    renamed: dict[int | None, int | None] = {None: None}
-    sources: list[int] = []
-    own_nodes: list[Node] = []
-    for index in members:
-        node = nodes[index]
-        for source in node.sources:
-            if source is not None and source not in renamed:
-                renamed[source] = ~len(sources)
-                sources.append(source)
-        renamed[index] = len(own_nodes)
-        own_nodes.append(node._replace(sources=tuple(renamed[s] for s in node.sources)))
-    own_inputs = tuple(described(source) for source in sources)
+    places = {index: place for place, index in enumerate(members)}
+    outside: dict[tuple[int, bool], int] = {}  # by source and layout
+    own_nodes = []
+    for node in (nodes[index] for index in members):
+        renamed: list[int | None] = []
+        for position, source in enumerate(node.sources):
+            if source is None or source in places:
+                renamed.append(source if source is None else places[source])
+            else:
+                is_maps = not _is_weight(node, position, described(source).shape)
+                key = (source, is_maps and _takes_channels_last(node))
+                renamed.append(outside.setdefault(key, ~len(outside)))
+        own_nodes.append(node._replace(sources=tuple(renamed)))
+    sources = [source for source, _ in outside]
+    own_inputs = tuple(described(s)._replace(channels_last=last) for s, last in outside)
     wanted = tuple(value.needs_grad for value in own_inputs)
     return Segment(_plan(tuple(own_nodes), own_inputs), tuple(sources), wanted, members[-1])
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from convlens.graph.operation import Array, Operation, Outcome
+from convlens.graph.operation import Array, Operation, Outcome, Shape
 
 
 class Product(Operation):
@@ -27,6 +27,14 @@ class Subtract(Operation):
 
 
 class Multiply(Product):
+    def shape(self, a: Shape, b: Shape) -> Shape | None:
+        """Waits if the shapes agree, or one operand scales the channels of the other's images."""
+        for images, scales in ((a, b), (b, a)):
+            by_channel = [(*batch, *images[1:2], 1, 1) for batch in (images[:1], (1,), ())]
+            if images == scales or (len(images) == 4 and scales in by_channel):
+                return images
+        return None
+
     def forward(self, a: Any, b: Any) -> Any:
         return a * b
 

@@ -70,14 +70,14 @@ class ConvTranspose(Layer):
 
 
 class Linear(Layer):
-    """Operands: rows (N, K), weight (O, K), bias (O,) or None."""
+    """Operands: rows (N, …, K) with up to four axes, weight (O, K), bias (O,) or None."""
 
     def shape(self, x: Shape, weight: Shape, bias: Shape | None) -> Shape:
         _check_weight("Linear", weight, 2, 1)
         _check_bias("Linear", bias, weight[0])
-        if len(x) != 2 or x[1] != weight[1]:
+        if len(x) not in (2, 3, 4) or x[-1] != weight[1]:
             raise ShapeError(f"Linear expects rows of {weight[1]} features but got {x}.")
-        return (x[0], weight[0])
+        return (*x[:-1], weight[0])
 
 
 def _check_weight(name: str, weight: Shape | None, rank: int, groups: int) -> None:

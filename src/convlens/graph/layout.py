@@ -6,11 +6,17 @@ import numpy as np
 
 from convlens.graph.operation import Array, Operation, Shape
 
+TO_CHANNELS_LAST, TO_CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
+
 
 class Permute(Operation):
     is_view: ClassVar[bool] = True
 
     order: tuple[int, ...]
+
+    def shape(self, x: Shape) -> Shape | None:
+        moves_channels = self.order in (TO_CHANNELS_LAST, TO_CHANNELS_FIRST)
+        return tuple(x[axis] for axis in self.order) if moves_channels else None
 
     def forward(self, x: Array) -> Array:
         return x.transpose(self.order)
@@ -37,6 +43,13 @@ class Expand(Operation):
 
 class Concatenate(Operation):
     axis: int
+
+    def shape(self, *parts: Shape) -> Shape | None:
+        if self.axis != 1 or not all(2 <= len(part) <= 4 and all(part) for part in parts):
+            return None
+        batch, _, *sizes = parts[0]
+        fits = all((part[0], *part[2:]) == (batch, *sizes) for part in parts)
+        return (batch, sum(part[1] for part in parts), *sizes) if fits else None
 
     def forward(self, *parts: Array) -> Array:
         return np.ascontiguousarray(np.concatenate(parts, self.axis))

@@ -39,12 +39,12 @@ class BatchNorm(Layer):
 
 
 class LayerNorm(Layer):
-    """Operands: rows (N, K), each normalised by itself; weight and bias, (K,) or None."""
+    """Operands: rows (N, …, K), each normalised by itself; weight and bias, (K,) or None."""
 
     eps: float = 1e-5
 
     def shape(self, x: Shape, *vectors: Shape | None) -> Shape:
-        if len(x) != 2 or x[1] == 0 or any(v not in (None, x[1:]) for v in vectors):
+        if len(x) not in (2, 3, 4) or x[-1] == 0 or any(v not in (None, x[-1:]) for v in vectors):
             raise ShapeError(f"LayerNorm cannot normalise rows {x} with parameters {vectors}.")
         return x
 

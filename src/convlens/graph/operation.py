@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, dataclass_transform
 
@@ -45,7 +46,7 @@ class Operation:
     def __init_subclass__(cls) -> None:
         OPERATIONS[cls.__name__] = cls
         # Making a dataclass takes most of a millisecond of start-up, so skip it where it is idle.
-        if cls.__dict__.get("__annotations__"):
+        if inspect.get_annotations(cls):
             dataclasses.dataclass(frozen=True)(cls)
 
     def __eq__(self, other: object) -> bool:
@@ -114,6 +115,7 @@ class Node(NamedTuple):
     sources: tuple[int | None, ...]
     shape: Shape
     needs_grad: bool
+    channels_last: bool = False  # the engine takes its last axis for the channels, not axis 1
 
 
 class Input(NamedTuple):
@@ -121,6 +123,7 @@ class Input(NamedTuple):
 
     shape: Shape
     needs_grad: bool
+    channels_last: bool = False  # the engine takes its last axis for the channels, not axis 1
 
 
 @functools.lru_cache(maxsize=8192)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from convlens.graph.operation import Array, Operation
+from convlens.graph.operation import Array, Operation, Shape
 
 
 class Reduction(Operation):
@@ -45,6 +45,11 @@ class Sum(Reduction):
 
 
 class Mean(Reduction):
+    def shape(self, x: Shape) -> Shape | None:
+        if len(x) != 4 or self.axes != (2, 3) or 0 in x:
+            return None
+        return (*x[:2], 1, 1) if self.keepdim else x[:2]
+
     def reduce(self, x: Array) -> Any:
         return (_total(x, self.axes) / self.count(x)).astype(x.dtype, copy=False)
 

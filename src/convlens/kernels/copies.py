@@ -25,9 +25,11 @@ class Reframe(NamedTuple):
     source: Floats
     source_height: int
     source_width: int
+    source_pitch: int  # from one row to the next
     target: Floats
     height: int
     width: int
+    pitch: int
     top: int
     left: int
     copies: int
@@ -39,8 +41,8 @@ def reframe(r: Reframe, start: int, stop: int) -> None:
     """The items are the target's rows."""
     image, i = start // r.height, start % r.height - r.top
     for item in range(start, stop):
-        source = r.source + ((image * r.source_height + i) * r.source_width - r.left)
-        target = r.target + item * r.width
+        source = r.source + ((image * r.source_height + i) * r.source_pitch - r.left)
+        target = r.target + item * r.pitch
         copies = r.copies if 0 <= i < r.source_height else 0
         for j in range(0, r.width, r.lanes):
             total, first = splat(0, r.lanes), r.left - j
@@ -69,6 +71,8 @@ class Transpose(NamedTuple):
     target_rows: Ints
     columns: int
     padded_rows: int
+    blocks: int  # so many matrices in a row go side by side into one target
+    block_stride: int
     copies: int
     copy_stride: int
 
@@ -80,7 +84,9 @@ def transpose(t: Transpose, start: int, stop: int) -> None:
     matrix, j = start // strips, start % strips * t.lanes
     for _ in range(start, stop):
         source = t.source + matrix * t.source_stride + j
-        target = t.target + matrix * t.target_stride
+        target = (
+            t.target + matrix // t.blocks * t.target_stride + matrix % t.blocks * t.block_stride
+        )
         for i in range(0, t.padded_rows, t.lanes):
             valid, offsets = t.rows - i, t.source_rows + i
             tile = tile_load(

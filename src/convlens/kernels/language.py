@@ -81,6 +81,9 @@ class Tile:
     """A few vectors that stay in registers."""
 
 
+Run = tuple[Vec, ...]
+
+
 def given(pointer: Pointer[Any]) -> bool:
     """Whether the caller passed an array, and not None."""
 
@@ -164,6 +167,25 @@ def tile_at_least(tile: Tile, floor: float) -> Tile:
     """Raises values to `floor`, and keeps NaN."""
 
 
+def tile_scale(tile: Tile, scale: Floats, shift: Floats) -> Tile:
+    """tile[i, j] * scale[j] + shift[j]"""
+
+
+def tile_plus(tile: Tile, rows: Rows) -> Tile: ...
+
+
+def load_run(source: Floats, step: int, first: int, size: int, count: int, lanes: int) -> Run:
+    """The vectors at source + k * step for `count` k from `first`. Outside 0 to `size`, zeros."""
+
+
+def tile_slide(tile: Tile, cells: Run, weights: Run, stride: int, spread: int, phase: int) -> Tile:
+    """tile[i] + Σ weights[k] * cells[(i * stride + k + phase) / spread], where that divides."""
+
+
+def tile_correlate(tile: Tile, cells: Run, grads: Run, stride: int) -> Tile:
+    """tile[k] + Σ grads[i] * cells[i * stride + k]"""
+
+
 def tile_load(rows: Rows, valid: int, count: int, lanes: int) -> Tile:
     """The first `count` values of the first `valid` rows. All else is zero."""
 
@@ -190,6 +212,8 @@ def tile_lane_sums(a: Tile, b: Tile, c: Tile, d: Tile) -> Tile:
 def longs_at(address: int) -> Longs: ...
 def address_of(pointer: Longs) -> int: ...
 def stack_longs(count: int) -> Longs: ...
+def stack_floats(lanes: int, vectors: int) -> Floats: ...
+def prefetch(source: Floats) -> None: ...
 
 
 def call(address: int, arguments: Longs, start: int, stop: int) -> None:

@@ -9,7 +9,9 @@ from convlens.kernels.language import (
     Floats,
     Longs,
     given,
+    lane,
     load,
+    splat,
     store,
     uniform,
     where,
@@ -62,6 +64,29 @@ def activate_back(p: Pointwise, start: int, stop: int) -> None:
         c = 0 if c + p.lanes == p.pitch else c + p.lanes
 
 
+class Factors(NamedTuple):
+    """y = x · factors, where `sharing` pixels in a row have the same factors."""
+
+    lanes: Fixed
+    x: Floats
+    factors: Floats
+    y: Floats
+    pitch: int
+    sharing: int
+
+
+@Kernel
+def multiply(f: Factors, start: int, stop: int) -> None:
+    factors, shared = f.factors + start // f.sharing * f.pitch, start % f.sharing
+    for pixel in range(start, stop):
+        for c in range(0, f.pitch, f.lanes):
+            at = pixel * f.pitch + c
+            store(f.y + at, load(f.x + at, f.lanes) * load(factors + c, f.lanes))
+        shared += 1
+        if shared == f.sharing:
+            factors, shared = factors + f.pitch, 0
+
+
 class Drop(NamedTuple):
     """The same seed drops the same cells, so this is its own gradient."""
 
@@ -73,6 +98,7 @@ class Drop(NamedTuple):
     probability: float
     scale: float
     sharing: int  # how many pixels in a row lose the same channels
+    all_channels: int  # whether they lose all or none
 
 
 @Kernel
@@ -80,9 +106,12 @@ def drop(d: Drop, start: int, stop: int) -> None:
     seed, draw, shared = d.seed[0], start // d.sharing, start % d.sharing
     for pixel in range(start, stop):
         for c in range(0, d.pitch, d.lanes):
-            is_dropped = uniform(seed, draw * d.pitch + c, d.lanes) < d.probability
+            if d.all_channels:
+                chance = splat(lane(uniform(seed, draw, d.lanes), 0), d.lanes)
+            else:
+                chance = uniform(seed, draw * d.pitch + c, d.lanes)
             at = pixel * d.pitch + c
-            store(d.y + at, load(d.x + at, d.lanes) * where(is_dropped, 0, d.scale))
+            store(d.y + at, load(d.x + at, d.lanes) * where(chance < d.probability, 0, d.scale))
         shared += 1
         if shared == d.sharing:
             draw, shared = draw + 1, 0

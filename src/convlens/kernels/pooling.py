@@ -15,11 +15,13 @@ from convlens.kernels.language import (
     where,
 )
 
+_PIXELS_AT_ONCE = 16
+
 
 class MaxPooling(NamedTuple):
     lanes: Fixed
     fixed_taps: Fixed  # `taps` again, so that a small window is unrolled; else 0
-    overlaps: Fixed  # for the gradient: windows share cells, or leave some out
+    overlaps: Fixed  # for the gradient: windows share cells, so it adds to a cleared image
     image: Floats
     image_stride: int
     cells: Ints  # (pixels, taps). A window that the border cuts repeats a cell.
@@ -56,21 +58,52 @@ def max_pool(p: MaxPooling, start: int, stop: int) -> None:
 
 @Kernel
 def max_unpool(p: MaxPooling, start: int, stop: int) -> None:
-    """Sends each gradient in `pooled` to its winner in `image`. The items are images."""
+    """Sends each gradient in `pooled` to its winner in `image`. The items are pooled pixels."""
     taps = p.fixed_taps if p.fixed_taps else p.taps
-    for n in range(start, stop):
-        image, cells, c = p.image + n * p.image_stride, p.cells, 0
-        if p.overlaps:
-            for at in range(0, p.image_stride, p.lanes):
-                store(image + at, splat(0, p.lanes))
-        for at in range(n * p.pixels * p.pitch, (n + 1) * p.pixels * p.pitch, p.lanes):
-            grad, winner = load(p.pooled + at, p.lanes), load(p.winners + at, p.lanes)
-            for tap in range(taps):
-                cell, share = image + cells[tap] + c, where(equal(winner, tap), grad, 0)
-                store(cell, share + load(cell, p.lanes) if p.overlaps else share)
-            c += p.lanes
-            if c == p.pitch:
-                c, cells = 0, cells + taps
+    image, pixel = p.image + start // p.pixels * p.image_stride, start % p.pixels
+    c = 0
+    for at in range(start * p.pitch, stop * p.pitch, p.lanes):
+        grad, winner = load(p.pooled + at, p.lanes), load(p.winners + at, p.lanes)
+        for tap in range(taps):
+            cell = image + p.cells[pixel * taps + tap] + c
+            share = where(equal(winner, tap), grad, 0)
+            store(cell, share + load(cell, p.lanes) if p.overlaps else share)
+        c += p.lanes
+        if c == p.pitch:
+            c, pixel = 0, pixel + 1
+            if pixel == p.pixels:
+                image, pixel = image + p.image_stride, 0
+
+
+class PixelSums(NamedTuple):
+    """sums[image] = factor · Σ a[image, pixel] · b[image, pixel]. `b` may be None."""
+
+    lanes: Fixed
+    a: Floats
+    b: Floats
+    pixels: int
+    pitch: int
+    factor: float
+    sums: Floats
+
+
+@Kernel
+def sum_pixels(s: PixelSums, start: int, stop: int) -> None:
+    """The items are images."""
+    for image in range(start, stop):
+        sums = s.sums + image * s.pitch
+        for first in range(0, s.pixels, _PIXELS_AT_ONCE):
+            for c in range(0, s.pitch, s.lanes):
+                even = odd = splat(0, s.lanes)
+                for pixel in range(first, min(first + _PIXELS_AT_ONCE, s.pixels)):
+                    at = (image * s.pixels + pixel) * s.pitch + c
+                    value = load(s.a + at, s.lanes)
+                    even, odd = (
+                        odd,
+                        even + (value * load(s.b + at, s.lanes) if given(s.b) else value),
+                    )
+                total = (even + odd) * s.factor
+                store(sums + c, total + load(sums + c, s.lanes) if first else total)
 
 
 class Blend(NamedTuple):

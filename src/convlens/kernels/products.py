@@ -14,11 +14,14 @@ from convlens.kernels.language import (
     Fixed,
     Floats,
     Ints,
+    given,
     helper,
     rows_at,
     rows_every,
     tile_add,
     tile_at_least,
+    tile_plus,
+    tile_scale,
     tile_start,
     tile_store,
     tile_update,
@@ -56,8 +59,12 @@ class Product(NamedTuple):
     panels: Ints
     panel_count: int
     all_pixels: int  # 0 where the items are pixels; else they are panels, over this many pixels
-    bias: Floats  # for `convolve`; may be None
-    floor: float  # for `convolve`: 0 is a ReLU
+    # `convolve` ends with max((sum + bias) · scale + shift + residual, floor). Any may be None.
+    bias: Floats
+    scale: Floats
+    shift: Floats
+    residual: Floats
+    floor: float
     adds: int  # for `weight_gradient`: whether `weights` already holds a sum
 
 
@@ -79,20 +86,24 @@ def convolve(p: Product, start: int, stop: int) -> None:
         for index in range(first_panel, last_panel):
             panel = p.panels + index * PANEL_SIZE
             taps, depth = p.taps + panel[FIRST_TAP], panel[TAPS]
-            dense = p.dense + pixel * p.dense_stride + panel[DENSE]
+            column = panel[DENSE]
             for m in range(0, count, p.height):
-                windows = rows_at(image + panel[IMAGE], corners + m, 1, count - m, p.height)
-                tile = tile_start(p.bias, panel[DENSE], p.height, p.width)
+                valid, at = count - m, (pixel + m) * p.dense_stride + column
+                windows = rows_at(image + panel[IMAGE], corners + m, 1, valid, p.height)
+                tile = tile_start(p.bias, column, p.height, p.width)
                 weights = p.weights + panel[WEIGHTS]
                 for t in range(depth):
                     tile = tile_update(tile, windows, taps[t], weights, p.depthwise)
                     weights += p.weight_stride
+                if given(p.scale):
+                    tile = tile_scale(tile, p.scale + column, p.shift + column)
+                if given(p.residual):
+                    tile = tile_plus(
+                        tile, rows_every(p.residual + at, p.dense_stride, valid, p.height)
+                    )
                 if p.floor == 0:
                     tile = tile_at_least(tile, 0)
-                targets = rows_every(
-                    dense + m * p.dense_stride, p.dense_stride, count - m, p.height
-                )
-                tile_store(targets, tile)
+                tile_store(rows_every(p.dense + at, p.dense_stride, valid, p.height), tile)
         pixel += count
 
 

@@ -26,7 +26,7 @@ from convlens.kernels.language import (
     stack_longs,
 )
 
-STAGE_HEADER, CALL_HEADER, LINK_SIZE, MOST_WORDS = 5, 4, 5, 32
+STAGE_HEADER, CALL_HEADER, LINK_SIZE, MOST_WORDS = 5, 4, 5, 40
 
 # The board is how threads talk. What different threads write lies on different cache lines.
 LINE = 16

@@ -8,25 +8,41 @@ from convlens.kernels.language import (
     Doubles,
     Fixed,
     Floats,
+    Vec,
     given,
     helper,
-    lane,
     load,
     splat,
+    stack_floats,
+    store,
 )
 
-_BLOCK = 512  # pixels summed in float32 before the sum moves to float64
+_SAMPLES = 16
+_BLOCK = 256  # pixels summed in float32 before the sum moves to float64
 
 
 class Moments(NamedTuple):
-    """totals[0, c] = Σ a[pixel, c], and totals[1, c] = Σ a[pixel, c] · b[pixel, c]."""
+    """totals[0, c] = Σ a[pixel, c], and totals[1, c] = Σ a[pixel, c] · b[pixel, c].
+
+    `b` may be None, and it may be `a` itself.
+    """
 
     lanes: Fixed
     a: Floats
-    b: Floats  # may be None
+    b: Floats
+    is_square: int
     pitch: int
     totals: Doubles
     adds: int  # whether the totals already hold a sum
+
+
+@helper
+def _rough_mean(m: Moments, values: Floats, count: int) -> Vec:
+    total, samples = splat(0, m.lanes), min(count, _SAMPLES)
+    step = count // samples * m.pitch
+    for sample in range(samples):
+        total += load(values + sample * step, m.lanes)
+    return total * (1 / samples)
 
 
 @Kernel
@@ -35,29 +51,34 @@ def moments(m: Moments, start: int, stop: int) -> None:
     if not m.adds:
         for c in range(2 * m.pitch):
             m.totals[c] = 0
-    for first in range(start, stop, _BLOCK):
-        count = min(_BLOCK, stop - first)
+    zero, scratch = splat(0, m.lanes), stack_floats(m.lanes, 3)
+    block = _BLOCK if m.pitch <= 4 * m.lanes else _BLOCK // 4
+    while start < stop:
+        count = min(block, stop - start)
         for c in range(0, m.pitch, m.lanes):
-            a = m.a + first * m.pitch + c
-            b = m.b + first * m.pitch + c if given(m.b) else a
-            # Sums are taken around the first pixel, or a large mean would swamp the variance.
-            a0, b0 = load(a, m.lanes), load(b, m.lanes)
-            sum_a = sum_b = sum_ab = next_a = next_b = next_ab = splat(0, m.lanes)
-            for pixel in range(1, count):
-                da, db = (
-                    load(a + pixel * m.pitch, m.lanes) - a0,
-                    load(b + pixel * m.pitch, m.lanes) - b0,
-                )
+            a = m.a + start * m.pitch + c
+            b = m.b + start * m.pitch + c if given(m.b) else a
+            # Sums are taken around b's rough mean, or a large mean would swamp the variance.
+            pivot = _rough_mean(m, b, count) if given(m.b) else zero
+            own_pivot = pivot if m.is_square else zero
+            sum_a = sum_ab = next_a = next_ab = zero
+            for pixel in range(count):
+                value = load(a + pixel * m.pitch, m.lanes) - own_pivot
+                centred = load(b + pixel * m.pitch, m.lanes) - pivot
                 # Two sets of sums take turns, so that no addition waits for the one before.
-                sum_a, next_a = next_a, sum_a + da
-                sum_b, next_b = next_b, sum_b + db
-                sum_ab, next_ab = next_ab, sum_ab + da * db
-            sum_a, sum_b, sum_ab = sum_a + next_a, sum_b + next_b, sum_ab + next_ab
+                sum_a, next_a = next_a, sum_a + value
+                sum_ab, next_ab = next_ab, sum_ab + value * centred
+            store(scratch, sum_a + next_a)
+            store(scratch + m.lanes, sum_ab + next_ab)
+            store(scratch + 2 * m.lanes, pivot)
             for i in range(m.lanes):
-                total = lane(sum_a, i) + count * lane(a0, i)
+                rest, centre = 1.0 * scratch[i], 1.0 * scratch[2 * m.lanes + i]
+                total = rest + m.is_square * count * centre
                 m.totals[c + i] += total
-                around_first = lane(sum_ab, i) + 1.0 * lane(a0, i) * lane(sum_b, i)
-                m.totals[m.pitch + c + i] += around_first + total * lane(b0, i)
+                m.totals[m.pitch + c + i] += (
+                    scratch[m.lanes + i] + (total + m.is_square * rest) * centre
+                )
+        start += count
 
 
 class Totals(NamedTuple):
@@ -66,7 +87,7 @@ class Totals(NamedTuple):
     totals: Doubles  # each part's `moments`; None where the running statistics are used
     copies: int
     copy_stride: int
-    count: int  # pixels in the batch
+    pixels: int  # in the batch
     channels: int
     pitch: int
     training: int
@@ -97,11 +118,11 @@ def batch_norm_affine(t: Totals, start: int, stop: int) -> None:
         mean = inverse = scale = shift = 0.0
         if c < t.channels:
             if t.training:
-                mean = _total(t, c) / t.count
-                variance = _total(t, t.pitch + c) / t.count - mean * mean
+                mean = _total(t, c) / t.pixels
+                variance = _total(t, t.pitch + c) / t.pixels - mean * mean
                 variance = 0.0 if variance < 0 else variance
                 if given(t.running_mean):
-                    rate, unbiased = t.momentum[0], variance * t.count / (t.count - 1)
+                    rate, unbiased = t.momentum[0], variance * t.pixels / (t.pixels - 1)
                     t.running_mean[c] = (1 - rate) * t.running_mean[c] + rate * mean
                     t.running_variance[c] = (1 - rate) * t.running_variance[c] + rate * unbiased
             else:
@@ -122,8 +143,8 @@ def channel_gradients(t: Totals, start: int, stop: int) -> None:
             mean, inverse = t.norm[c], t.norm[t.pitch + c]
             d_weight = (d_weight - mean * d_bias) * inverse
             if t.training:
-                x_scale = -t.scale[c] * inverse * d_weight / t.count
-                t.x_scale[c], t.shift[c] = x_scale, -t.scale[c] * d_bias / t.count - mean * x_scale
+                x_scale = -t.scale[c] * inverse * d_weight / t.pixels
+                t.x_scale[c], t.shift[c] = x_scale, -t.scale[c] * d_bias / t.pixels - mean * x_scale
         if c < t.channels and given(t.weight):
             t.weight[c] = d_weight
         if c < t.channels and given(t.bias):

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 
 from convlens.kernels import language
-from convlens.kernels.compiler.types import I32, I64, LONGS, implements, llvm
+from convlens.kernels.compiler.types import F32, FLOATS, I32, I64, LONGS, implements, llvm
 
 _IS_X86 = binding.get_process_triple().startswith("x86_64")
 _FLUSH_TO_ZERO = 0x8040  # MXCSR's bits for results and for operands
@@ -27,6 +27,24 @@ def _address_of(pointer: Any) -> Any:
 @implements(language.stack_longs)
 def _stack_longs(count: Any) -> Any:
     return LONGS, lambda b, _: cgutils.alloca_once(b, I64, size=count.literal_value)
+
+
+@implements(language.stack_floats)
+def _stack_floats(lanes: Any, vectors: Any) -> Any:
+    def build(b: Any, *_: Any) -> Any:
+        vector = ir.VectorType(F32, lanes.literal_value)
+        space = cgutils.alloca_once(b, vector, size=vectors.literal_value)
+        return b.bitcast(space, F32.as_pointer())
+
+    return FLOATS, build
+
+
+@implements(language.prefetch)
+def _prefetch(source: Any) -> Any:
+    for_reading, into_l2, of_data = I32(0), I32(2), I32(1)
+    return types.void, lambda b, at: llvm(
+        b, "prefetch.p0", _VOID, at, for_reading, into_l2, of_data
+    )
 
 
 @implements(language.call)

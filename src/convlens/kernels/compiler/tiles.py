@@ -12,6 +12,7 @@ from convlens.kernels.compiler.vectors import (
     as_vector,
     broadcast,
     either,
+    multiply_add,
     read,
     shuffle,
     whole_or_masked,
@@ -111,7 +112,7 @@ def _tile_update(kind: Any, rows: Any, column: Any, right: Any, by_lane: Any) ->
             else:
                 left = broadcast(b, b.load(cell), lanes)
             factor = read(b, b.gep(right, [I64(first)]), lanes)
-            sums.append(llvm(b, f"fmuladd.v{lanes}f32", total.type, left, factor, total))
+            sums.append(multiply_add(b, left, factor, total))
         return _packed(b, sums)
 
     return kind, build
@@ -124,6 +125,54 @@ def _tile_at_least(kind: Any, floor: Any) -> Any:
         return _packed(b, [b.select(b.fcmp_ordered(">", low, x), low, x) for low, x in pairs])
 
     return kind, build
+
+
+@implements(language.tile_scale)
+def _tile_scale(kind: Any, scale: Any, shift: Any) -> Any:
+    def build(b: Any, tile: Any, *vectors: Any) -> Any:
+        scaled = []
+        for (_, column, lanes), value in zip(kind.cells(), _unpacked(b, tile), strict=True):
+            scale, shift = (read(b, b.gep(vector, [I64(column)]), lanes) for vector in vectors)
+            scaled.append(multiply_add(b, value, scale, shift))
+        return _packed(b, scaled)
+
+    return kind, build
+
+
+@implements(language.tile_plus)
+def _tile_plus(kind: Any, rows: Any) -> Any:
+    def build(b: Any, tile: Any, rows: Any) -> Any:
+        places = _with_places(b, kind, tile, rows)
+        return _packed(b, [b.fadd(x, read(b, place, x.type.count)) for _, place, x in places])
+
+    return kind, build
+
+
+@implements(language.tile_slide)
+def _tile_slide(kind: Any, cells: Any, weights: Any, *fixed: Any) -> Any:
+    stride, spread, phase = (number.literal_value for number in fixed)
+    terms = [
+        (at // spread, i, k)
+        for i in range(kind.sizes[0])
+        for k in range(len(weights))
+        if (at := i * stride + k + phase) % spread == 0
+    ]
+    return kind, lambda b, tile, cells, weights, *_: _with_terms(b, tile, cells, weights, terms)
+
+
+@implements(language.tile_correlate)
+def _tile_correlate(kind: Any, cells: Any, grads: Any, stride: Any) -> Any:
+    step = stride.literal_value
+    terms = [(i * step + k, k, i) for i in range(len(grads)) for k in range(kind.sizes[0])]
+    return kind, lambda b, tile, cells, grads, _: _with_terms(b, tile, cells, grads, terms)
+
+
+def _with_terms(b: Any, tile: Any, cells: Any, factors: Any, terms: list[Any]) -> Any:
+    """Adds each (cell, row, factor), in the order of the cells, so that each soon leaves."""
+    sums, cells, factors = (_unpacked(b, group) for group in (tile, cells, factors))
+    for cell, row, factor in sorted(terms):
+        sums[row] = multiply_add(b, cells[cell], factors[factor], sums[row])
+    return _packed(b, sums)
 
 
 @implements(language.tile_load)

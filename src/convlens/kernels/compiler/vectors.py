@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from convlens.kernels import language
 from convlens.kernels.compiler.types import F32, I32, I64, Mask, Vec, implements, llvm
@@ -50,6 +51,10 @@ def write(builder: Any, pointer: Any, value: Any, mask: Any = None) -> None:
         builder.store(value, pointer, align=4)
     else:
         llvm(builder, f"masked.store.v{lanes}f32.p0", ir.VoidType(), value, pointer, I32(4), mask)
+
+
+def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return llvm(builder, f"fmuladd.v{a.type.count}f32", a.type, a, b, c)
 
 
 def _counting(lanes: int) -> Any:
@@ -114,6 +119,23 @@ def _load_between(source: Any, first: Any, last: Any, width: Any) -> Any:
     return Vec(lanes), build
 
 
+@implements(language.load_run)
+def _load_run(source: Any, step: Any, first: Any, size: Any, count: Any, lanes: Any) -> Any:
+    kind = Vec(lanes.literal_value)
+
+    def build(b: Any, source: Any, step: Any, first: Any, size: Any, *_: Any) -> Any:
+        # Choosing between two addresses is cheaper than a mask, and needs no branch.
+        zeros = b.bitcast(cgutils.alloca_once_value(b, kind.ir_type()(None)), source.type)
+        vectors = []
+        for index in (b.add(first, I64(k)) for k in range(count.literal_value)):
+            cell = b.gep(source, [b.mul(index, step)])
+            chosen = b.select(b.icmp_unsigned("<", index, size), cell, zeros)
+            vectors.append(read(b, chosen, *kind.sizes))
+        return cgutils.pack_array(b, vectors)
+
+    return types.UniTuple(kind, count.literal_value), build
+
+
 @implements(language.store)
 def _store(target: Any, value: Any) -> Any:
     return types.void, write
@@ -122,7 +144,7 @@ def _store(target: Any, value: Any) -> Any:
 @implements(language.store_first)
 def _store_first(target: Any, count: Any, kind: Any) -> Any:
     def build(b: Any, target: Any, count: Any, value: Any) -> None:
-        whole_or_masked(b, count, *kind.sizes, lambda mask: write(b, target, value, mask))
+        whole_or_masked(b, count, kind.sizes[0], lambda mask: write(b, target, value, mask))
 
     return types.void, build
 

@@ -83,7 +83,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     shape, matrix = shape_of("Linear", input), shape_of("Linear", weight, "weight")
     if len(matrix) == 2 and shape[-1:] != matrix[1:]:
         _explain_features(input, *matrix)
-    if len(shape) == 2 or len(matrix) != 2:
+    if 2 <= len(shape) <= 4 or len(matrix) != 2:
         return apply(_LINEAR, input, weight, bias)
     rows = reshaped(input, (math.prod(shape[:-1]), shape[-1]))
     return reshaped(apply(_LINEAR, rows, weight, bias), (*shape[:-1], matrix[0]))

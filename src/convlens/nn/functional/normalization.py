@@ -52,6 +52,8 @@ def layer_norm(
         if vector is not None and shape_of("LayerNorm", vector, name) != last:
             raise ShapeError(f"LayerNorm expects a {name} of shape {last} but got {vector._shape}.")
         vectors.append(None if vector is None else reshaped(vector, (features,)))
+    if len(last) == 1 and 2 <= len(shape) <= 4:
+        return apply(layer, input, *vectors)
     rows = reshaped(input, (math.prod(shape) // features, features))
     return reshaped(apply(layer, rows, *vectors), shape)
 
