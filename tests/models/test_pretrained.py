@@ -12,8 +12,9 @@ from PIL import Image
 
 import convlens
 from convlens import models, nn
+from convlens.data.reading import Crop
 from convlens.errors import ArgumentError, ShapeError, UnsupportedError
-from convlens.models.published import PUBLISHED, imagenet_classes
+from convlens.models.published import MEAN, PUBLISHED, STD, imagenet_classes
 
 
 @pytest.fixture(scope="module")
@@ -120,6 +121,16 @@ def test_mistakes(tmp_path):
     convlens.save({"epoch": 3}, tmp_path / "checkpoint")
     with pytest.raises(ArgumentError, match="other than a state dict"):
         models.resnet18(weights=tmp_path / "checkpoint")
+
+
+@pytest.mark.parametrize("name", ["resnet18", "vgg16"])
+def test_the_readers_crop_as_the_transforms_do(name, photos):
+    weights = PUBLISHED[name]
+    crop = Crop(weights.crop, weights.interpolation)
+    preprocessing = convlens.data.Preprocessing((3, 224, 224), MEAN, STD, crop=crop)
+    [batch] = convlens.data.read_batches(photos, preprocessing)
+    wanted = np.stack([weights.transforms()(photo).numpy() for photo in photos])
+    np.testing.assert_allclose(preprocessing(batch.images), wanted, atol=1e-5)
 
 
 def test_class_names():

@@ -59,6 +59,7 @@ def read_batches(
         label_column=None if label_column is None else str(label_column),
         pixel_order=pixel_order,
         strokes=preprocessing.strokes,
+        crop=preprocessing.crop,
     )
     batch_size = min(batch_size, 8 * limits.rows_per_block(channels * height * width))
     names: list[str] = []

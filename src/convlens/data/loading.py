@@ -124,6 +124,7 @@ def load_test(
         progress=progress,
         model_classes=classes,
         strokes=preprocessing.strokes,
+        crop=preprocessing.crop,
         trained_on=frozenset(seen.tolist()),
     )
     name = _name_of(source)

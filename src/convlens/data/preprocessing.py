@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convlens.data import limits
+from convlens.data.reading import Crop
 from convlens.data.store import Images, Pixels
 from convlens.data.strokes import Strokes, recognise_strokes
 from convlens.errors import ArgumentError, ShapeError
@@ -20,12 +21,14 @@ class Preprocessing:
     """A net's input: its shape (C, H, W), and each channel's mean and deviation on a 0 to 1 scale.
 
     `strokes` is set where the training images are light strokes centred on a dark ground.
+    `crop` is set for published weights that expect only the middle of a photo.
     """
 
     shape: tuple[int, int, int]
     mean: tuple[float, ...]
     std: tuple[float, ...]
     strokes: Strokes | None = None
+    crop: Crop | None = None
 
     def __post_init__(self) -> None:
         if len(self.shape) != 3 or min(self.shape) < 1:
@@ -81,9 +84,12 @@ class Preprocessing:
             "mean": list(self.mean),
             "std": list(self.std),
             "strokes": asdict(self.strokes) if self.strokes else None,
+            **({"crop": self.crop._asdict()} if self.crop else {}),
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Preprocessing":
         strokes = Strokes(**stored["strokes"]) if stored.get("strokes") else None
-        return cls(tuple(stored["shape"]), tuple(stored["mean"]), tuple(stored["std"]), strokes)
+        crop = Crop(**stored["crop"]) if stored.get("crop") else None
+        mean, std = tuple(stored["mean"]), tuple(stored["std"])
+        return cls(tuple(stored["shape"]), mean, std, strokes, crop)

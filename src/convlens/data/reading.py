@@ -25,6 +25,13 @@ class Subset(NamedTuple):
     numbered: bool = False  # the file holds positions in `classes`; the names came from elsewhere
 
 
+class Crop(NamedTuple):
+    """The middle of a photo, `share` of its shorter side across, as ImageNet's nets were scored."""
+
+    share: float
+    interpolation: str  # "bilinear" or "bicubic"
+
+
 @dataclass
 class Reading:
     """`size` and `channels` that are None get settled by the first images read."""
@@ -41,6 +48,7 @@ class Reading:
     # Set when the images are for a trained model.
     model_classes: Sequence[str] | None = None
     strokes: Strokes | None = None
+    crop: Crop | None = None
     trained_on: frozenset[int] = frozenset()
 
     ignored: list[Ignored] = field(default_factory=list)

@@ -10,6 +10,7 @@ import convlens.data
 from convlens import nn
 from convlens.autograd import Tensor, serialization
 from convlens.data import Preprocessing
+from convlens.data.reading import Crop
 from convlens.errors import ArgumentError, ShapeError
 from convlens.graph.operation import Shape
 from convlens.models.catalog import BUILT_IN, IMAGENET_NETS, usual_spelling
@@ -96,7 +97,9 @@ def open_trained(spec: str, weights: File | None = None, shape: Shape | None = N
             "or add --weights FILE."
         )
     if weights is None:
-        return _imagenet_run(IMAGENET_NETS[spec]("DEFAULT").eval(), shape or _usual_shape(spec))
+        return _imagenet_run(
+            spec, IMAGENET_NETS[spec]("DEFAULT").eval(), shape or _usual_shape(spec)
+        )
     if home := home_of(weights):
         _require_own_shape(home, shape)
         model = _with_weights(spec, weights, home.input_shape)
@@ -110,7 +113,7 @@ def open_trained(spec: str, weights: File | None = None, shape: Shape | None = N
             f"{spec} has the weights of {weights}. It gets {_written(shape)} images, normalised as "
             "ImageNet's. If it was trained on others, make a run of it with convlens.save_run."
         )
-        return _imagenet_run(model, shape)
+        return _imagenet_run(spec, model, shape)
     Progress().say(
         f"Weights say nothing of their input, so the model gets {_written(shape)} images with "
         "pixels of 0 to 1. If it was trained on others, make a run of it with convlens.save_run."
@@ -118,12 +121,14 @@ def open_trained(spec: str, weights: File | None = None, shape: Shape | None = N
     return Run(model, classes, Preprocessing(shape, (0.0,) * shape[0], (1.0,) * shape[0]))
 
 
-def _imagenet_run(model: nn.Module, shape: Shape) -> Run:
+def _imagenet_run(spec: str, model: nn.Module, shape: Shape) -> Run:
     shape = checked_image_shape(shape)
     with _naming_input(shape):
         outputs = count_outputs(model, shape)
     classes = imagenet_classes() if outputs == CLASSES else class_names(None, outputs)
-    return Run(model, classes, Preprocessing(shape, MEAN, STD))
+    weights = PUBLISHED.get(spec) if outputs == CLASSES else None
+    crop = Crop(weights.crop, weights.interpolation) if weights else None
+    return Run(model, classes, Preprocessing(shape, MEAN, STD, crop=crop))
 
 
 def evaluate_model(

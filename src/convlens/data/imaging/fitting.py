@@ -7,7 +7,7 @@ from PIL import Image
 
 from convlens.data.fingerprints import fingerprints
 from convlens.data.imaging import handwriting
-from convlens.data.reading import Reading, some_of
+from convlens.data.reading import Crop, Reading, some_of
 from convlens.data.store import Pixels
 from convlens.data.strokes import Strokes, has_dark_ground, measure
 
@@ -32,9 +32,12 @@ def least_side(size: tuple[int, int]) -> int:
 def fit(image: Image.Image, size: tuple[int, int], reading: Reading) -> Fitted:
     """Stretch an L or RGB image to (H, W). Nothing is cropped, since the subject may be anywhere.
 
-    The image keeps its own channels while `reading` has not settled them.
+    The image keeps its own channels while `reading` has not settled them. Only published
+    weights that expect it get the middle alone.
     """
     height, width = size
+    if reading.crop:
+        image = _middle(image, size, reading.crop)
     resized = image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=3)
     if reading.channels:
         resized = resized.convert("L" if reading.channels == 1 else "RGB")
@@ -48,6 +51,21 @@ def fit(image: Image.Image, size: tuple[int, int], reading: Reading) -> Fitted:
         return Fitted(pixels, BLANK)
     drawing, was_inverted = redrawn
     return Fitted(drawing[..., None], INVERTED if was_inverted else CENTRED)
+
+
+def _middle(image: Image.Image, size: tuple[int, int], crop: Crop) -> Image.Image:
+    height, width = size
+    if max(image.size) > 8 * min(image.size):  # zoomed whole, a long strip could fill the memory
+        image = _centred(image, *(min(side, 8 * min(image.size)) for side in image.size))
+    zoom = max(int(height / crop.share) / image.height, int(width / crop.share) / image.width)
+    across, down = (int(side * zoom + 1e-9) for side in image.size)
+    zoomed = image.resize((across, down), Image.Resampling[crop.interpolation.upper()])
+    return _centred(zoomed, width, height)
+
+
+def _centred(image: Image.Image, width: int, height: int) -> Image.Image:
+    left, top = round((image.width - width) / 2), round((image.height - height) / 2)
+    return image.crop((left, top, left + width, top + height))
 
 
 def _is_like(pixels: Pixels, typical: Strokes, has_own_size: bool) -> bool:
