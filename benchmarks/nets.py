@@ -53,3 +53,10 @@ NETS = {
     "bn-cnn": Net(bn_cnn, (64, 1, 28, 28)),
     "vgg-small": Net(vgg_small, (64, 3, 32, 32)),
 }
+
+# Odd channel counts and sizes, which no kernel was tuned on.
+AWKWARD: dict[str, Net] = {}
+
+# These have the same names in convlens.models and torchvision.models.
+IMAGENET = ("alexnet", "vgg16", "resnet18", "resnet50", "efficientnet_b0", "convnext_tiny")
+IMAGENET_BATCH = (16, 3, 224, 224)

@@ -1,0 +1,1 @@
+"""One module for each suite. ../README.md says how to add one."""
