@@ -6,12 +6,20 @@ from typing import TYPE_CHECKING, Any
 from convlens.explain.summarizing import summary
 from convlens.explain.table import Summary
 
-__all__ = ["Steps", "Summary", "steps", "summary"]
+__all__ = ["HeatMap", "Steps", "Summary", "grad_cam", "saliency", "steps", "summary"]
 
 # Imported when first used.
-_MODULE_OF = {"Steps": "stepping", "steps": "stepping"}
+_MODULE_OF = {
+    "HeatMap": "heat",
+    "Steps": "stepping",
+    "grad_cam": "attribution",
+    "saliency": "attribution",
+    "steps": "stepping",
+}
 
 if TYPE_CHECKING:
+    from convlens.explain.attribution import grad_cam, saliency
+    from convlens.explain.heat import HeatMap
     from convlens.explain.stepping import Steps, steps
 else:
 

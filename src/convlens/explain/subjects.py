@@ -1,0 +1,185 @@
+"""What is to be explained: a model or a run, and tensors, arrays or photos."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from convlens import nn
+from convlens.autograd import Tensor, read
+from convlens.errors import ArgumentError, LabelError, RunError, ShapeError
+from convlens.explain.probing import Probe
+from convlens.figures.overlays import Photo, stretched_to_bytes
+from convlens.graph.operation import Array, Shape
+
+if TYPE_CHECKING:
+    from convlens.data import Preprocessing
+
+IMAGENET_SHAPE = (3, 224, 224)
+PIXELS_IN_A_BATCH = 400_000
+
+
+class Net(NamedTuple):
+    """A model, with what is known of its classes and its input."""
+
+    model: nn.Module
+    classes: Sequence[str] | None
+    preprocessing: Preprocessing | None
+
+    @classmethod
+    def of(cls, given: Any) -> Net:
+        if isinstance(given, nn.Module):
+            return cls(given, None, None)
+        if not isinstance(getattr(given, "model", None), nn.Module):
+            raise ArgumentError(
+                f"Only a convlens model or a run can be explained, not {type(given).__name__}.\n"
+                "  Give Net() and not the class Net, load_run(path) and not the path."
+            )
+        return cls(given.model, given.classes, given.preprocessing)
+
+    @property
+    def is_from_imagenet(self) -> bool:
+        from convlens.models.pretrained import imagenet_source
+
+        return imagenet_source(self.model) is not None
+
+    def preprocessing_for(self, size: Callable[[], Shape]) -> Preprocessing:
+        """A bare model gets ImageNet's if its weights are those, or else pixels of 0 to 1."""
+        from convlens.data import Preprocessing
+        from convlens.models.published import MEAN, STD
+
+        if self.preprocessing is not None:
+            return self.preprocessing
+        if self.is_from_imagenet:
+            return Preprocessing(IMAGENET_SHAPE, MEAN, STD)
+        channels, height, width = getattr(self.model, "input_shape", None) or size()
+        return Preprocessing((channels, height, width), (0.0,) * channels, (1.0,) * channels)
+
+    def class_names(self, count: int) -> Sequence[str]:
+        from convlens.models.published import CLASSES, imagenet_classes
+
+        if self.classes is not None and len(self.classes) == count:
+            return self.classes
+        if count == CLASSES and self.is_from_imagenet:
+            return imagenet_classes()
+        return [str(number) for number in range(count)]
+
+    def class_number(self, target: Any, count: int) -> int:
+        if isinstance(target, str):
+            names = self.class_names(count)
+            return _number_of_name(target, names)
+        if not isinstance(target, Integral) or not 0 <= int(target) < count:
+            raise LabelError(
+                f"The model has no class {target!r}.\n"
+                f"  Give a class's name, or its number from 0 to {count - 1}."
+            )
+        return int(target)
+
+
+@dataclass(eq=False)
+class Subject:
+    """`x` is the batch that the model gets. `photos` are read only when something is drawn."""
+
+    net: Net
+    x: Array
+    is_batch: bool
+    find_photos: Callable[[], list[Photo]]
+    notices: Sequence[str] = ()
+
+    @cached_property
+    def photos(self) -> list[Photo]:
+        return self.find_photos()
+
+    @cached_property
+    def probe(self) -> Probe:
+        return Probe(self.net.model, self.x[: batch_size(self.x.shape)].shape)
+
+    def targets(self, target: Any, scores: Array, first: int = 0) -> Array:
+        """A class for each row of scores, which are those of the images from `first` on."""
+        if not np.isfinite(scores).all():
+            raise RunError(
+                "The model's outputs are not finite numbers.\n"
+                "  Check the input for NaN, or train again with a lower learning rate."
+            )
+        if target is None:
+            return np.asarray(scores.argmax(axis=1))
+        listed = target.tolist() if hasattr(target, "tolist") else target
+        if not isinstance(listed, list | tuple | range):
+            listed = [listed] * len(self.x)
+        if len(listed) != len(self.x):
+            raise ArgumentError(
+                f"{len(listed)} targets were given for {len(self.x)} image(s).\n"
+                "  Give one class, or one for each image."
+            )
+        own = listed[first : first + len(scores)]
+        return np.array([self.net.class_number(one, scores.shape[1]) for one in own])
+
+    def only_one(self, function: str) -> Subject:
+        if len(self.x) != 1:
+            raise ArgumentError(
+                f"{function} takes one image but got {len(self.x)}.\n  Choose one, as with x[0]."
+            )
+        return self
+
+
+def batch_size(shape: Shape) -> int:
+    return min(max(PIXELS_IN_A_BATCH // (shape[-1] * shape[-2]), 1), 256)
+
+
+def subject_of(model: Any, x: Any) -> Subject:
+    """Floats with channels first are what the model takes. Anything else is a photo."""
+    if isinstance(x, Subject):
+        return x
+    net = Net.of(model)
+    if isinstance(x, Tensor):
+        x = read(x)
+    elif hasattr(x, "__array__") and not isinstance(x, str | os.PathLike):
+        x = np.asarray(x.detach() if hasattr(x, "detach") else x)
+    if isinstance(x, np.ndarray) and x.dtype.kind == "f" and not _is_photo(net, x.shape):
+        if x.ndim not in (2, 3, 4) or 0 in x.shape:
+            raise ShapeError(f"Images are (C, H, W) or (N, C, H, W), but got {x.shape}.")
+        batch = np.array(x, np.float32, ndmin=4)
+        return Subject(net, batch, x.ndim == 4, lambda: as_photos(net, batch))
+    from convlens.explain.photos import read_photos
+
+    return read_photos(net, x)
+
+
+def as_photos(net: Net, batch: Array) -> list[Photo]:
+    """A model's inputs as they would look."""
+    pixels = batch.transpose(0, 2, 3, 1)
+    if net.preprocessing is not None or (batch.shape[1] == 3 and net.is_from_imagenet):
+        known = net.preprocessing_for(lambda: batch.shape[1:])
+        pixels = pixels * known.std + known.mean
+    return [Photo(stretched_to_bytes(image)) for image in pixels]
+
+
+def _is_photo(net: Net, shape: Shape) -> bool:
+    if net.preprocessing is not None:
+        return shape[-3:] != net.preprocessing.shape
+    return len(shape) == 3 and shape[2] in (1, 3) and shape[0] > 4
+
+
+def _number_of_name(target: str, names: Sequence[str]) -> int:
+    import difflib
+
+    if target in names:
+        return names.index(target)
+    synonyms = [[part.strip() for part in name.lower().split(",")] for name in names]
+    matches = [number for number, parts in enumerate(synonyms) if target.lower() in parts]
+    if len(matches) == 1:
+        return matches[0]
+    if target.isdecimal() and int(target) < len(names) and not any(map(str.isdecimal, names)):
+        return int(target)
+    near = [name for name in names if target.lower() in name.lower()][:5]
+    near = near or difflib.get_close_matches(target, names) or list(names[:5])
+    raise LabelError(
+        f"No one class of the model is called {target!r}.\n"
+        f"  It has {len(names):,}, such as {', '.join(map(repr, near))}."
+    )

@@ -1,0 +1,106 @@
+"""Names the places in a traced graph where a value can be read, as the summary names them."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter
+from typing import Any, NamedTuple
+
+from convlens import nn
+from convlens.errors import ArgumentError
+from convlens.explain import layers
+from convlens.explain.summarizing import _groups, _snake_case, _weights_by_node
+from convlens.graph.layout import Permute
+from convlens.graph.operation import Array, Shape
+from convlens.graph.traced import INPUT, Ref, Traced
+
+CHANNELS_LAST = (0, 2, 3, 1)
+
+
+class Tap(NamedTuple):
+    """One layer's output. A module's second call has `#2` after its name."""
+
+    name: str
+    type: str
+    ref: Ref
+    shape: Shape  # with the batch axis
+    is_channels_last: bool = False
+
+    @property
+    def map_shape(self) -> Shape | None:
+        """(channels, height, width), if the layer gives feature maps of more than one cell."""
+        if len(self.shape) != 4:
+            return None
+        _, *sizes = self.shape
+        shape = (sizes[2], *sizes[:2]) if self.is_channels_last else tuple(sizes)
+        return shape if shape[1] * shape[2] > 1 else None
+
+    def channels_first(self, value: Array) -> Array:
+        return value.transpose(0, 3, 1, 2) if self.is_channels_last else value
+
+
+class Taps:
+    """The layers in the order in which they run, and a way to find one."""
+
+    def __init__(self, model: nn.Module, traced: Traced) -> None:
+        self._traced = traced
+        self._modules = dict(model.named_modules())
+        self._permuted = _channels_last(traced)
+        self._indexes = list(_weights_by_node(traced.graph, {}))
+        self.layers: list[Tap] = []
+        uses: Counter[str] = Counter()
+        for indexes, is_module in _groups(model, traced.graph, self._indexes):
+            node, ref = traced.graph.nodes[indexes[0]], Ref("node", indexes[-1])
+            path = traced.graph.calls[node.call].path
+            kind = layers.type_name(node.operation, traced.shapes[ref])
+            if is_module:
+                kind = type(self._modules[path]).__name__
+            name = path if is_module and path else f"{path}.{_snake_case(kind)}".lstrip(".")
+            uses[name] += 1
+            self.layers.append(self._tap(name + f"#{uses[name]}" * (uses[name] > 1), kind, ref))
+
+    def find(self, layer: Any) -> Tap:
+        """By a layer's name or position, or by a module or its path, such as "layer4"."""
+        if isinstance(layer, Tap):
+            layer = layer.name
+        if layer == "input":
+            layer = INPUT
+        if isinstance(layer, Ref):
+            known = next((tap for tap in self.layers if tap.ref == layer), None)
+            return known or self._tap(layer.kind, layer.kind.title(), layer)
+        if isinstance(layer, int) and -len(self.layers) <= layer < len(self.layers):
+            return self.layers[layer]
+        path = next((path for path, module in self._modules.items() if module is layer), layer)
+        tap = next((tap for tap in self.layers if tap.name == path), None) or self._end_of(path)
+        if tap is None:
+            names = [tap.name for tap in self.layers]
+            near = difflib.get_close_matches(str(path), names) or names[-4:]
+            raise ArgumentError(
+                f"The model runs no layer {path!r}.\n"
+                f"  Use a name from its summary, such as {', '.join(near)}."
+            )
+        return tap
+
+    def _end_of(self, path: Any) -> Tap | None:
+        """The last thing that a module computes."""
+        graph = self._traced.graph
+        for index in reversed(self._indexes):
+            if any(graph.calls[c].path == path for c in graph.callers(graph.nodes[index].call)):
+                return self._tap(path, type(self._modules[path]).__name__, Ref("node", index))
+        return None
+
+    def _tap(self, name: str, kind: str, ref: Ref) -> Tap:
+        return Tap(name, kind, ref, self._traced.shapes[ref], ref in self._permuted)
+
+
+def _channels_last(traced: Traced) -> set[Ref]:
+    """The maps that a permute has laid out as (N, H, W, C), as inside a ConvNeXt block."""
+    found: set[Ref] = set()
+    for index, node in enumerate(traced.graph.nodes):
+        ref = Ref("node", index)
+        if isinstance(node.operation, Permute):
+            if node.operation.order == CHANNELS_LAST and node.operands[0] not in found:
+                found.add(ref)
+        elif len(traced.shapes[ref]) == 4 and not found.isdisjoint(node.reads()):
+            found.add(ref)
+    return found

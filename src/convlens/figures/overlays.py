@@ -1,0 +1,116 @@
+"""Heat maps and masks laid over the photo that a model's input was made from."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convlens.figures.scales import signed_colours
+
+Pixels = NDArray[np.uint8]
+Values = NDArray[Any]
+
+# From cold to hot. The lightness only rises, so the order survives colour blindness.
+_HEAT = np.array([(20, 12, 70), (110, 30, 130), (205, 60, 90), (250, 140, 30), (255, 240, 120)])
+OUTLINE = (255, 176, 0)
+
+
+class Frame(NamedTuple):
+    """The part of a photo that the model saw, in shares of the photo's height and width."""
+
+    top: float
+    left: float
+    height: float
+    width: float
+
+
+WHOLE = Frame(0, 0, 1, 1)
+
+
+class Photo(NamedTuple):
+    pixels: Pixels  # (H, W, 1 or 3)
+    frame: Frame = WHOLE
+
+    def fitted(self, side: int) -> "Photo":
+        """With this longer side. A small image keeps its square pixels."""
+        from PIL import Image
+
+        height, width = self.pixels.shape[:2]
+        zoom = side / max(height, width)
+        size = max(1, round(width * zoom)), max(1, round(height * zoom))
+        how = Image.Resampling.NEAREST if zoom > 2.5 else Image.Resampling.LANCZOS
+        image = Image.fromarray(in_colour(self.pixels)).resize(size, how, reducing_gap=3)
+        return self._replace(pixels=np.asarray(image))
+
+    def aligned(self, values: Values, is_smooth: bool = True) -> Values:
+        """A map of the model's input, at the photo's pixels. It is 0 where the model saw none."""
+        return resampled(values, self.pixels.shape[:2], self.frame, is_smooth)
+
+
+def resampled(
+    values: Values, size: tuple[int, ...], frame: Frame = WHOLE, is_smooth: bool = True
+) -> Values:
+    """The last two axes spread over `frame`: bilinear, as with align_corners=False, or nearest."""
+    values = np.asarray(values, np.float32)
+    for axis, count, start, share in zip((-2, -1), size, frame[:2], frame[2:], strict=True):
+        cells = values.shape[axis]
+        places = ((np.arange(count) + 0.5) / count - start) / share * cells
+        is_inside = (places >= 0) & (places < cells)
+        places = np.clip(places - 0.5 if is_smooth else np.floor(places), 0, cells - 1)
+        before = places.astype(int)
+        weights = np.array([1 - (places - before), places - before]) * is_inside
+        near, far = weights.astype(np.float32).reshape(2, -1, *[1] * (-1 - axis))
+        after = np.minimum(before + 1, cells - 1)
+        values = values.take(before, axis) * near + values.take(after, axis) * far
+    return values
+
+
+def stretched_to_bytes(image: Values) -> Pixels:
+    """(H, W, 1 or 3). Values of 0 to 1 keep their meaning; any other range is stretched to fit."""
+    if image.shape[-1] not in (1, 3):
+        image = image.mean(axis=-1, keepdims=True)
+    if image.dtype == np.uint8:
+        return image
+    image = np.nan_to_num(image.astype(np.float32), posinf=0, neginf=0)
+    low, high = float(image.min()), float(image.max())
+    if low > -0.01 and high < 1.01:
+        low, high = 0, 1
+    shares = np.clip((image - low) / (high - low or 1), 0, 1)
+    return np.asarray(np.rint(255 * shares), np.uint8)
+
+
+def in_colour(pixels: Pixels) -> Pixels:
+    return np.ascontiguousarray(np.broadcast_to(np.atleast_3d(pixels), (*pixels.shape[:2], 3)))
+
+
+def heat_colours(shares: Values) -> Pixels:
+    """RGB on a new last axis, for values of 0 to 1."""
+    levels = np.linspace(0, 1, 256)
+    places = np.linspace(0, 1, len(_HEAT))
+    table = np.stack([np.interp(levels, places, channel) for channel in _HEAT.T], axis=-1)
+    steps = np.rint(255 * np.clip(np.nan_to_num(shares), 0, 1)).astype(np.uint8)
+    return np.asarray(table.round().astype(np.uint8)[steps])
+
+
+def with_heat(photo: Photo, heat: Values, is_signed: bool = False) -> Pixels:
+    """Heat is 0 to 1, or -1 to 1 if signed. The photo turns grey, so that colour means heat."""
+    shares = photo.aligned(heat)
+    grey = photo.pixels.mean(axis=-1, keepdims=True)
+    if is_signed:
+        blend = signed_colours(0.75 * shares, 1) * (0.45 + 0.55 * grey / 255)
+    else:
+        blend = 0.58 * heat_colours(shares) + 0.42 * grey
+    return np.asarray(np.rint(blend), np.uint8)
+
+
+def with_mask(photo: Photo, mask: NDArray[np.bool_]) -> Pixels:
+    """Dims what is outside the mask, and draws a line just inside its edge."""
+    inside = photo.aligned(mask, is_smooth=False) > 0.5
+    pixels = in_colour(photo.pixels)
+    picture = np.where(inside[..., None], pixels, pixels // 3 + 50)
+    core = inside
+    for _ in range(1 + max(inside.shape) // 400):
+        around = np.pad(core, 1)
+        core = core & around[2:, 1:-1] & around[:-2, 1:-1] & around[1:-1, 2:] & around[1:-1, :-2]
+    picture[inside & ~core] = OUTLINE
+    return picture
