@@ -201,7 +201,7 @@ def test_a_table_in_another_encoding():
         ("train photos --out run", "already holds a run"),
         ("train photos --out net.py/run", "cannot be written"),
         ("train photos --size big", "--size is a side"),
-        ("train photos --device gpu", "trains on the CPU"),
+        ("train photos --device gpu", "no device called"),
         ("train photos --model net.py:Typo", "net.py, line 15: NameError"),
         ("train photos --model mlp --lr 1e30", "Lower the learning rate"),
         ("train photos --weights gone", "no file of weights"),

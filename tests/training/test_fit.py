@@ -150,7 +150,7 @@ def test_a_nan_stops_training_with_advice_and_frees_the_folder():
         ({"lr": float("nan")}, ArgumentError, "learning rate must be above 0"),
         ({"optimizer": "lion"}, ArgumentError, "Choose one of adamw"),
         ({"flip": True, "augment": False}, ArgumentError, "Drop one"),
-        ({"device": "cuda"}, ArgumentError, "trains on the CPU"),
+        ({"device": "gpu"}, ArgumentError, "no device called"),
         ({"model": "lenet"}, ArgumentError, "no run or built-in model called lenet"),
         ({"model": Branched}, ArgumentError, r"Branched\(\)"),
         ({"model": Branched(3)}, ShapeError, "3 outputs, but there are 2 classes"),

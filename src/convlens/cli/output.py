@@ -24,7 +24,8 @@ def reporting(command: Callable[..., str]) -> Callable[..., None]:
             # Whatever a user's model prints must not end up among the results.
             with redirect_stdout(sys.stderr):
                 result = command(**options)
-            print(result, flush=True)
+            if result:
+                print(result, flush=True)
         except BrokenPipeError:
             raise  # as in `| head`, which Typer ends quietly
         except Exception as error:

@@ -55,7 +55,9 @@ def train(
     resume: Annotated[
         bool, Option("--resume", help="Go on with the run in --out, or the newest unfinished one.")
     ] = False,
-    device: Annotated[str, Option(metavar="NAME", help="Where to train: cpu.")] = "cpu",
+    device: Annotated[
+        str, Option(metavar="NAME", help="Where to train: cpu, cuda, mps or torch-cpu.")
+    ] = "cpu",
     encoding: options.Encoding = None,
     skip_bad: options.SkipBad = False,
     label_column: options.LabelColumn = None,
@@ -67,6 +69,7 @@ def train(
     What you leave out is chosen to suit the images, printed, and recorded in the run.
     """
     from convlens.training import fit
+    from convlens.training.ranks import launched_as
 
     run = fit(
         model,
@@ -90,6 +93,9 @@ def train(
         label_column=label_column,
         pixel_order=pixel_order,
     )
+    rank, _ = launched_as()
+    if rank:
+        return ""  # rank 0 reports for all
     if json:
         return as_json(run.to_json())
     return f"{run}\n\n{_next_commands(run)}" if data is None and not resume else str(run)

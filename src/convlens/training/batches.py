@@ -3,6 +3,7 @@ so a resumed run sees what an unbroken one would."""
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from convlens.data.augment import random_flip, random_shift
 from convlens.training.recipe import Recipe
 
 Labels = NDArray[np.int64]
+Indices = NDArray[np.intp]
 
 
 class Batches:
@@ -24,19 +26,38 @@ class Batches:
 
     def epoch(self, epoch: int, skip: int = 0) -> Iterator[tuple[Tensor, Labels]]:
         """An epoch's inputs and labels, after its first `skip` batches."""
-        recipe = self.recipe
-        batches = self._rows(epoch)
+        batches = self.rows(epoch)
         for step in range(skip, self.per_epoch):
             images = self.part.images[batches[step]]
-            if recipe.augment:
-                random = np.random.default_rng([recipe.seed, epoch, step + 1])
-                if recipe.shift:
-                    images = random_shift(images, recipe.shift, random)
-                if recipe.flip:
-                    images = random_flip(images, random)
+            if self.recipe.augment:
+                images = self._augmented(images, epoch, step)
             yield wrap(self.preprocessing(images)), self.part.labels[batches[step]]
 
-    def _rows(self, epoch: int) -> list[NDArray[np.intp]]:
+    def size_of(self, step: int) -> int:
+        """How many images a step sees. Steps are counted through all epochs."""
+        size, longer_batches = divmod(len(self.part), self.per_epoch)
+        return size + (step % self.per_epoch < longer_batches)
+
+    def pixel_sources(self, epoch: int, step: int, count: int) -> tuple[Indices, Indices]:
+        """A step's augmentation as the row (N, H, 1) and column (N, 1, W) that each pixel is from.
+
+        They are found by augmenting images that hold their own coordinates.
+        """
+        _, height, width, _ = self.part.images.shape
+        ys = np.tile(np.arange(height).reshape(-1, 1, 1), (count, 1, 1, 1))
+        xs = np.tile(np.arange(width).reshape(1, -1, 1), (count, 1, 1, 1))
+        return self._augmented(ys, epoch, step)[..., 0], self._augmented(xs, epoch, step)[..., 0]
+
+    def _augmented(self, images: NDArray[Any], epoch: int, step: int) -> NDArray[Any]:
+        random = np.random.default_rng([self.recipe.seed, epoch, step + 1])
+        if self.recipe.shift:
+            images = random_shift(images, self.recipe.shift, random)
+        if self.recipe.flip:
+            images = random_flip(images, random)
+        return images
+
+    def rows(self, epoch: int) -> list[Indices]:
+        """The images of each of an epoch's batches."""
         random = np.random.default_rng([self.recipe.seed, epoch, 0])
         rows = random.permutation(len(self.part))
         if self.recipe.class_weights:

@@ -3,8 +3,6 @@
 import os
 import shlex
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,20 +11,22 @@ import numpy as np
 
 from convlens import nn
 from convlens.autograd.grad_mode import enable_grad
-from convlens.autograd.random import default_generator
-from convlens.errors import ArgumentError, RunError
+from convlens.errors import RunError
 from convlens.models.catalog import BUILT_IN
 from convlens.training import folder as folders
-from convlens.training import resuming, stages
+from convlens.training import following, resuming, stages
 from convlens.training.checkpoint import read_checkpoint, write_checkpoint
+from convlens.training.devices import CPU, checked_device
 from convlens.training.evaluation import evaluate
 from convlens.training.interrupts import deferred_interrupt
 from convlens.training.job import Job, Request, prepare
 from convlens.training.opening import File, spelled_out
 from convlens.training.progress import Progress, duration
+from convlens.training.ranks import joined
 from convlens.training.recipe import checked_choices
 from convlens.training.run import Run
 from convlens.training.saving import load_run, write_run
+from convlens.training.seeding import seeded
 from convlens.training.trainer import DivergedError, Trainer
 
 
@@ -71,11 +71,11 @@ def fit(
             By default this is done for images of 96 pixels or more.
         fine_tune: Then unfreeze the rest of that net, and train it all at a low rate.
         resume: Go on with the unfinished run in `out`, or with the newest one in `runs`.
+        device: "cpu"; or, through PyTorch, "cuda", "mps" or "torch-cpu". Under `mpiexec`, every
+            rank calls `fit` alike, and they train one model on their CPUs.
         verbose: Show the recipe and the progress on standard error.
         size, encoding, skip_bad, label_column, pixel_order: As for `convlens.data.load`.
     """
-    if str(device) != "cpu":
-        raise ArgumentError(f"convlens trains on the CPU, not on {device}.\n  Use the device cpu.")
     choices = checked_choices(
         epochs=epochs,
         lr=lr,
@@ -98,9 +98,12 @@ def fit(
     reading = {name: np.array(x).tolist() for name, x in reading.items() if x is not None}
     spec = os.fspath(model) if isinstance(model, os.PathLike) else model
     spec = spelled_out(spec) if isinstance(spec, str) else spec
-    request = Request(spec, data, weights, choices, reading)
     folder = None if out is None else Path(out)
-    with Progress(verbose) as progress:
+    with joined() as ranks, Progress(verbose) as progress:
+        device = checked_device(device, ranks.count)
+        request = Request(spec, data, weights, choices, reading, device=device, ranks=ranks)
+        if ranks.rank:
+            return following.follow(request)
         if resume:
             return _resume(*resuming.find_run(request, folder), progress)
         return _start(request, folder, progress)
@@ -111,7 +114,7 @@ def _start(request: Request, out: Path | None, progress: Progress) -> Run:
         folders.require_free(out)  # before the wait for the data
     if request.data is None:
         request = replace(request, data="sample")
-    with _seeded(request.seed):
+    with seeded(request.seed):
         job = prepare(request, progress)
         progress.say(*job.describe())
         trainer = stages.make_trainer(job, progress)
@@ -126,6 +129,7 @@ def _resume(request: Request, folder: Path, progress: Progress) -> Run:
         resuming.require_same_choices(request, run.recipe, folder)
         (folder / folders.CHECKPOINT).unlink(missing_ok=True)
         progress.say(f"{folder} is already finished.")
+        following.dismiss_followers(request, folder)
         return run
     if not folders.is_unfinished(folder):
         if request.data is None:
@@ -138,7 +142,7 @@ def _resume(request: Request, folder: Path, progress: Progress) -> Run:
     with folders.claim(folder, to_resume=True):
         checkpoint = read_checkpoint(folder)
         request = resuming.completed(request, checkpoint["setup"], folder)
-        with _seeded(request.seed):
+        with seeded(request.seed):
             job = prepare(request, progress)
             resuming.require_same_job(job, checkpoint["setup"], folder, progress)
             trainer = stages.make_trainer(job, progress)
@@ -148,19 +152,9 @@ def _resume(request: Request, folder: Path, progress: Progress) -> Run:
             return _train(job, trainer, folder, progress)
 
 
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Seeds the random numbers for a while, and then gives the caller's own stream back."""
-    before = dict(vars(default_generator))
-    default_generator.manual_seed(seed)
-    try:
-        yield
-    finally:
-        vars(default_generator).update(before)
-
-
 def _train(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> Run:
     try:
+        following.call_followers(job, trainer, folder)
         with enable_grad():
             _take_steps(job, trainer, folder, progress)
         trainer.finish()
@@ -173,7 +167,10 @@ def _train(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> Run:
     except KeyboardInterrupt:
         if folders.is_unfinished(folder):
             own_model = [] if job.recipe.model in BUILT_IN else ["--model", job.recipe.model]
-            command = shlex.join(["convlens", "train", "--resume", str(folder), *own_model])
+            device = [] if job.request.device == CPU else ["--device", job.request.device]
+            command = shlex.join(
+                ["convlens", "train", "--resume", str(folder), *own_model, *device]
+            )
             is_nameable = job.setup["source"] and not isinstance(job.request.model, nn.Module)
             way = command if is_nameable else f"fit(model, data, out={str(folder)!r}, resume=True)"
             progress.say(f"Stopped. The run has a checkpoint, and this goes on with it:\n  {way}")
@@ -184,6 +181,7 @@ def _train(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> Run:
             (folder / folders.CHECKPOINT).unlink(missing_ok=True)
         raise
     (folder / folders.CHECKPOINT).unlink()
+    job.request.ranks.from_leader((run.history, run.result))
     return run
 
 

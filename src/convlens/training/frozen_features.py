@@ -47,7 +47,7 @@ class FeatureBatches(Batches):
             self.head = nn.Linear(self.target.in_features, self.target.out_features)
 
     def epoch(self, epoch: int, skip: int = 0) -> Iterator[tuple[Tensor, Labels]]:
-        batches = self._rows(epoch)
+        batches = self.rows(epoch)
         for step in range(skip, self.per_epoch):
             rows = batches[step]
             random = np.random.default_rng([self.recipe.seed, epoch, step + 1])

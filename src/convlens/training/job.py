@@ -24,9 +24,11 @@ from convlens.models.published import MEAN, STD
 from convlens.models.user_file import require_module
 from convlens.training import transfer
 from convlens.training.defaults import choose_recipe
+from convlens.training.devices import CPU
 from convlens.training.frozen_features import frozen_sha256
 from convlens.training.opening import File, build_model, names_a_run, read_weights, weights_file
 from convlens.training.progress import Progress
+from convlens.training.ranks import ALONE, Ranks
 from convlens.training.recipe import Recipe
 from convlens.training.run import Run
 from convlens.training.saving import Frozen, class_names, count_outputs, load_run
@@ -42,6 +44,15 @@ class Request:
     choices: dict[str, Any]  # of the recipe
     reading: dict[str, Any]  # for `data.load`
     recipe: Recipe | None = None  # a resumed run keeps the one that it began with
+    device: str = CPU
+    ranks: Ranks = ALONE
+
+    @property
+    def hardware(self) -> dict[str, Any]:
+        """For the record, and empty for one process on the CPU."""
+        if self.ranks.count > 1:
+            return {"ranks": self.ranks.count}
+        return {} if self.device == CPU else {"device": self.device}
 
     @property
     def seed(self) -> int:
@@ -69,6 +80,7 @@ class Job:
             "source": _findable(self.request.data) if is_stored else None,
             "reading": self.request.reading,
             "threads": get_num_threads(),
+            **self.request.hardware,
             "data_sha256": hashlib.sha256(pixels_and_labels).hexdigest(),
             "graph_sha256": hashlib.sha256(self.frozen.graph).hexdigest(),
             "frozen_sha256": frozen_sha256(self.model) if self.recipe.is_frozen else None,
@@ -86,6 +98,7 @@ class Job:
             "split": data.split,
             "reading": self.request.reading,
             "threads": get_num_threads(),
+            **self.request.hardware,
         }
         run = Run(self.model, data.classes, self.preprocessing, folder, self.recipe, facts)
         run.trained_on = trained_on
@@ -99,14 +112,17 @@ class Job:
             ", ".join(f"{value:.3f}" for value in values)
             for values in (preprocessing.mean, preprocessing.std)
         )
+        device, ranks = self.request.device, self.request.ranks.count
+        place = counted(get_num_threads(), "thread") if device == CPU else device
+        if ranks > 1:
+            place = f"{ranks} ranks of {place}"
         return [
             f"Data    {data.source}: {len(data.train):,} training and {len(data.test):,} test "
             f"images, {len(data.classes):,} classes",
             *([] if data.has_own_split else [f"        {data.split['description']}"]),
             f"Input   {' × '.join(map(str, data.shape))}, normalised by mean {means} and "
             f"deviation {deviations}",
-            f"Model   {self.recipe.model}, {parameters:,} parameters, on "
-            f"{counted(get_num_threads(), 'thread')}",
+            f"Model   {self.recipe.model}, {parameters:,} parameters, on {place}",
             f"Recipe  {first}",
             *(f"        {line}" for line in rest),
         ]

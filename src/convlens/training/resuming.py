@@ -39,7 +39,7 @@ def completed(request: Request, setup: dict[str, Any], folder: Path) -> Request:
     # A checkpoint holds all the weights, but for those of a frozen net.
     weights = request.weights if recipe.is_frozen else None
     reading = setup["reading"] | request.reading
-    return Request(model, data, weights, request.choices, reading, recipe)
+    return replace(request, data=data, weights=weights, reading=reading, recipe=recipe)
 
 
 def require_same_choices(request: Request, recipe: Recipe | None, folder: Path) -> None:
@@ -70,7 +70,10 @@ def require_same_job(job: Job, setup: dict[str, Any], folder: Path, progress: Pr
             f"{folder} began with other pretrained weights than these.\n"
             f"  Give {job.recipe.weights} as it was, with --weights, or start a new run."
         )
-    if job.setup["threads"] != setup["threads"]:
+    if any(job.setup.get(name) != setup.get(name) for name in ("device", "ranks")):
+        began = f"{setup['ranks']} ranks" if "ranks" in setup else setup.get("device", "the CPU")
+        progress.say(f"The run was on {began}, so its weights may differ from an unbroken run's.")
+    elif job.setup["threads"] != setup["threads"]:
         progress.say(
             f"The run began on {setup['threads']} thread(s). On {job.setup['threads']} its sums "
             "may round differently, so its weights may differ from an unbroken run's."

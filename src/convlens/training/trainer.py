@@ -14,6 +14,7 @@ from convlens.errors import ArgumentError, RunError
 from convlens.optim.lr_scheduler import OneCycleLR
 from convlens.training.batches import Batches
 from convlens.training.evaluation import evaluating
+from convlens.training.learner import Learner, MakeLearner
 from convlens.training.recipe import OPTIMIZERS, Recipe
 
 BATCHES_TO_AVERAGE = 24
@@ -33,7 +34,7 @@ class DivergedError(RunError):
 
 
 class Trainer:
-    def __init__(self, model: nn.Module, batches: Batches) -> None:
+    def __init__(self, model: nn.Module, batches: Batches, learner: MakeLearner = Learner) -> None:
         self.model, self.batches, self.recipe = model, batches, batches.recipe
         self.total_steps = self.recipe.epochs * batches.per_epoch
         self.optimizer = _make_optimizer(model, self.recipe)
@@ -45,6 +46,7 @@ class Trainer:
             anneal_strategy="linear",
             cycle_momentum=self.recipe.optimizer != "adadelta",  # which has none
         )
+        self.learner = learner(model, batches, self.optimizer)
         self.losses: list[float] = []  # one for each step taken
         self.accuracies: list[float] = []
 
@@ -54,29 +56,25 @@ class Trainer:
 
     def train(self) -> Iterator[None]:
         """Takes the steps that remain, and pauses after each."""
-        criterion = nn.CrossEntropyLoss(label_smoothing=self.recipe.label_smoothing)
         self.model.train()
         while self.steps < self.total_steps:
-            for images, labels in self.batches.epoch(*divmod(self.steps, self.batches.per_epoch)):
-                self.optimizer.zero_grad()
-                outputs = self.model(images)
-                loss = criterion(outputs, wrap(labels))
-                value = float(loss.item())
-                if not math.isfinite(value):
+            for images, labels in self.learner.epoch(*divmod(self.steps, self.batches.per_epoch)):
+                loss, accuracy = self.learner.find_gradients(images, labels, self.steps)
+                if not math.isfinite(loss):
                     raise DivergedError(self.recipe, self.steps + 1)
-                loss.backward()
-                self.optimizer.step()
+                self.learner.update()
                 if self.steps + 1 < self.total_steps:
                     self.schedule.step()
-                self.losses.append(value)
-                right = np.count_nonzero(read(outputs).argmax(axis=1) == labels)
-                self.accuracies.append(int(right) / len(labels))
+                self.losses.append(loss)
+                self.accuracies.append(accuracy)
                 yield
 
     def finish(self) -> None:
         """Readies the model for use."""
+        self.learner.fetch()
         self.optimizer.zero_grad()
         self._measure_batch_norms()
+        self.learner.merge_statistics()
         self.model.eval()
         if not all(np.isfinite(read(tensor)).all() for tensor in self.model.state_dict().values()):
             raise DivergedError(self.recipe, self.steps)
@@ -94,6 +92,7 @@ class Trainer:
         }
 
     def state_dict(self) -> dict[str, Any]:
+        self.learner.fetch()
         return {
             "model": self.model.state_dict(),
             "optimizer": self.optimizer.state_dict(),
@@ -110,6 +109,7 @@ class Trainer:
         default_generator.numbers.bit_generator.state = state["random"]
         self.losses = state["losses"].tolist()
         self.accuracies = state["accuracies"].tolist()
+        self.learner.send()
 
     def _measure_batch_norms(self) -> None:
         """Running statistics trail the weights, badly so in a short run. Measure them afresh."""

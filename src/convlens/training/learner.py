@@ -1,0 +1,51 @@
+"""The arithmetic of one training step. The loop in `trainer` is the same wherever this runs."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from convlens import nn, optim
+from convlens.autograd import read, wrap
+from convlens.training.batches import Batches
+
+
+class Learner:
+    """Computes on this process's cores. Subclasses use several ranks, or a device."""
+
+    def __init__(self, model: nn.Module, batches: Batches, optimizer: optim.Optimizer) -> None:
+        self.model, self.batches, self.optimizer = model, batches, optimizer
+        self.criterion = nn.CrossEntropyLoss(label_smoothing=batches.recipe.label_smoothing)
+
+    def epoch(self, epoch: int, skip: int) -> Iterator[tuple[Any, Any]]:
+        """The images and the labels of each step, as `find_gradients` takes them."""
+        return self.batches.epoch(epoch, skip)
+
+    def find_gradients(self, images: Any, labels: Any, step: int) -> tuple[float, float]:
+        """Runs forward and backward, and returns the batch's loss and accuracy."""
+        self.optimizer.zero_grad()
+        outputs = self.model(images)
+        loss = self.criterion(outputs, wrap(labels))
+        loss.backward()
+        right = np.count_nonzero(read(outputs).argmax(axis=1) == labels)
+        return float(loss.item()), int(right) / len(labels)
+
+    def update(self) -> None:
+        self.optimizer.step()
+
+    def fetch(self) -> None:
+        """Brings `model` and `optimizer` up to date, if the steps are taken on copies of them."""
+
+    def send(self) -> None:
+        """The reverse of `fetch`."""
+
+    def merge_statistics(self) -> None:
+        """Joins the batch norms' statistics, if each process has measured its own."""
+
+    def step_seed(self, step: int, rank: int = 0) -> int:
+        """For dropout. It follows from the step alone, so that a checkpoint need not hold it."""
+        seeds = np.random.SeedSequence(self.batches.recipe.seed, spawn_key=(step, rank))
+        return int(seeds.generate_state(1)[0])
+
+
+MakeLearner = Callable[[nn.Module, Batches, optim.Optimizer], Learner]

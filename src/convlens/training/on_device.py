@@ -1,0 +1,140 @@
+"""Training steps on a device, through PyTorch. The recipe, the schedule and the run stay ours."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from convlens import nn, optim
+from convlens.autograd import Tensor, read, wrap, writable
+from convlens.data import limits
+from convlens.errors import RunError
+from convlens.interop import to_torch
+from convlens.training.batches import Batches
+from convlens.training.devices import TORCH_CPU
+from convlens.training.learner import Learner
+from convlens.training.recipe import OPTIMIZERS
+
+SCHEDULED = ("lr", "betas", "momentum")
+
+
+class DeviceLearner(Learner):
+    """Steps are taken on twins of the model and the optimiser, which live on the device.
+
+    Checkpoints are made from the originals, so a run can go on with any other device.
+    """
+
+    def __init__(
+        self, model: nn.Module, batches: Batches, optimizer: optim.Optimizer, device: str
+    ) -> None:
+        super().__init__(model, batches, optimizer)
+        self.device = torch.device("cpu" if device == TORCH_CPU else device)
+        recipe = batches.recipe
+        with self._memory_explained():
+            self.twin = to_torch(model.train(), batches.preprocessing.shape).to(self.device)
+            self.images = DeviceImages(batches, self.device)
+        twins = self.twin.state_dict(keep_vars=True)
+        originals = dict(model.named_parameters()) | dict(model.named_buffers())
+        self.pairs = {tensor: twins[key] for key, tensor in originals.items() if key in twins}
+        self.trained: list[Tensor] = optimizer.param_groups[0]["params"]
+        self.twin_optimizer = getattr(torch.optim, OPTIMIZERS[recipe.optimizer])(
+            [self.pairs[parameter] for parameter in self.trained], weight_decay=recipe.weight_decay
+        )
+
+    def epoch(self, epoch: int, skip: int) -> Iterator[tuple[Any, Any]]:
+        return self.images.epoch(epoch, skip)
+
+    def find_gradients(self, images: Any, labels: Any, step: int) -> tuple[float, float]:
+        smoothing = self.batches.recipe.label_smoothing
+        with self._memory_explained(), self._repeatable(self.step_seed(step)), torch.enable_grad():
+            self.twin_optimizer.zero_grad()
+            outputs = self.twin(images)
+            loss = torch.nn.functional.cross_entropy(outputs, labels, label_smoothing=smoothing)
+            torch.autograd.backward(loss)
+        right = (outputs.argmax(dim=1) == labels).sum()
+        value, count = torch.stack([loss.detach(), right]).tolist()  # the step's only wait
+        return value, count / len(labels)
+
+    def update(self) -> None:
+        settings = self.optimizer.param_groups[0]
+        scheduled = {name: settings[name] for name in SCHEDULED if name in settings}
+        self.twin_optimizer.param_groups[0].update(scheduled)
+        with self._memory_explained():
+            self.twin_optimizer.step()
+
+    def fetch(self) -> None:
+        for original, twin in self.pairs.items():
+            writable(original)[...] = twin.numpy(force=True)
+            for name, value in self.twin_optimizer.state.get(twin, {}).items():
+                copy = int(value) if name == "step" else wrap(value.numpy(force=True).copy())
+                self.optimizer.state[original][name] = copy
+
+    def send(self) -> None:
+        for original, twin in self.pairs.items():
+            twin.detach().copy_(torch.tensor(read(original)))
+        state = {
+            number: {
+                name: torch.tensor(read(value) if isinstance(value, Tensor) else float(value))
+                for name, value in saved.items()
+            }
+            for number, saved in self.optimizer.state_dict()["state"].items()
+        }
+        self.twin_optimizer.load_state_dict(self.twin_optimizer.state_dict() | {"state": state})
+
+    @contextmanager
+    def _repeatable(self, seed: int) -> Iterator[None]:
+        """Seeded dropout and true float32, with the caller's own settings put back afterwards."""
+        gpus = [] if self.device.type == "cpu" else [self.device]
+        with (
+            torch.random.fork_rng(gpus, device_type=self.device.type),
+            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
+        ):
+            state = torch.Generator(self.device).manual_seed(seed).get_state()
+            if gpus:
+                getattr(torch, self.device.type).set_rng_state(state, self.device)
+            else:
+                torch.set_rng_state(state)
+            yield
+
+    @contextmanager
+    def _memory_explained(self) -> Iterator[None]:
+        try:
+            yield
+        except torch.OutOfMemoryError as error:
+            raise RunError(
+                f"The memory of {self.device} cannot hold the training images and a step.\n"
+                "  Choose a smaller --batch-size or --size, or leave out --device."
+            ) from error
+
+
+class DeviceImages:
+    """The training images, kept on the device as uint8. Only indices go there with each step."""
+
+    def __init__(self, batches: Batches, device: torch.device) -> None:
+        self.batches, self.device = batches, device
+        images, preprocessing = batches.part.images, batches.preprocessing
+        self.labels = self._sent(batches.part.labels)
+        self.pixels = torch.empty(images.shape, dtype=torch.uint8, device=device)
+        block = limits.rows_per_block(self.pixels[0].numel())  # they may be too many for memory
+        for start in range(0, len(images), block):
+            self.pixels[start : start + block] = self._sent(images[start : start + block])
+        self.mean, self.std = (
+            self._sent(255 * np.array(values, np.float32))
+            for values in (preprocessing.mean, preprocessing.std)
+        )
+
+    def epoch(self, epoch: int, skip: int) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        for step, numbers in list(enumerate(self.batches.rows(epoch)))[skip:]:
+            rows = self._sent(numbers)
+            if self.batches.recipe.augment:
+                ys, xs = map(self._sent, self.batches.pixel_sources(epoch, step, len(rows)))
+                images = self.pixels[rows[:, None, None], ys, xs]
+            else:
+                images = self.pixels[rows]
+            inputs = (images - self.mean) / self.std
+            yield inputs.permute(0, 3, 1, 2).contiguous(), self.labels[rows]
+
+    def _sent(self, array: Any) -> torch.Tensor:
+        return torch.tensor(np.ascontiguousarray(array), device=self.device)
