@@ -1,6 +1,7 @@
 import io
 import math
 import os
+import sys
 from collections import OrderedDict
 
 import numpy as np
@@ -72,11 +73,21 @@ def test_what_cannot_be_saved_is_explained(tmp_path):
 
 
 @pytest.mark.parametrize("is_zip", [True, False])
-def test_a_file_of_pytorch_s_is_explained(tmp_path, is_zip):
+def test_a_file_of_pytorch_s_is_read_if_it_holds_only_weights(tmp_path, is_zip):
     pytorch = pytest.importorskip("torch")
-    pytorch.save({"w": pytorch.ones(1)}, tmp_path / "net", _use_new_zipfile_serialization=is_zip)
-    with pytest.raises(DataError, match="pickle"):
-        torch.load(tmp_path / "net")
+    saved = {"model": {"w": pytorch.arange(6.0).bfloat16().view(2, 3).t()}, "epoch": 3}
+    pytorch.save(saved, tmp_path / "net", _use_new_zipfile_serialization=is_zip)
+    loaded = torch.load(tmp_path / "net")
+    assert (loaded["model"]["w"].tolist(), loaded["epoch"]) == ([[0, 3], [1, 4], [2, 5]], 3)
+    pytorch.save(pytorch.nn.Linear(1, 1), tmp_path / "net", _use_new_zipfile_serialization=is_zip)
+    with pytest.raises(DataError, match="pickle of more than weights"):
+        torch.load(tmp_path / "net", weights_only=False)
+
+
+def test_a_file_of_pytorch_s_needs_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(DataError, match=r"convlens\[torch\]"):
+        torch.load(io.BytesIO(b"PK\x03\x04"))
 
 
 def test_a_damaged_file_is_explained():

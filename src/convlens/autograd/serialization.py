@@ -18,7 +18,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from convlens.autograd import dtypes
+from convlens.autograd import dtypes, pytorch_files
 from convlens.autograd.core import Tensor, wrap
 from convlens.autograd.recording import read
 from convlens.autograd.size import Size
@@ -28,7 +28,6 @@ from convlens.graph.operation import Array
 File = str | os.PathLike[str] | IO[bytes]
 _STRUCTURE = "convlens.structure"
 _SEQUENCES: dict[str, Any] = {"size": Size, "list": list, "tuple": tuple, "set": set}
-_PICKLE_OPENINGS = (b"PK\x03\x04", b"\x80\x02\x8a\n")  # PyTorch's zip format, and its older one
 
 
 def save(obj: Any, f: File) -> None:
@@ -39,7 +38,7 @@ def save(obj: Any, f: File) -> None:
     structure = json.dumps(_encoded(obj, "", arrays))
     content = safetensors.numpy.save(arrays, {_STRUCTURE: structure})
     if isinstance(f, str | os.PathLike):
-        _write_whole(Path(f), content)
+        write_whole(Path(f), content)
     else:
         _binary(f, "wb").write(content)
 
@@ -47,6 +46,7 @@ def save(obj: Any, f: File) -> None:
 def load(f: File, map_location: Any = None, *, weights_only: bool | None = None) -> Any:
     """What `save` wrote; or, from any other safetensors file, a dict of its tensors.
 
+    PyTorch's own files are read by PyTorch, if it is installed, always with `weights_only=True`.
     Neither option can change the result: every tensor is on the CPU, and no code is ever run.
     """
     import safetensors.numpy
@@ -54,10 +54,12 @@ def load(f: File, map_location: Any = None, *, weights_only: bool | None = None)
     is_path = isinstance(f, str | os.PathLike)
     content = Path(f).read_bytes() if isinstance(f, str | os.PathLike) else _binary(f, "rb").read()
     name = str(f) if is_path else "This file"
+    if content.startswith(pytorch_files.OPENINGS):
+        return pytorch_files.load(name, content)
     try:
         arrays = safetensors.numpy.load(content)
     except safetensors.SafetensorError as error:
-        raise _unreadable(name, content, error) from None
+        raise _unreadable(name, error) from None
     except (KeyError, TypeError) as error:
         raise DataError(
             f"{name} holds a type of number that convlens lacks, {error}.\n  Save it as float32."
@@ -69,7 +71,7 @@ def load(f: File, map_location: Any = None, *, weights_only: bool | None = None)
             return {key: _tensor(arrays[key]) for key in header if key in arrays}
         return _decoded(json.loads(structure), arrays)
     except (ValueError, LookupError, TypeError, RecursionError) as error:
-        raise _unreadable(name, content, error) from None
+        raise _unreadable(name, error) from None
 
 
 def _encoded(value: Any, place: str, arrays: dict[str, Array]) -> Any:
@@ -137,7 +139,7 @@ def _stored(array: Any, place: str, arrays: dict[str, Array]) -> str:
     return name
 
 
-def _write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes) -> None:
     """An earlier file stays as it was until the new one is complete."""
     target = path.resolve()
     if not target.parent.is_dir():
@@ -180,13 +182,7 @@ def _unsaveable(value: Any, place: str) -> UnsupportedError:
     )
 
 
-def _unreadable(name: str, content: bytes, error: Exception) -> DataError:
-    if content.startswith(_PICKLE_OPENINGS):
-        return DataError(
-            f"{name} looks like one of PyTorch's own files, a pickle. convlens does not open "
-            "those, because they can run code.\n  Convert it where PyTorch is installed: "
-            "safetensors.torch.save_file(torch.load(path), 'weights.safetensors')."
-        )
+def _unreadable(name: str, error: Exception) -> DataError:
     return DataError(
         f"{name} is damaged, or is not a safetensors file ({error}).\n"
         "  Save it again with save(), or fetch it again."

@@ -1,14 +1,15 @@
 """What both exporters read: a model's graph, for any batch size, and its numbers."""
 
-from collections.abc import Collection, Iterable
+import dataclasses
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from convlens import nn
 from convlens.autograd import read
 from convlens.errors import UnsupportedError
 from convlens.graph import stored
-from convlens.graph.operation import Array, Shape
-from convlens.graph.traced import Graph
+from convlens.graph.operation import Array, Operation, Shape
+from convlens.graph.traced import Graph, Step
 from convlens.models.user_file import require_module
 from convlens.nn.freezing import MODES, EvaluationOnlyError, freeze
 
@@ -22,11 +23,54 @@ def snapshot(model: nn.Module, input_shape: Shape) -> tuple[Description, dict[st
     return description, state | constants
 
 
+@dataclasses.dataclass(frozen=True)
+class PerBatch:
+    """A whole number that follows the batch size: factor × batch + offset."""
+
+    factor: int
+    offset: int
+
+
 def graph_of(description: Description, training: bool, batch: int) -> Graph:
     form = description["graphs"][MODES[training]]
     if "refused" in form:
         raise EvaluationOnlyError(form["refused"])
     return stored.decode(form, batch, description["modules"], description["tensors"])
+
+
+def free_graph(description: Description, training: bool) -> Graph:
+    """The graph with a `PerBatch` in place of each number that follows the batch size."""
+
+    def freed(at_two: Any, at_three: Any) -> Any:
+        if isinstance(at_two, int):
+            factor = at_three - at_two
+            return PerBatch(factor, at_two - 2 * factor) if factor else at_two
+        return _rebuilt(freed, at_two, at_three)
+
+    return freed(graph_of(description, training, 2), graph_of(description, training, 3))
+
+
+def at_batch(value: Any, batch: Any) -> Any:
+    """A free graph, or a part of one, for one batch size."""
+    if isinstance(value, PerBatch):
+        return value.factor * batch + value.offset
+    return _rebuilt(lambda part: at_batch(part, batch), value)
+
+
+def follows_batch(value: Any) -> bool:
+    return bool(at_batch(value, 2) != at_batch(value, 3))
+
+
+def _rebuilt(change: Callable[..., Any], *values: Any) -> Any:
+    """The first value, with each part replaced by `change` of that part in all the values."""
+    first = values[0]
+    if isinstance(first, Operation):
+        return type(first)(**_rebuilt(change, *map(vars, values)))
+    if isinstance(first, dict):
+        return {key: change(*[value[key] for value in values]) for key in first}
+    if isinstance(first, Graph | Step):
+        return type(first)(*map(change, *values))
+    return type(first)(map(change, *values)) if type(first) in (list, tuple) else first
 
 
 def require_known(used: Iterable[str], known: Collection[str], problem: str, repair: str) -> None:

@@ -1,7 +1,8 @@
 """A convlens model as a PyTorch module, which replays its graph on PyTorch's tensors."""
 
+import contextlib
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,9 +12,14 @@ from convlens.errors import ShapeError
 from convlens.graph.normalization import BatchNorm, Dropout
 from convlens.graph.operation import Array, Operation, Shape
 from convlens.graph.traced import CONSTANT, INPUT, Full, Graph, Ref, Step, map_output, output_refs
-from convlens.interop.snapshot import graph_of, require_known, snapshot
+from convlens.interop.snapshot import at_batch, follows_batch, free_graph, require_known, snapshot
 from convlens.interop.torch_operations import OPERATIONS
-from convlens.nn.graph_module import CACHED_BATCH_SIZES
+
+
+class _Replay(NamedTuple):
+    graph: Graph
+    last_readers: dict[Ref, int]  # the last node that needs each value
+    follow_batch: set[int]  # the nodes with a setting that depends on the batch size
 
 
 class Part(torch.nn.Module):  # type: ignore[misc]
@@ -40,7 +46,7 @@ class TorchGraph(Part):
     def __init__(self, model: nn.Module, input_shape: Shape) -> None:
         super().__init__(type(model).__name__, "")
         self._frozen, arrays = snapshot(model, input_shape)
-        self._graphs: dict[tuple[bool, int], tuple[Graph, dict[Ref, int]]] = {}
+        self._replays: dict[bool, _Replay] = {}
         forms = self._frozen["graphs"].values()
         used = [node["operation"] for form in forms for node in form.get("nodes", [])]
         problem = "convlens cannot give PyTorch these operations"
@@ -57,7 +63,7 @@ class TorchGraph(Part):
                 f"This model was made for (N, {sizes}) but got {tuple(x.shape)}.\n"
                 "  Resize the input, or call to_torch again for this size."
             )
-        graph, last_readers = self._graph(int(x.shape[0]))
+        graph, last_readers, follow_batch = self._replay()
         values = {INPUT: x}
 
         def value_of(operand: Any) -> Any:
@@ -66,6 +72,8 @@ class TorchGraph(Part):
             return self._tensor(operand.key) if operand.kind == "tensor" else values[operand]
 
         for index, node in enumerate(graph.nodes):
+            if index in follow_batch:
+                node = at_batch(node, x.shape[0])
             operation = self._in_own_mode(node, graph.calls[node.call].path)
             operands = [value_of(operand) for operand in node.operands]
             result = _run(operation, operands, value_of(node.writes), node.follows_grad)
@@ -73,18 +81,16 @@ class TorchGraph(Part):
             for ref in node.reads():
                 if last_readers[ref] == index:
                     values.pop(ref, None)
-        return map_output(value_of, graph.output)
+        return map_output(value_of, at_batch(graph.output, x.shape[0]))
 
-    def _graph(self, batch: int) -> tuple[Graph, dict[Ref, int]]:
-        """The graph for this mode, and the last node that reads each value."""
-        if (self.training, batch) not in self._graphs:
-            if len(self._graphs) >= CACHED_BATCH_SIZES:
-                self._graphs.clear()
-            graph = graph_of(self._frozen, self.training, batch)
+    def _replay(self) -> _Replay:
+        if self.training not in self._replays:
+            graph = free_graph(self._frozen, self.training)
             readers = {ref: i for i, node in enumerate(graph.nodes) for ref in node.reads()}
             readers |= dict.fromkeys(output_refs(graph.output), len(graph.nodes))
-            self._graphs[self.training, batch] = graph, readers
-        return self._graphs[self.training, batch]
+            follow_batch = {i for i, node in enumerate(graph.nodes) if follows_batch(node)}
+            self._replays[self.training] = _Replay(graph, readers, follow_batch)
+        return self._replays[self.training]
 
     def _in_own_mode(self, node: Step, path: str) -> Operation:
         """A part can be in `eval()` while the rest trains, as frozen batch norms are."""
@@ -132,7 +138,7 @@ class TorchGraph(Part):
 
 def _run(operation: Operation, operands: list[Any], target: Any, follows_grad: bool) -> Any:
     row = OPERATIONS[type(operation).__name__]
-    with torch.set_grad_enabled(follows_grad and torch.is_grad_enabled()):
+    with contextlib.nullcontext() if follows_grad else torch.no_grad():
         if target is None:
             return row(operation, *operands)
         # The gradient may need the values that are about to be overwritten.

@@ -1,0 +1,33 @@
+"""`convlens export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from convlens.cli import options
+from convlens.cli.output import as_json
+
+
+def export(
+    model: options.Model,
+    out: Annotated[Path, Option(metavar="FILE", help="The file to write, such as model.onnx.")],
+    weights: options.Weights = None,
+    input_shape: options.Input = None,
+    json: options.Json = False,
+) -> str:
+    """Write a trained model as an ONNX file, with its normalisation and its class names."""
+    from convlens.training.onnx_runs import export_run, require_replaceable
+    from convlens.training.opening import open_trained
+
+    require_replaceable(out)
+    run = open_trained(model, weights, options.parse_input(input_shape))
+    export_run(run, out)
+    if json:
+        return as_json({"file": str(out), "input_shape": run.input_shape, "classes": run.classes})
+    sizes = ", ".join(map(str, run.input_shape))
+    return (
+        f"The model is in {out}.\n"
+        f'Its "input" is float32 (N, {sizes}), with pixels of 0 to 1. '
+        f'Its "output" is (N, {len(run.classes)}), a score for each class.'
+    )

@@ -1,0 +1,139 @@
+"""PyTorch's operators, as `torch.export` names them, in convlens. A row takes their arguments.
+
+An operator that works in place, such as `relu_`, needs no row of its own.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import convlens
+from convlens.autograd import Tensor
+from convlens.interop import composites
+from convlens.interop.composites import require
+from convlens.nn import functional as F
+
+# These have the same name and arguments in convlens.
+_FUNCTIONS = """
+    adaptive_avg_pool1d adaptive_avg_pool2d avg_pool1d avg_pool2d conv1d conv2d conv_transpose1d
+    conv_transpose2d gelu leaky_relu linear max_pool1d max_pool2d pad relu sigmoid silu tanh
+"""
+_METHODS = """
+    abs acos add amax amin argmax argmin asin atan bmm ceil chunk clamp clamp_max clamp_min cos
+    cumsum detach diagonal div eq exp expand_as expm1 flatten flip floor floor_divide gather ge gt
+    index_select le log log10 log1p log2 log_softmax logical_and logical_not logical_or logsumexp
+    lt masked_fill matmul max maximum min minimum mm movedim mul narrow ne neg permute pow prod
+    reciprocal remainder repeat reshape roll round rsqrt select sign sin softmax split sqrt square
+    squeeze std sub sum t tan tile transpose trunc type_as unbind unflatten unfold unsqueeze
+    var view_as
+"""
+
+
+def _method(name: str) -> Callable[..., Any]:
+    return lambda x, *args, **kwargs: getattr(x, name)(*args, **kwargs)
+
+
+def _dropout(x: Tensor, p: float, train: bool, whole_channels: bool = False) -> Tensor:
+    return (F.dropout2d if whole_channels else F.dropout)(x, p, train)
+
+
+def _instance_norm(x: Tensor, weight: Any, bias: Any, *settings: Any) -> Tensor:
+    running_mean, _, _, _, eps, _ = settings
+    require(running_mean is None, "instance norm with running statistics")
+    return composites.group_norm(x, x.shape[1], weight, bias, eps)
+
+
+def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:
+    require(scale == input_scale == 1, "a scaled ELU")
+    return composites.elu(x, alpha)
+
+
+def _converted(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """Of all that `to` can change, only the type matters here."""
+    types = [value for value in (*args, *kwargs.values()) if isinstance(value, convlens.dtype)]
+    return x.to(types[0]) if types else x
+
+
+def _index(x: Tensor, indices: list[Tensor | None]) -> Tensor:
+    return x[tuple(slice(None) if index is None else index for index in indices)]
+
+
+def _interpolation(mode: str) -> Callable[..., Tensor]:
+    if mode == "nearest":
+        return lambda x, size, scales=None: F.interpolate(x, size, scales)
+    return lambda x, size, corners, scales=None: F.interpolate(x, size, scales, mode, corners)
+
+
+OPERATORS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(F, name) for name in _FUNCTIONS.split()},
+    **{name: _method(name) for name in _METHODS.split()},
+    # Layers
+    "adaptive_max_pool1d": lambda x, size: (F.adaptive_max_pool1d(x, size), None),
+    "adaptive_max_pool2d": lambda x, size: (F.adaptive_max_pool2d(x, size), None),
+    "avg_pool3d": lambda x, kernel, stride=(), padding=(): composites.depth_average(
+        x, kernel, stride, padding
+    ),
+    "batch_norm": lambda x, weight, bias, mean, variance, training, momentum, eps, _: F.batch_norm(
+        x, mean, variance, weight, bias, training, momentum, eps
+    ),
+    "bernoulli": lambda x, p=0.5: F.dropout(convlens.ones_like(x), 1 - p) * p,
+    "dropout": _dropout,
+    "elu": _elu,
+    "erf": composites.erf,
+    "feature_dropout": lambda x, p, train: _dropout(x, p, train, whole_channels=True),
+    "group_norm": lambda x, groups, weight=None, bias=None, eps=1e-5, _=True: composites.group_norm(
+        x, groups, weight, bias, eps
+    ),
+    "hardsigmoid": composites.hard_sigmoid,
+    "hardswish": lambda x: x * composites.hard_sigmoid(x),
+    "hardtanh": lambda x, low=-1, high=1: x.clamp(low, high),
+    "instance_norm": _instance_norm,
+    "layer_norm": lambda x, *settings: F.layer_norm(x, *settings[:4]),
+    "mean": lambda x, axes=None, keepdim=False: composites.mean(x, axes, keepdim),
+    "mish": composites.mish,
+    "prelu": lambda x, slope: composites.prelu(x, composites.per_channel(slope, x)),
+    "relu6": lambda x: x.clamp(0, 6),
+    "softplus": lambda x, beta=1, threshold=20: composites.softplus(x * beta) / beta,
+    "upsample_bilinear2d": _interpolation("bilinear"),
+    "upsample_linear1d": _interpolation("linear"),
+    "upsample_nearest1d": _interpolation("nearest"),
+    "upsample_nearest2d": _interpolation("nearest"),
+    # Tensors
+    "alias": lambda x: x,
+    "arange": convlens.arange,
+    "cat": convlens.cat,
+    "clone": lambda x: x.clone(),
+    "concat": convlens.cat,
+    "contiguous": lambda x: x.contiguous(),
+    "copy": lambda x, source: convlens.zeros_like(x) + source,
+    "empty": convlens.zeros,
+    "expand": lambda x, sizes: x.expand(sizes),
+    "fill": lambda x, value: convlens.zeros_like(x) + value,
+    "full": convlens.full,
+    "index": _index,
+    "lift_fresh_copy": lambda x: x.clone(),
+    "linalg_vector_norm": lambda x, p=2, axes=None, keepdim=False: x.norm(p, axes, keepdim),
+    "new_empty": lambda x, sizes: convlens.zeros(sizes, dtype=x.dtype),
+    "new_ones": lambda x, sizes: convlens.ones(sizes, dtype=x.dtype),
+    "new_zeros": lambda x, sizes: convlens.zeros(sizes, dtype=x.dtype),
+    "ones": convlens.ones,
+    "ones_like": convlens.ones_like,
+    "rsub": lambda x, other: other - x,
+    "slice": lambda x, axis=0, start=None, end=None, step=1: composites.sliced(
+        x, axis, start, end, step
+    ),
+    "split_with_sizes": _method("split"),
+    "stack": convlens.stack,
+    "to": _converted,
+    "view": _method("reshape"),
+    "where": convlens.where,
+    "zeros": convlens.zeros,
+    "zeros_like": convlens.zeros_like,
+    # Python's own arithmetic, on sizes
+    "operator.add": operator.add,
+    "operator.floordiv": operator.floordiv,
+    "operator.getitem": operator.getitem,
+    "operator.mul": operator.mul,
+    "operator.sub": operator.sub,
+    "sym_size": lambda x, axis: x.shape[axis],
+}

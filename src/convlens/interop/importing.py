@@ -1,0 +1,81 @@
+"""What both importers share: a list of calls to convlens's functions becomes a `GraphModule`."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from convlens import nn
+from convlens.autograd import Tensor, read
+from convlens.graph.operation import Shape
+from convlens.nn.graph_module import GraphModule, freeze, thaw
+
+Values = dict[Any, Any]
+
+
+class Instruction(NamedTuple):
+    """`run` reads its operands from the values so far, and adds its results to them."""
+
+    run: Callable[[Values], None]
+    # The module calls that it is inside, outermost first: what tells each apart, and its path.
+    calls: tuple[tuple[Any, str], ...] = ()
+
+
+class Shell(nn.Module):
+    """Holds one module's tensors, and puts its name on the work that it is given."""
+
+    _description = ""
+
+    def forward(self, work: Callable[[], None]) -> None:
+        work()
+
+    def extra_repr(self) -> str:
+        return self._description
+
+
+class Draft(nn.Module):
+    """The imported model. It is only ever traced, so it may hold on to every value."""
+
+    def __init__(self, compute: Callable[["Draft", Tensor], Any]) -> None:
+        super().__init__()
+        self._compute = compute
+
+    def forward(self, x: Tensor) -> Any:
+        return self._compute(self, x)
+
+    def add_shell(self, path: str, kind: str, description: str = "") -> None:
+        shell = type(kind if kind.isidentifier() else "Module", (Shell,), {})()
+        shell._description = description
+        owner, name = self.place(path)
+        owner.add_module(name, shell)
+
+    def add_tensor(self, key: str, tensor: Tensor) -> None:
+        owner, name = self.place(key)
+        if isinstance(tensor, nn.Parameter):
+            owner.register_parameter(name, tensor)
+        else:
+            owner.register_buffer(name, tensor)
+
+    def place(self, key: str) -> tuple[nn.Module, str]:
+        """The module that holds `key`, and its name there. Missing modules are added."""
+        *parents, name = key.split(".")
+        owner: nn.Module = self
+        for parent in parents:
+            if parent not in owner._children:
+                owner.add_module(parent, type("Module", (Shell,), {})())
+            owner = owner._children[parent]
+        return owner, name
+
+    def run(self, instructions: Sequence[Instruction], values: Values, depth: int = 0) -> None:
+        for inner, group in itertools.groupby(instructions, lambda i: i.calls[depth : depth + 1]):
+            if inner:
+                shell = getattr(*self.place(inner[0][1]))
+                shell(lambda inside=tuple(group): self.run(inside, values, depth + 1))
+            else:
+                for instruction in group:
+                    instruction.run(values)
+
+    def finished(self, input_shape: Shape) -> GraphModule:
+        """The same model as a stored graph, which runs as fast as one written in convlens."""
+        description, constants = freeze(self, input_shape)
+        state: Mapping[str, Tensor] = self.state_dict()
+        return thaw(description, {key: read(value) for key, value in state.items()} | constants)
