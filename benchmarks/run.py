@@ -21,6 +21,9 @@ SUITES = [
     "recipes",
     "examples",
     "loading",
+    "filters",
+    "ranks",
+    "interop",
 ]
 
 

@@ -1,0 +1,152 @@
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from toy_data import bars, weights_of
+
+import convlens
+from convlens import fit, load_run, models, nn
+from convlens.errors import ArgumentError, RunError
+from convlens.training.progress import Progress
+from convlens.training.recipe import OPTIMIZERS
+
+DATA = bars(labels=[0] * 46 + [1] * 15)
+RECIPE = {"epochs": 3, "batch_size": 13, "augment": True, "flip": True, "seed": 3}
+
+
+@pytest.fixture(params=["torch-cpu", "cuda", "mps"])
+def device(request):
+    torch = pytest.importorskip("torch")
+    if request.param != "torch-cpu" and not getattr(torch, request.param).is_available():
+        pytest.skip(f"needs the device {request.param}")
+    return request.param
+
+
+def smooth_net(norm=False):
+    """With no ReLU or max-pool, whose choices would magnify a difference in rounding."""
+    convlens.manual_seed(0)
+    first = [nn.Conv2d(1, 4, 3, bias=not norm), *[nn.BatchNorm2d(4)] * norm]
+    return nn.Sequential(*first, nn.Tanh(), nn.AvgPool2d(2), nn.Flatten(), nn.Linear(196, 2))
+
+
+def assert_alike(run, expected):
+    for key, tensor in expected.model.state_dict().items():
+        got = run.model.state_dict()[key].numpy()
+        np.testing.assert_allclose(got, tensor.numpy(), atol=1e-4, err_msg=key)
+    assert run.history == [pytest.approx(epoch, abs=1e-4) for epoch in expected.history]
+
+
+def stop_after(step, monkeypatch, model, **options):
+    def press(self, title, losses, total):
+        if len(losses) == step:
+            signal.raise_signal(signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            patch.setattr(Progress, "training", press)
+            fit(model, DATA, out="run", **RECIPE, **options)
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_a_device_follows_the_same_recipe(device, optimizer):
+    expected = fit(smooth_net(norm=True), DATA, optimizer=optimizer, **RECIPE)
+    run = fit(smooth_net(norm=True), DATA, optimizer=optimizer, device=device, **RECIPE)
+    assert_alike(load_run(run.path), expected)
+    assert run.recipe == expected.recipe
+
+
+def test_colour_images_that_are_not_square(device):
+    random = np.random.default_rng(0)
+    data = random.integers(0, [90, 170, 255], (40, 16, 20, 3), dtype=np.uint8), np.arange(40) % 2
+    runs = []
+    for place in ("cpu", device):
+        convlens.manual_seed(0)
+        model = nn.Sequential(nn.Flatten(), nn.Linear(960, 2))
+        runs.append(fit(model, data, optimizer="sgd", lr=0.003, device=place, **RECIPE))
+    assert_alike(*runs)
+
+
+def test_frozen_and_shared_layers(device):
+    def net():
+        convlens.manual_seed(0)
+        twice = nn.Linear(8, 8)
+        first = nn.Linear(256, 8).requires_grad_(False)
+        return nn.Sequential(nn.Flatten(), first, twice, nn.Tanh(), twice, nn.Linear(8, 2))
+
+    run = fit(net(), DATA, device=device, **RECIPE)
+    assert_alike(run, fit(net(), DATA, **RECIPE))
+    assert convlens.equal(run.model[1].weight, net()[1].weight)
+
+
+def test_resuming_loses_nothing_even_with_dropout(device, monkeypatch):
+    torch = pytest.importorskip("torch")
+    callers_stream = torch.get_rng_state()
+    unbroken = fit("bn-cnn", DATA, device=device, **RECIPE)
+    stop_after(6, monkeypatch, "bn-cnn", device=device)
+    assert weights_of(fit(None, DATA, out="run", resume=True, device=device)) == weights_of(
+        unbroken
+    )
+    assert torch.equal(torch.get_rng_state(), callers_stream)
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_run_goes_on_with_another_device(device, order, optimizer, monkeypatch, capsys):
+    first, second = ["cpu", device][::order]
+    stop_after(6, monkeypatch, smooth_net(), device=first, optimizer=optimizer)
+    run = fit(smooth_net(), DATA, out="run", resume=True, device=second)
+    assert "may differ" in capsys.readouterr().err
+    assert_alike(run, fit(smooth_net(), DATA, optimizer=optimizer, **RECIPE))
+
+
+def test_divergence(device):
+    with pytest.raises(RunError, match="diverged"):
+        fit("mlp", DATA, device=device, optimizer="sgd", lr=1e30, epochs=2)
+
+
+def test_transfer_learning(device):
+    convlens.manual_seed(0)
+    start = models.resnet18().state_dict()
+    convlens.save(start, "weights.safetensors")
+    options = {"weights": "weights.safetensors", "size": 32, "pretrained": True, "device": device}
+    with pytest.raises(ArgumentError, match=r"Leave out --device, or .*--fine-tune"):
+        fit("resnet18", bars(20, side=32), **options)
+    run = fit("resnet18", bars(20, side=32), fine_tune=True, epochs=1, **options)
+    end = run.model.state_dict()
+    assert not convlens.equal(end["conv1.weight"], start["conv1.weight"])
+    assert all(convlens.equal(end[key], start[key]) for key in start if "running" in key)
+
+
+@pytest.mark.parametrize("name", ["gpu", "cuda:", "cuda:-1", "mps:1", "", 0])
+def test_unknown_devices(name):
+    with pytest.raises(ArgumentError, match="no device called"):
+        fit(device=name)
+
+
+def test_absent_devices(monkeypatch):
+    torch = pytest.importorskip("torch")
+    with pytest.raises(ArgumentError, match=r"no CUDA GPU|no cuda:99"):
+        fit(device=torch.device("cuda:99"))
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    with pytest.raises(ArgumentError, match="no Apple GPU"):
+        fit(device="mps")
+
+
+def test_without_pytorch(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(ArgumentError, match=r"convlens\[torch\]"):
+        fit(device="cuda")
+
+
+def test_the_cpu_loads_neither_pytorch_nor_mpi():
+    np.savez("bars.npz", images=DATA[0], labels=DATA[1])
+    script = (
+        "import sys, convlens; convlens.fit('mlp', 'bars.npz', epochs=1);"
+        "assert not {'torch', 'mpi4py', 'convlens.training.on_device'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
