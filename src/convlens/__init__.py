@@ -11,10 +11,11 @@ __version__ = "0.1.0"
 
 _MODULES = (
     *("autograd", "backends", "cuda", "data", "datasets", "explain", "linalg", "models", "mps"),
-    *("filters", "nn", "optim", "transforms", "utils"),
+    *("filters", "interop", "nn", "optim", "transforms", "utils"),
 )
 _HOMES = {
     "Run": "training",
+    "compare": "training.experiments",
     "fit": "training",
     "load_run": "training",
     "save_run": "training",
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from convlens import datasets as datasets
     from convlens import explain as explain
     from convlens import filters as filters
+    from convlens import interop as interop
     from convlens import linalg as linalg
     from convlens import models as models
     from convlens import mps as mps
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
     from convlens.training import fit as fit
     from convlens.training import load_run as load_run
     from convlens.training import save_run as save_run
+    from convlens.training.experiments import compare as compare
 else:
 
     def __getattr__(name: str) -> Any:

@@ -2,9 +2,6 @@
 
 import functools
 import json
-import os
-import shlex
-import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -58,9 +55,3 @@ def _explain(error: Exception) -> str | None:
 
 def as_json(value: Any) -> str:
     return json.dumps(value, allow_nan=False)
-
-
-def command_line(*words: object) -> str:
-    """A convlens command that can be pasted into the user's shell."""
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return join(["convlens", *map(str, words)])

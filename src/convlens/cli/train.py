@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from convlens.cli import options
-from convlens.cli.output import as_json, command_line
+from convlens.cli.output import as_json
 
 if TYPE_CHECKING:
     from convlens.training.run import Run
@@ -102,7 +102,7 @@ def train(
 
 
 def _next_commands(run: "Run") -> str:
-    from convlens.training.text import table
+    from convlens.training.text import command_line, table
 
     rows = [
         [command_line("summary", run.path), "# the layers that you trained"],

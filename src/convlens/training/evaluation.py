@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,17 @@ from convlens.training.text import printable, table
 
 PIXELS_IN_A_BATCH = 100_000
 MOST_CLASSES_LISTED = 50
+MISTAKES_KEPT = 12
+
+
+class Mistake(NamedTuple):
+    """A test image that was given the wrong label. Classes are positions in `classes`."""
+
+    name: str
+    image: Pixels  # (H, W, C), as the model got it
+    true: int
+    said: int
+    probability: float  # of what was said
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,6 +39,7 @@ class Evaluation:
 
     classes: list[str]
     confusion: NDArray[np.int64]
+    mistakes: list[Mistake] = field(default_factory=list)  # the surest few. A run stores none
 
     @property
     def images(self) -> int:
@@ -49,6 +61,13 @@ class Evaluation:
         return {name: right / count if count else None for (name, count), right in pairs}
 
     @property
+    def precision(self) -> dict[str, float | None]:
+        """The share of the images given each label that deserved it; None if it was never given."""
+        given, right = self.confusion.sum(axis=0).tolist(), self.confusion.diagonal().tolist()
+        triples = zip(self.classes, right, given, strict=True)
+        return {name: hits / count if count else None for name, hits, count in triples}
+
+    @property
     def commonest_class_accuracy(self) -> float:
         """The score to beat: that of always guessing the commonest class."""
         return max(self.counts.values()) / self.images
@@ -59,6 +78,7 @@ class Evaluation:
             "images": self.images,
             "classes": self.classes,
             "confusion": self.confusion.tolist(),
+            "precision": self.precision,
             "recall": self.recall,
             "counts": self.counts,
             "commonest_class_accuracy": self.commonest_class_accuracy,
@@ -86,13 +106,23 @@ class Evaluation:
 def evaluate(
     model: nn.Module, preprocessing: Preprocessing, part: Part, classes: list[str]
 ) -> Evaluation:
-    confusion = np.zeros((len(classes), len(classes)), np.int64)
+    said, sureness = np.empty(len(part), np.intp), np.empty(len(part))
     step = batch_size_for(preprocessing)
     with evaluating(model):
         for start in range(0, len(part), step):
-            said = scores(model, preprocessing, part.images[start : start + step]).argmax(axis=1)
-            np.add.at(confusion, (part.labels[start : start + step], said), 1)
-    return Evaluation(classes, confusion)
+            some = slice(start, start + step)
+            outputs = scores(model, preprocessing, part.images[some])
+            said[some], sureness[some] = outputs.argmax(axis=1), probabilities(outputs).max(axis=1)
+    confusion = np.zeros((len(classes), len(classes)), np.int64)
+    np.add.at(confusion, (part.labels, said), 1)
+
+    wrong = np.flatnonzero(said != part.labels)
+    mistakes = []
+    for row in wrong[np.argsort(-sureness[wrong], kind="stable")[:MISTAKES_KEPT]].tolist():
+        labels = int(part.labels[row]), int(said[row])
+        image = part.images[row].copy()  # a view would keep all the images alive
+        mistakes.append(Mistake(part.names[row], image, *labels, float(sureness[row])))
+    return Evaluation(classes, confusion, mistakes)
 
 
 def batch_size_for(preprocessing: Preprocessing) -> int:

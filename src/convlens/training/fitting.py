@@ -182,6 +182,7 @@ def _train(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> Run:
         raise
     (folder / folders.CHECKPOINT).unlink()
     job.request.ranks.from_leader((run.history, run.result))
+    _add_report(run, job, progress)
     return run
 
 
@@ -210,6 +211,17 @@ def _take_steps(job: Job, trainer: Trainer, folder: Path, progress: Progress) ->
                 started = time.monotonic()
     if interrupt.is_set():  # it came while the last checkpoint was being written
         raise KeyboardInterrupt
+
+
+def _add_report(run: Run, job: Job, progress: Progress) -> None:
+    """The run is saved by now, and stays so whatever goes wrong here."""
+    try:
+        from convlens.training.report import add_report
+
+        add_report(run, job)
+    except Exception as error:
+        cause = str(error).partition("\n")[0]
+        progress.say(f"The run is saved, but has no report. {type(error).__name__}: {cause}")
 
 
 def _draw_curves(trainer: Trainer, run: Run) -> bytes:

@@ -13,6 +13,7 @@ GRAPH = "graph.json"
 WEIGHTS = "weights.safetensors"
 ARRAYS = "arrays.safetensors"
 CURVES = "curves.png"
+REPORT = "report.html"
 CHECKPOINT = "checkpoint.safetensors"
 RUNS = Path("runs")
 _LOCK = "convlens.lock"

@@ -1,10 +1,10 @@
-"""What MODEL means: a built-in name, `file.py:Name` or a run folder, with or without weights."""
+"""What MODEL means: a built-in name, `file.py:Name`, a run or an ONNX file, and its weights."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import convlens.data
 from convlens import nn
@@ -13,21 +13,20 @@ from convlens.data import Preprocessing
 from convlens.data.reading import Crop
 from convlens.errors import ArgumentError, ShapeError
 from convlens.graph.operation import Shape
+from convlens.interop import from_onnx
 from convlens.models.catalog import BUILT_IN, IMAGENET_NETS, usual_spelling
 from convlens.models.pretrained import count_classes
 from convlens.models.pretrained import read_weights as read_classic_weights
 from convlens.models.published import CLASSES, MEAN, PUBLISHED, STD, imagenet_classes
 from convlens.models.user_file import model_from_file, names_a_file
-from convlens.training.evaluation import Evaluation
 from convlens.training.folder import WEIGHTS, is_finished
+from convlens.training.onnx_runs import names_onnx, open_onnx
 from convlens.training.progress import Progress
 from convlens.training.run import Run
 from convlens.training.saving import checked_image_shape, class_names, count_outputs, load_run
 
-if TYPE_CHECKING:
-    from convlens.explain import Summary
-
 File = str | os.PathLike[str]
+Result = TypeVar("Result")
 USUAL_SHAPE = (1, 28, 28)
 USUAL_CLASSES = 10
 
@@ -36,10 +35,12 @@ def names_a_run(spec: str) -> bool:
     """False for a built-in name or a Python file. Raises if it names nothing."""
     if spec in BUILT_IN or names_a_file(spec):
         return False
+    if names_onnx(spec):
+        return True
     if not Path(spec).exists():
         raise ArgumentError(
             f"There is no run or built-in model called {spec}.\n"
-            f"  Give a run folder, file.py:Name, or one of {', '.join(BUILT_IN)}."
+            f"  Give a run folder, an .onnx file, file.py:Name, or one of {', '.join(BUILT_IN)}."
         )
     if Path(spec).is_file():
         raise ArgumentError(
@@ -87,7 +88,7 @@ def open_trained(spec: str, weights: File | None = None, shape: Shape | None = N
     """A model that can predict. One that has not been trained is refused."""
     spec = spelled_out(spec)
     if _is_run(spec, weights):
-        run = _open_run(spec, weights)
+        run = open_run(spec, weights, shape)
         _require_own_shape(run, shape)
         return run
     if weights is None and spec not in PUBLISHED:
@@ -131,39 +132,62 @@ def _imagenet_run(spec: str, model: nn.Module, shape: Shape) -> Run:
     return Run(model, classes, Preprocessing(shape, MEAN, STD, crop=crop))
 
 
-def evaluate_model(
+def open_to_evaluate(
     spec: str, data: Any, weights: File | None, shape: Shape | None, **reading: Any
-) -> Evaluation:
-    """Scores MODEL. Bare weights take their input's shape and their class names from the data."""
+) -> Run:
+    """As `open_trained`, but bare weights take their input's shape and classes from the data."""
     spec = spelled_out(spec)
     if _is_run(spec, weights) or weights is None or home_of(weights):
-        return open_trained(spec, weights, shape).evaluate(data, **reading)
+        run = open_trained(spec, weights, shape)
+        if names_onnx(spec) and run.classes == class_names(None, len(run.classes)):
+            _name_classes(run, convlens.data.load(data, shape=run.input_shape, **reading).classes)
+        return run
     if spec in IMAGENET_NETS:
         shape = shape or _usual_shape(spec)
     wanted = None if shape is None else checked_image_shape(shape)
     loaded = convlens.data.load(data, shape=wanted, **reading)
     run = open_trained(spec, weights, loaded.shape)
-    if not set(loaded.classes) <= set(run.classes):
-        run.classes = class_names(loaded.classes, len(run.classes))
-    return run.evaluate(data, **reading)
+    _name_classes(run, loaded.classes)
+    return run
 
 
-def summarize_model(spec: str, weights: File | None, shape: Shape | None) -> "Summary":
-    from convlens.explain import summary
+def _name_classes(run: Run, names: list[str]) -> None:
+    if not set(names) <= set(run.classes):
+        run.classes = class_names(names, len(run.classes))
 
+
+def open_to_look(spec: str, weights: File | None, shape: Shape | None) -> tuple[Run, bool]:
+    """A model to look inside, and whether it has been trained. A new one has random weights."""
     spec = spelled_out(spec)
+    if _is_run(spec, weights) or weights is not None or spec in PUBLISHED:
+        return open_trained(spec, weights, shape), True
+    shape = checked_image_shape(shape or _usual_shape(spec))
+    with _naming_input(shape):
+        model = build_model(spec, shape, CLASSES if spec in IMAGENET_NETS else USUAL_CLASSES)
+        classes = class_names(None, count_outputs(model, shape))
+    return Run(model, classes, Preprocessing(shape, (0.0,) * shape[0], (1.0,) * shape[0])), False
+
+
+def describe_model(
+    spec: str, weights: File | None, shape: Shape | None, describe: Callable[[Any, Shape], Result]
+) -> Result:
+    """`describe(model, shape)` for MODEL, whose weights need not mean anything."""
+    spec = spelled_out(spec)
+    if names_onnx(spec) and weights is None:  # it need not be a classifier of images
+        model = from_onnx(spec, shape)
+        return describe(model, model.input_shape)
     if _is_run(spec, weights):
         run = open_trained(spec, weights, shape)
-        return summary(run.model, run.input_shape)
+        return describe(run.model, run.input_shape)
     home = home_of(weights) if weights else None
     shape = shape or (home.input_shape if home else _usual_shape(spec))
     with _naming_input(shape):
         if weights:
-            return summary(_with_weights(spec, weights, shape), shape)
+            return describe(_with_weights(spec, weights, shape), shape)
         if spec in IMAGENET_NETS:
             with nn.init.without_random_draws():
-                return summary(build_model(spec, shape, CLASSES), shape)
-        return summary(build_model(spec, shape, USUAL_CLASSES), shape)
+                return describe(build_model(spec, shape, CLASSES), shape)
+        return describe(build_model(spec, shape, USUAL_CLASSES), shape)
 
 
 def _is_run(spec: str, weights: File | None) -> bool:
@@ -171,8 +195,9 @@ def _is_run(spec: str, weights: File | None) -> bool:
     return names_a_run(spec) or (weights is None and is_finished(Path(spec)))
 
 
-def _open_run(spec: str, weights: File | None) -> Run:
-    run = load_run(spec)
+def open_run(spec: str, weights: File | None = None, shape: Shape | None = None) -> Run:
+    """A run's folder, or an ONNX file, which may leave its input's `shape` open."""
+    run = open_onnx(Path(spec), shape) if names_onnx(spec) else load_run(spec)
     if weights is not None:
         run.model.load_state_dict(read_weights(weights))
     return run

@@ -13,7 +13,7 @@ from convlens.data import Preprocessing
 from convlens.errors import DataError
 from convlens.training import evaluation
 from convlens.training.evaluation import Evaluation
-from convlens.training.folder import CURVES
+from convlens.training.folder import CURVES, REPORT
 from convlens.training.predictions import Prediction
 from convlens.training.progress import Progress
 from convlens.training.recipe import Recipe
@@ -93,7 +93,9 @@ class Run:
 
     def __str__(self) -> str:
         saved = f"The run is in {self.path}"
-        if self.path and self.recipe:
+        if self.path and (self.path / REPORT).is_file():
+            saved += f", and its report in {self.path / REPORT}"
+        elif self.path and self.recipe:
             saved += f", and its learning curves in {self.path / CURVES}"
         return f"{self.result}\n{saved}." if self.result else f"{saved}."
 

@@ -1,5 +1,8 @@
 """Results as plain text. Users' names are shown as written, and never read as markup."""
 
+import os
+import shlex
+import subprocess
 from collections.abc import Sequence
 
 
@@ -23,3 +26,9 @@ def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
             padded.append(cell + gap if column < text_columns else gap + cell)
         lines.append("  ".join(padded).rstrip())
     return "\n".join(lines)
+
+
+def command_line(*words: object) -> str:
+    """A convlens command that can be pasted into the user's shell."""
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return join(["convlens", *map(str, words)])

@@ -1,0 +1,94 @@
+"""`convlens compare`."""
+
+import itertools
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+from typer.core import TyperCommand
+
+from convlens.cli import options
+from convlens.cli.output import as_json
+from convlens.errors import ArgumentError
+
+EXPERIMENTS = "mlp-vs-cnn, shift, batchnorm, optimizers or depth."
+
+
+class WithModelList(TyperCommand):
+    """Reads `--models A B` as `--models A --models B`, the only list that Typer knows."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words: list[str] = []
+        is_in_list = False
+        for word in args:
+            if word.startswith("-"):
+                is_in_list = word.partition("=")[0] == "--models"
+            elif is_in_list and words[-1] != "--models":
+                words.append("--models")
+            words.append(word)
+        return super().parse_args(ctx, words)
+
+
+def compare(
+    experiment: Annotated[str | None, Argument(metavar="EXPERIMENT", help=EXPERIMENTS)] = None,
+    data: Annotated[
+        str | None,
+        Argument(metavar="DATA", help=f"{options.DATA_HELP} By default, the shipped digits."),
+    ] = None,
+    models: Annotated[
+        list[str] | None,
+        Option(metavar="A B ...", help="Built-in names or file.py:Name, in place of EXPERIMENT."),
+    ] = None,
+    seeds: Annotated[int, Option(metavar="N", help="How often each net is trained.")] = 3,
+    epochs: Annotated[int | None, Option(metavar="N", help="Passes over the images.")] = None,
+    size: options.Size = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The figure. By default, a new compare-EXPERIMENT.png."),
+    ] = None,
+    encoding: options.Encoding = None,
+    skip_bad: options.SkipBad = False,
+    label_column: options.LabelColumn = None,
+    pixel_order: options.PixelOrder = None,
+    json: options.Json = False,
+) -> str:
+    """Train nets that differ in one thing, and see whether it matters.
+
+    Each net is trained with several seeds. You get a table with the mean and the spread, and a
+    figure with the loss curves.
+    """
+    from convlens.figures.style import FORMATS
+    from convlens.training import experiments
+    from convlens.training.experiments.lessons import LESSONS
+    from convlens.training.progress import Progress
+
+    if out and out.suffix.lower() not in FORMATS:  # before the wait
+        raise ArgumentError(f"--out {out} must end with one of {', '.join(FORMATS)}.")
+    if models and data is None and experiment not in LESSONS:
+        experiment, data = None, experiment
+    comparison = experiments.compare(
+        experiment,
+        data,
+        models=models or None,
+        seeds=seeds,
+        epochs=epochs,
+        size=options.parse_size(size),
+        encoding=encoding,
+        skip_bad=skip_bad,
+        label_column=label_column,
+        pixel_order=pixel_order,
+    )
+    figure: Path | None = None
+    try:
+        comparison.save(path := out or _new_file(f"compare-{comparison.name}"))
+        figure = path
+    except ArgumentError as error:  # the table is still worth having
+        Progress().say(f"There is no figure: {error}")
+    if json:
+        return as_json(comparison.to_json() | {"figure": figure and str(figure)})
+    return f"{comparison}\n\nThe figure is in {figure}." if figure else str(comparison)
+
+
+def _new_file(stem: str) -> Path:
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(path for name in names if not (path := Path(f"{name}.png")).exists())
