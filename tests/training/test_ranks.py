@@ -135,7 +135,9 @@ def test_an_accident_ends_the_job_and_resume_loses_nothing(accident, step, unbro
         run_script(training.format("unbroken"))
         unbroken.update(weights_of(load_run("unbroken")))
     setup = "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-    run_script(f"{setup}at_step(6, lambda: {accident})\n{training.format('run')}", succeeds=False)
+    script = f"{setup}at_step(6, lambda: {accident})\n{training.format('run')}"
+    notices = run_script(script, succeeds=False).stderr
+    assert ("mpiexec -n 2 convlens train --resume run" in notices) == ("SIGINT" in accident)
     result = launch("-m", "convlens", "train", "--resume", "run")
     assert f"after step {step} of 12" in result.stderr
     assert weights_of(load_run("run")) == unbroken

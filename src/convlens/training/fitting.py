@@ -166,13 +166,7 @@ def _train(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> Run:
         write_run(run, job.frozen, _draw_curves(trainer, run))
     except KeyboardInterrupt:
         if folders.is_unfinished(folder):
-            own_model = [] if job.recipe.model in BUILT_IN else ["--model", job.recipe.model]
-            device = [] if job.request.device == CPU else ["--device", job.request.device]
-            command = shlex.join(
-                ["convlens", "train", "--resume", str(folder), *own_model, *device]
-            )
-            is_nameable = job.setup["source"] and not isinstance(job.request.model, nn.Module)
-            way = command if is_nameable else f"fit(model, data, out={str(folder)!r}, resume=True)"
+            way = _way_to_resume(job, folder)
             progress.say(f"Stopped. The run has a checkpoint, and this goes on with it:\n  {way}")
         raise
     except Exception as error:
@@ -181,9 +175,21 @@ def _train(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> Run:
             (folder / folders.CHECKPOINT).unlink(missing_ok=True)
         raise
     (folder / folders.CHECKPOINT).unlink()
-    job.request.ranks.from_leader((run.history, run.result))
     _add_report(run, job, progress)
+    job.request.ranks.from_leader((run.history, run.result))
     return run
+
+
+def _way_to_resume(job: Job, folder: Path) -> str:
+    request = job.request
+    if not job.setup["source"] or isinstance(request.model, nn.Module):
+        device = "" if request.device == CPU else f", device={request.device!r}"
+        return f"fit(model, data, out={str(folder)!r}, resume=True{device})"
+    words = ["mpiexec", "-n", str(request.ranks.count)] if request.ranks.count > 1 else []
+    words += ["convlens", "train", "--resume", str(folder)]
+    words += [] if job.recipe.model in BUILT_IN else ["--model", job.recipe.model]
+    words += [] if request.device == CPU else ["--device", request.device]
+    return shlex.join(words)
 
 
 def _take_steps(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> None:
