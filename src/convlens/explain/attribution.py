@@ -6,6 +6,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def saliency(model: Any, x: Any, target: Any = None) -> HeatMap:
     """The size of the class score's gradient at each pixel, in the channel where it is largest."""
     subject = subject_of(model, x)
     found = _from_gradients(subject, "input", target, lambda s: np.abs(s.gradient).max(axis=1))
-    return HeatMap("Saliency", subject, *found, "Bright: pixels that move its score most.")
+    return HeatMap("Saliency", subject, *found, "Bright: most sensitive.", is_spiky=True)
 
 
 def layers_with_maps(probe: Probe) -> list[Tap]:
@@ -74,7 +75,9 @@ def layer_with_maps(probe: Probe, layer: Any) -> Tap:
     return tap
 
 
-def _from_gradients(subject: Subject, at: Any, target: Any, to_maps: Any) -> tuple[Array, ...]:
+def _from_gradients(
+    subject: Subject, at: Any, target: Any, to_maps: Callable[[Slope], Array]
+) -> tuple[Array, Array, Array]:
     """Maps, targets and scores, computed a batch at a time."""
     maps, targets, scores = [], [], []
     step = batch_size(subject.x.shape)

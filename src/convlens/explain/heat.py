@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from convlens.explain.subjects import Subject
+from convlens.explain.subjects import Subject, probabilities
+from convlens.explain.taps import titled
 from convlens.figures import boards, overlays
 from convlens.graph.operation import Array
 
@@ -31,6 +32,7 @@ class HeatMap(boards.Shown):
     meaning: str
     layer: str | None = None
     is_signed: bool = False
+    is_spiky: bool = False  # then the colours end below the few largest values
 
     @cached_property
     def maps(self) -> Array:
@@ -67,15 +69,19 @@ class HeatMap(boards.Shown):
         """The photo with its map on it, as RGB. `side` is the length of its longer side."""
         photo = self.subject.photos[index]
         photo = photo.fitted(side) if side else photo
-        return overlays.with_heat(photo, self.maps[index], self.is_signed)
+        heat = self.maps[index]
+        if self.is_spiky:
+            heat = heat / (np.quantile(heat, 0.99) or 1)
+        return overlays.with_heat(photo, heat, self.is_signed)
 
     def panel(self, index: int = 0, side: int = SIDE) -> boards.Board:
         label = f"{self.labels[index]} ({self.probabilities[index]:.1%})"
         meaning = self.meaning
         if not self.raw[index].any():
-            meaning = "Empty: nothing supports this class."
-        title = f"{self.method} at {self.layer}" if self.layer else self.method
-        return boards.captioned(self.overlay(index, side * boards.SCALE), title, label, meaning)
+            meaning = "Empty: no evidence for it."
+        source = f"From {titled(self.layer)}." if self.layer else ""
+        overlay = self.overlay(index, side * boards.SCALE)
+        return boards.captioned(overlay, self.method, label, meaning, source)
 
     def draw(self) -> boards.Board:
         count = len(self.raw)
@@ -90,10 +96,5 @@ class HeatMap(boards.Shown):
         return f"HeatMap({self.method} for {about}, shape {self.shape})"
 
 
-def photo_panel(subject: Subject, *notes: str) -> boards.Board:
-    return boards.captioned(subject.photos[0].fitted(SIDE * boards.SCALE).pixels, "Image", *notes)
-
-
-def probabilities(scores: Array) -> Array:
-    powers = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return np.asarray(powers / powers.sum(axis=1, keepdims=True))
+def photo_panel(subject: Subject, side: int = SIDE, *notes: str) -> boards.Board:
+    return boards.captioned(subject.photos[0].fitted(side * boards.SCALE).pixels, "Image", *notes)

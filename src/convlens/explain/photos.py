@@ -11,6 +11,7 @@ from PIL import Image
 from convlens import nn
 from convlens.data import read_batches, read_image
 from convlens.data.imaging import fitting, handwriting, images
+from convlens.data.reading import Crop
 from convlens.data.strokes import box_around
 from convlens.errors import ArgumentError
 from convlens.explain.subjects import Net, Subject
@@ -39,7 +40,8 @@ def read_photos(net: Net, given: Any) -> Subject:
         notices += told
 
     def photos() -> list[Photo]:
-        return [_photo(*origin, seen) for origin, seen in zip(origins, fitted, strict=True)]
+        pairs = zip(origins, fitted, strict=True)
+        return [_photo(*origin, seen, preprocessing.crop) for origin, seen in pairs]
 
     is_batch = is_list or len(fitted) > 1 or getattr(given, "ndim", 0) == 4
     return Subject(net, preprocessing(np.stack(fitted)), is_batch, photos, notices)
@@ -76,11 +78,20 @@ def _own_shape(net: Net, source: Any) -> Shape:
     return (first.in_channels if first else pixels.shape[2], *pixels.shape[:2])
 
 
-def _photo(source: Any, is_redrawn: bool, seen: Array) -> Photo:
+def _photo(source: Any, is_redrawn: bool, seen: Array, crop: Crop | None) -> Photo:
     original = _original(source)
     if original is None:
         return Photo(seen)
-    return Photo(original, _frame_of_drawing(original, seen) if is_redrawn else WHOLE)
+    if is_redrawn:
+        return Photo(original, _frame_of_drawing(original, seen))
+    # An array that already has the input's size is taken as it is.
+    is_untouched = isinstance(source, np.ndarray) and original.shape[:2] == seen.shape[:2]
+    if crop is None or is_untouched:
+        return Photo(original)
+    sides, inner = np.array(original.shape[:2]), np.array(seen.shape[:2])
+    zoomed = sides * ((inner / crop.share).astype(int) / sides).max()
+    height, width = inner / zoomed
+    return Photo(original, Frame((1 - height) / 2, (1 - width) / 2, height, width))
 
 
 def _frame_of_drawing(original: Array, seen: Array) -> Frame:

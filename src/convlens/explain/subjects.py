@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -52,12 +51,15 @@ class Net(NamedTuple):
     def preprocessing_for(self, size: Callable[[], Shape]) -> Preprocessing:
         """A bare model gets ImageNet's if its weights are those, or else pixels of 0 to 1."""
         from convlens.data import Preprocessing
-        from convlens.models.published import MEAN, STD
+        from convlens.data.reading import Crop
+        from convlens.models.pretrained import imagenet_source
+        from convlens.models.published import MEAN, PUBLISHED, STD
 
         if self.preprocessing is not None:
             return self.preprocessing
-        if self.is_from_imagenet:
-            return Preprocessing(IMAGENET_SHAPE, MEAN, STD)
+        if source := imagenet_source(self.model):
+            crops = {w.repository: Crop(w.crop, w.interpolation) for w in PUBLISHED.values()}
+            return Preprocessing(IMAGENET_SHAPE, MEAN, STD, crop=crops.get(source))
         channels, height, width = getattr(self.model, "input_shape", None) or size()
         return Preprocessing((channels, height, width), (0.0,) * channels, (1.0,) * channels)
 
@@ -98,15 +100,12 @@ class Subject:
 
     @cached_property
     def probe(self) -> Probe:
-        return Probe(self.net.model, self.x[: batch_size(self.x.shape)].shape)
+        first = self.x[: batch_size(self.x.shape)]
+        return Probe(self.net.model, first.shape, first)
 
     def targets(self, target: Any, scores: Array, first: int = 0) -> Array:
         """A class for each row of scores, which are those of the images from `first` on."""
-        if not np.isfinite(scores).all():
-            raise RunError(
-                "The model's outputs are not finite numbers.\n"
-                "  Check the input for NaN, or train again with a lower learning rate."
-            )
+        _require_finite(scores)
         if target is None:
             return np.asarray(scores.argmax(axis=1))
         listed = target.tolist() if hasattr(target, "tolist") else target
@@ -120,12 +119,33 @@ class Subject:
         own = listed[first : first + len(scores)]
         return np.array([self.net.class_number(one, scores.shape[1]) for one in own])
 
+    def ranking(self, count: int = 3) -> list[tuple[str, float]]:
+        """The first image's likeliest classes, with their probabilities."""
+        scores = self.probe.scores(self.x[:1])
+        _require_finite(scores)
+        shares, names = probabilities(scores)[0], self.net.class_names(scores.shape[1])
+        order = np.argsort(-shares, kind="stable")[:count]
+        return [(names[number], float(shares[number])) for number in order]
+
     def only_one(self, function: str) -> Subject:
         if len(self.x) != 1:
             raise ArgumentError(
                 f"{function} takes one image but got {len(self.x)}.\n  Choose one, as with x[0]."
             )
         return self
+
+
+def probabilities(scores: Array) -> Array:
+    powers = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return np.asarray(powers / powers.sum(axis=1, keepdims=True))
+
+
+def _require_finite(scores: Array) -> None:
+    if not np.isfinite(scores).all():
+        raise RunError(
+            "The model's outputs are not finite numbers.\n"
+            "  Check the input for NaN, or train again with a lower learning rate."
+        )
 
 
 def batch_size(shape: Shape) -> int:
@@ -139,7 +159,7 @@ def subject_of(model: Any, x: Any) -> Subject:
     net = Net.of(model)
     if isinstance(x, Tensor):
         x = read(x)
-    elif hasattr(x, "__array__") and not isinstance(x, str | os.PathLike):
+    elif hasattr(x, "__array__"):
         x = np.asarray(x.detach() if hasattr(x, "detach") else x)
     if isinstance(x, np.ndarray) and x.dtype.kind == "f" and not _is_photo(net, x.shape):
         if x.ndim not in (2, 3, 4) or 0 in x.shape:

@@ -39,6 +39,11 @@ class Tap(NamedTuple):
         return value.transpose(0, 3, 1, 2) if self.is_channels_last else value
 
 
+def titled(name: str) -> str:
+    """A Sequential's layers have bare numbers for names, which mean little in a sentence."""
+    return f"layer {name}" if name[:1].isdigit() else name
+
+
 class Taps:
     """The layers in the order in which they run, and a way to find one."""
 

@@ -85,14 +85,19 @@ def captioned(pixels: Pixels, title: str, *notes: str) -> Board:
 class Shown:
     """A result that draws itself, in a notebook or into a file."""
 
+    remark = ""  # a line for above the picture
+
     def draw(self) -> Board:
         raise NotImplementedError
+
+    def _page(self) -> Board:
+        return column([text(self.remark), self.draw()], 8) if self.remark else self.draw()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the picture, in the format that the path ends with."""
         path = checked_path(path)
         # Drawn in memory first, so a failure cannot leave half a picture over an older one.
-        contents = encoded(self.draw(), path.suffix.lower())
+        contents = encoded(self._page(), path.suffix.lower())
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(contents)
@@ -100,7 +105,7 @@ class Shown:
             raise ArgumentError(f"{path} cannot be written: {error.strerror}.") from error
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
-        board = self.draw()
+        board = self._page()
         return encoded(board, ".png"), {"width": round(board.width + 2 * MARGIN)}
 
 

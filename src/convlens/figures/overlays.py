@@ -97,9 +97,11 @@ def with_heat(photo: Photo, heat: Values, is_signed: bool = False) -> Pixels:
     shares = photo.aligned(heat)
     grey = photo.pixels.mean(axis=-1, keepdims=True)
     if is_signed:
-        blend = signed_colours(0.75 * shares, 1) * (0.45 + 0.55 * grey / 255)
+        blend = signed_colours(0.75 * shares, 1) * (0.55 + 0.45 * grey / 255)
     else:
         blend = 0.58 * heat_colours(shares) + 0.42 * grey
+    if photo.frame != WHOLE:  # what the model never saw is washed out
+        blend = np.where(photo.aligned(np.ones((1, 1)))[..., None] > 0, blend, 170 + grey / 3)
     return np.asarray(np.rint(blend), np.uint8)
 
 
@@ -108,9 +110,23 @@ def with_mask(photo: Photo, mask: NDArray[np.bool_]) -> Pixels:
     inside = photo.aligned(mask, is_smooth=False) > 0.5
     pixels = in_colour(photo.pixels)
     picture = np.where(inside[..., None], pixels, pixels // 3 + 50)
-    core = inside
-    for _ in range(1 + max(inside.shape) // 400):
-        around = np.pad(core, 1)
-        core = core & around[2:, 1:-1] & around[:-2, 1:-1] & around[1:-1, 2:] & around[1:-1, :-2]
-    picture[inside & ~core] = OUTLINE
+    picture[_edge(inside, 2)] = OUTLINE
     return picture
+
+
+def with_ring(photo: Photo, mask: NDArray[np.bool_]) -> Pixels:
+    """A black line around the mask."""
+    picture = in_colour(photo.pixels).copy()
+    outside = photo.aligned(mask, is_smooth=False) < 0.5
+    picture[_edge(outside, 4, beyond=True)] = 0
+    return picture
+
+
+def _edge(region: NDArray[np.bool_], width: int, beyond: bool = False) -> NDArray[np.bool_]:
+    """The region's outermost pixels. `beyond` says whether it goes on past the image."""
+    core = region
+    for _ in range(width):
+        around = np.pad(core, 1, constant_values=beyond)
+        rows = around[:-2] & around[1:-1] & around[2:]
+        core = rows[:, :-2] & rows[:, 1:-1] & rows[:, 2:]
+    return region & ~core

@@ -1,0 +1,129 @@
+"""`convlens explain`."""
+
+import re
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from convlens.cli import options
+from convlens.cli.output import as_json
+from convlens.errors import ArgumentError
+
+UNTRAINED = "This model is untrained: its weights are random, so its answers are noise."
+
+
+class View(StrEnum):
+    overview = "overview"
+    grad_cam = "grad-cam"
+    saliency = "saliency"
+    occlusion = "occlusion"
+    maps = "maps"
+    field = "field"
+    kernels = "kernels"
+    patches = "patches"
+    maximize = "maximize"
+
+
+# Each view's function in convlens.explain, and what it takes after the model.
+FUNCTIONS = {
+    View.overview: ("overview", "image", "target", "layer"),
+    View.grad_cam: ("grad_cam", "image", "target", "layer"),
+    View.saliency: ("saliency", "image", "target"),
+    View.occlusion: ("occlusion", "image", "target"),
+    View.maps: ("feature_maps", "image", "layer"),
+    View.field: ("receptive_field", "image", "layer", "unit", "channel"),
+    View.kernels: ("kernels", "layer"),
+    View.patches: ("top_patches", "image", "layer", "channel"),
+    View.maximize: ("maximize", "layer", "channel", "target"),
+}
+
+
+def explain(
+    model: options.Model,
+    image: Annotated[
+        str | None, Argument(metavar="IMAGE", help="A picture; for --show patches, DATA.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The picture to write. By default, a new explain-N.png."),
+    ] = None,
+    show: Annotated[View, Option(help="What to draw.")] = View.overview,
+    target: Annotated[
+        str | None, Option(metavar="CLASS", help="The class to explain, if not the predicted one.")
+    ] = None,
+    layer: Annotated[str | None, Option(metavar="NAME", help="A name from the summary.")] = None,
+    channel: Annotated[
+        str | None, Option(metavar="N,N,...", help="For field, patches and maximize.")
+    ] = None,
+    unit: Annotated[str | None, Option(metavar="ROW,COLUMN", help="For field.")] = None,
+    weights: options.Weights = None,
+    input_shape: options.Input = None,
+    json: options.Json = False,
+) -> str:
+    """Draw why a model labels an image as it does, and what its layers have learned.
+
+    The name of a pretrained net, such as resnet18, means its ImageNet weights.
+    """
+    import convlens.explain
+    from convlens.explain.subjects import subject_of
+    from convlens.figures.boards import checked_path
+    from convlens.training.opening import open_to_look
+    from convlens.training.text import printable
+
+    name, *taken = FUNCTIONS[show]
+    given: dict[str, Any] = {"target": target, "layer": layer, "image": image}
+    given |= {"channel": _numbers("--channel", channel), "unit": _numbers("--unit", unit)}
+    given = _checked(show, taken, {key: value for key, value in given.items() if value is not None})
+    out = checked_path(out or _new_file())
+    if image and out.exists() and Path(image).exists() and out.samefile(image):
+        raise ArgumentError(f"{out} is the image itself.\n  Give --out another name.")
+    run, is_trained = open_to_look(model, weights, options.parse_input(input_shape))
+    notices = [] if is_trained else [UNTRAINED]
+    facts: dict[str, Any] = {"out": str(out), "trained": is_trained}
+    inputs = [given.pop("image")] if "image" in given else []
+    if inputs and show is not View.patches:
+        inputs = [subject_of(run, image).only_one("explain")]
+        notices += inputs[0].notices
+        facts["label"], facts["probability"] = inputs[0].ranking(1)[0]
+    for notice in notices:
+        print(printable(notice), file=sys.stderr)
+    result = getattr(convlens.explain, name)(run, *inputs, **given)
+    result.remark = "" if is_trained else UNTRAINED
+    result.save(out)
+    if json:
+        return as_json(facts)
+    said = f"{printable(facts['label'])} ({facts['probability']:.1%})\n" if "label" in facts else ""
+    return f"{said}The picture is in {out}."
+
+
+def _checked(show: View, taken: list[str], given: dict[str, Any]) -> dict[str, Any]:
+    for key in given.keys() - taken:
+        word = "IMAGE" if key == "image" else f"--{key}"
+        raise ArgumentError(f"--show {show} takes no {word}.\n  Leave it out, or change --show.")
+    if "image" in taken and "image" not in given:
+        wanted = "DATA" if show is View.patches else "IMAGE"
+        raise ArgumentError(f"There is nothing to look at.\n  Give {wanted} after the model.")
+    if show is View.maximize and "target" in given:
+        if len(given) > 1:
+            raise ArgumentError("maximize grows a class or a layer's channels.\n  Choose one.")
+        return {"channel": given["target"]}
+    return given
+
+
+def _numbers(option: str, text: str | None) -> int | list[int] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"\s*[0-9]{1,9}(\s*,\s*[0-9]{1,9})*\s*", text):
+        raise ArgumentError(f"{option} takes whole numbers, such as 3 or 3,5, not {text!r}.")
+    numbers = [int(part) for part in text.split(",")]
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
+def _new_file() -> Path:
+    number = 1
+    while (path := Path(f"explain-{number}.png")).exists():
+        number += 1
+    return path

@@ -1,0 +1,139 @@
+"""Traces a model along the path that one input takes, and runs the nodes of such a trace."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from convlens import nn
+from convlens.autograd import Tensor, read, recording, set_grad_enabled, tracing, wrap
+from convlens.autograd.recording import state
+from convlens.errors import ShapeError
+from convlens.graph.inference import hollow
+from convlens.graph.normalization import Dropout
+from convlens.graph.operation import Array, Layer
+from convlens.graph.traced import INPUT, Graph, Ref, Traced, map_output, output_refs
+from convlens.nn.programs import _run_node
+
+Change = Callable[[Array], Array]
+
+
+class Replay:
+    """A graph, and the tensors that it reads. Nothing here writes to them or gives them a grad."""
+
+    def __init__(self, graph: Graph, tensors: Mapping[str, Tensor], constants: Mapping[str, Array]):
+        self.nodes, self.outputs = graph.nodes, output_refs(graph.output)
+        self.tensors = {**tensors, **{name: wrap(array) for name, array in constants.items()}}
+        self.written = {ref for node in self.nodes for ref in graph.memory_of(node.writes)}
+        self.last_reader: dict[Ref, int] = {}
+        for index, node in enumerate(self.nodes):
+            self.last_reader |= dict.fromkeys(node.reads(), index)
+            if isinstance(node.operation, Layer):
+                self.written.update(node.operands[place] for place in node.operation.written())
+
+    def run(
+        self, x: Array, keep: set[Ref], changes: Mapping[Ref, Change], leaf: Ref | None = None
+    ) -> dict[Ref, Tensor]:
+        """The values in `keep`. Gradients can flow back to `leaf`, and no further."""
+        values = {Ref("tensor", name): self._own(name) for name in self.tensors}
+        kept = {ref: values[ref] for ref in keep if ref in values}
+
+        def settle(ref: Ref, tensor: Tensor) -> None:
+            if ref in changes:
+                tensor = _changed(tensor, changes[ref])
+            if ref == leaf:
+                tensor = wrap(read(tensor)).requires_grad_()
+            if ref in keep:
+                kept[ref] = tensor
+                if ref in self.written and ref not in self.outputs:
+                    tensor = tensor.clone()
+            values[ref] = tensor
+
+        end = max((ref.key + 1 for ref in keep if ref.kind == "node"), default=0)
+        with _as_in_a_forward(), set_grad_enabled(leaf is not None):
+            settle(INPUT, wrap(np.array(x, np.float32, order="C")))
+            for index in range(end if keep.isdisjoint(self.outputs) else len(self.nodes)):
+                settle(Ref("node", index), self._step(index, values))
+            values.clear()
+        return kept
+
+    def _step(self, index: int, values: dict[Ref, Tensor]) -> Tensor:
+        node = self.nodes[index]
+        sources = [*node.operands, node.writes] if node.writes else node.operands
+        operands: list[Any] = [values[x] if isinstance(x, Ref) else x for x in sources]
+        for ref in node.reads():
+            if self.last_reader[ref] == index:
+                values.pop(ref, None)  # the engine fuses away only what nobody holds
+        return operands[0] if isinstance(node.operation, Dropout) else _run_node(node, operands)
+
+    def _own(self, name: str) -> Tensor:
+        tensor = self.tensors[name]
+        if Ref("tensor", name) in self.written:
+            return wrap(read(tensor).copy())
+        return tensor.detach()  # the same storage, where the engine keeps its packed weights
+
+
+@contextmanager
+def _as_in_a_forward() -> Iterator[None]:
+    """Layers wait until the end, so that the engine can fuse them."""
+    recording.flush()
+    state.modules.append(None)
+    try:
+        yield
+        recording.flush()
+    except BaseException:
+        recording.discard()
+        raise
+    finally:
+        state.modules.pop()
+
+
+def _changed(tensor: Tensor, change: Change) -> Tensor:
+    value = np.ascontiguousarray(change(read(tensor).copy()), tensor.dtype)
+    if value.shape != tensor._shape:
+        raise ShapeError(f"A layer's value of {tensor._shape} cannot be replaced by {value.shape}.")
+    return wrap(value)
+
+
+class _Follower(tracing._Tracer):
+    """Computes each value that the forward reads, so an `if` goes as it would for this input."""
+
+    def __init__(self, model: nn.Module, x: Array) -> None:
+        super().__init__(model)
+        self.model, self.x = model, x
+
+    def note_read(self, tensor: Tensor) -> None:
+        super().note_read(tensor)
+        ref = self.refs.get(id(tensor))
+        if ref is not None and ref.kind != "tensor":
+            with self.paused():
+                graph = Graph(self.nodes, self.modules.calls, ref)
+                replay = Replay(graph, self.model.state_dict(keep_vars=True), self.constants)
+                tensor._array = read(replay.run(self.x, {ref}, {})[ref])
+
+
+def follow(model: nn.Module, x: Array) -> Traced:
+    """The graph of evaluation mode. If it has doubts, it holds only for this input."""
+    tracer = _Follower(model, x)
+    with _restoring(list(model.modules())), tracing._in_mode(model, False), tracer.watching():
+        output = map_output(tracer.ref, model(tracer.placeholder(INPUT, hollow(x.shape))))
+    graph = Graph(tracer.nodes, tracer.modules.calls, output)
+    shapes = {ref: array.shape for ref, array in tracer.arrays.items()}
+    dtypes = {ref: array.dtype for ref, array in tracer.arrays.items()}
+    return Traced(graph, shapes, dtypes, tracer.constants, tracer.doubts)
+
+
+@contextmanager
+def _restoring(modules: Sequence[nn.Module]) -> Iterator[None]:
+    """Puts back what a forward keeps on its modules, such as `self.features = x`."""
+    before = [(vars(module), dict(vars(module))) for module in modules]
+    try:
+        yield
+    finally:
+        for attributes, earlier in before:
+            attributes.update(earlier)
+            for name in attributes.keys() - earlier.keys():
+                del attributes[name]

@@ -1,0 +1,78 @@
+"""The kernels that a convolution has learned."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from convlens.autograd import read
+from convlens.errors import ArgumentError
+from convlens.explain.subjects import Net
+from convlens.explain.taps import titled
+from convlens.figures import boards, mosaics
+from convlens.figures.scales import signed_colours
+from convlens.graph.operation import Array
+
+IN_A_ROW = 16
+MOST_FILTERS = 256
+MOST_IN_A_TABLE = 16  # rows; it has twice as many columns
+
+
+@dataclass(eq=False, repr=False)
+class Kernels(boards.Shown):
+    """`np.asarray` gives a copy of the weights: (filters, input channels, height, width)."""
+
+    layer: str
+    weights: Array
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.weights, dtype)
+
+    def __repr__(self) -> str:
+        return f"Kernels({self.layer!r}, shape {self.weights.shape})"
+
+    def draw(self) -> boards.Board:
+        filters, channels, height, width = self.weights.shape
+        note = "Orange is above zero and blue below."
+        shown, side, columns = self.weights[:MOST_FILTERS], 44, IN_A_ROW
+        if filters <= 2 * IN_A_ROW:
+            side, columns = 72, IN_A_ROW // 2
+        if channels == 3:
+            peaks = np.abs(shown).max(axis=(1, 2, 3), keepdims=True)
+            # Each has its own contrast, up to a point, so that an unused filter stays grey.
+            shares = np.nan_to_num(shown / np.maximum(peaks, peaks.max() / 4 or 1))
+            tiles = np.rint(127.5 + 127.5 * shares).astype(np.uint8).transpose(0, 2, 3, 1)
+            note = "Each shows the colours that it responds to. Grey is zero."
+        else:
+            if channels > 1:
+                shown = self.weights[: 2 * MOST_IN_A_TABLE, :MOST_IN_A_TABLE]
+                side, columns = 21, len(shown)
+                note = f"A column for each filter, a row for each input channel. {note}"
+            tiles = signed_colours(shown.swapaxes(0, 1).reshape(-1, height, width))
+        if shown.size < self.weights.size:
+            note += f" The first {len(shown)}×{shown.shape[1]} are drawn."
+        title = f"Kernels of {titled(self.layer)}: {filters} of {channels}×{height}×{width}"
+        grid = mosaics.mosaic(list(tiles), side, columns, gap=side // 5)
+        return boards.column([boards.text(title, is_bold=True), boards.text(note, 10.5), grid], 4)
+
+
+def kernels(model: Any, layer: Any = None) -> Kernels:
+    """The weights of a convolution, given by name or as a module. By default, of the first."""
+    module = Net.of(model).model
+    found = {
+        name.removesuffix(".weight"): weight
+        for name, weight in module.state_dict(keep_vars=True).items()
+        if weight.ndim == 4
+    }
+    if not found:
+        raise ArgumentError("The model has no 2-D convolution, and so no kernels to draw.")
+    name = next((path for path, part in module.named_modules() if part is layer), layer)
+    name = name or next(iter(found))
+    if name not in found:
+        raise ArgumentError(
+            f"The model has no convolution {name!r}.\n"
+            f"  It has {len(found)}, such as {', '.join(list(found)[:5])}."
+        )
+    return Kernels(name, read(found[name]).copy())

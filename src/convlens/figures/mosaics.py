@@ -1,0 +1,36 @@
+"""Many small images as one array."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from convlens.figures import boards
+from convlens.figures.drawing import Label
+from convlens.figures.overlays import Photo, Pixels
+
+GAP = 4
+
+
+def mosaic(tiles: Sequence[Pixels], side: int, columns: int, gap: int = GAP) -> boards.Board:
+    """Tiles of one shape in rows, each with a longer side of about `side`."""
+    shown = [Photo(tile).fitted(side * boards.SCALE).pixels for tile in tiles]
+    height, width = shown[0].shape[0] + gap, shown[0].shape[1] + gap
+    columns = min(columns, len(shown))
+    rows = -(-len(shown) // columns)
+    sheet = np.full((rows * height + gap, columns * width + gap, 3), 208, np.uint8)
+    for place, tile in enumerate(shown):
+        top, left = place // columns * height, place % columns * width
+        sheet[top + gap : top + height, left + gap : left + width] = tile
+    return boards.picture(sheet)
+
+
+def numbered(tiles: Sequence[Pixels], numbers: Sequence[int], side: int) -> boards.Board:
+    """One row of tiles, with a number under each."""
+    board = mosaic(tiles, side, len(tiles))
+    step = (board.width - GAP / boards.SCALE) / len(tiles)
+    for place, number in enumerate(numbers):
+        middle = (place + 0.5) * step + 1
+        label = Label(middle, board.height + 7, str(number), 9, boards.FAINT, anchor="middle")
+        board.shapes.append(label)
+    board.height += 13
+    return board
