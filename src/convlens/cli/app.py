@@ -11,6 +11,7 @@ import convlens
 from convlens.cli.compare import WithModelList, compare
 from convlens.cli.evaluate import evaluate
 from convlens.cli.explain import explain
+from convlens.cli.explore import explore
 from convlens.cli.export import export
 from convlens.cli.filter import SETTINGS, filter_images
 from convlens.cli.inspect import inspect
@@ -28,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (train, evaluate, predict, inspect, summary, explain, export, steps):
+for command in (train, evaluate, predict, inspect, summary, explain, explore, export, steps):
     app.command()(reporting(command))
 app.command(cls=WithModelList)(reporting(compare))
 app.command("filter", context_settings=SETTINGS)(reporting(filter_images))

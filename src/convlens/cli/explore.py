@@ -1,0 +1,67 @@
+"""`convlens explore`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from convlens.cli import options
+from convlens.errors import ArgumentError
+
+
+def explore(
+    model: Annotated[
+        str | None,
+        Argument(metavar="MODEL", help=f"{options.MODEL_HELP} By default, one is trained first."),
+    ] = None,
+    data: Annotated[
+        str | None,
+        Option("--data", metavar="DATA", help="Images to pick from, and to train on."),
+    ] = None,
+    image: Annotated[
+        list[str] | None,
+        Option(metavar="PATH", help="An image or a folder to show. May be given many times."),
+    ] = None,
+    save: Annotated[
+        Path | None, Option(metavar="FILE", help="Write one HTML file that needs no server.")
+    ] = None,
+    port: Annotated[
+        int | None, Option(metavar="N", help="By default 8228 or, if that is busy, a free one.")
+    ] = None,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 lets the network in.")
+    ] = "127.0.0.1",
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    weights: options.Weights = None,
+    input_shape: options.Input = None,
+) -> str:
+    """Look inside a network in the browser, while you draw."""
+    import threading
+    import webbrowser
+
+    from convlens.data.reading import counted
+    from convlens.explorer import handout, server
+    from convlens.explorer.opening import open_network
+    from convlens.training.progress import Progress
+
+    shape = options.parse_input(input_shape)
+    if model is None and (weights or shape):
+        raise ArgumentError("--weights and --input describe a MODEL.\n  Name the model too.")
+    if save:
+        handout.require_replaceable(save)
+        network = open_network(model, data, image, weights, shape)
+        chosen = [example for example in network.examples if example.get("chosen")]
+        chosen = chosen or handout.some_of(network.examples)
+        handout.save(network, save, chosen)
+        return f"{save} replays {counted(len(chosen), 'image')}. Open it in any browser."
+
+    with server.listen(host, port) as listener:
+        network = open_network(model, data, image, weights, shape)
+        address = server.address_of(listener)
+        Progress().say(f"The explorer is at {address}  (Ctrl-C stops it)")
+        if host not in (server.LOOPBACK, "localhost", "::1"):
+            Progress().say("Anyone who can reach this machine can see the model and its images.")
+        if not no_browser:
+            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+        server.serve(network, listener, host)
+    return "Stopped."

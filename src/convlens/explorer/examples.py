@@ -1,0 +1,65 @@
+"""Images to pick from, with the net's mistakes first."""
+
+from typing import Any
+
+import numpy as np
+
+import convlens.data
+from convlens.data import Part
+from convlens.errors import DataError
+from convlens.explorer.packing import Json, pack_picture
+from convlens.filters.catalog import PHOTO
+from convlens.training import Run, evaluation
+
+MOST_EXAMPLES = 60
+MOST_BATCHES_SCORED = 8
+
+
+def from_files(run: Run, paths: list[Any]) -> list[Json]:
+    batches = convlens.data.read_batches(paths, run.preprocessing)
+    return [
+        _example(pixels, name) | {"chosen": True}
+        for batch in batches
+        for name, pixels in zip(batch.names, batch.images, strict=True)
+    ]
+
+
+def from_data(run: Run, source: Any) -> list[Json]:
+    """Test images. Where their classes are not the model's, none is called a mistake."""
+    try:
+        test = convlens.data.load_test(
+            source, run.preprocessing, run.classes, trained_on=run.trained_on
+        ).test
+    except DataError:
+        test = _spread(convlens.data.load(source, shape=run.input_shape).test, MOST_EXAMPLES)
+        return [_example(test.images[at], test.names[at]) for at in range(len(test))]
+    step = evaluation.batch_size_for(run.preprocessing)
+    test = _spread(test, step * MOST_BATCHES_SCORED)
+    with evaluation.evaluating(run.model):
+        scores = [
+            evaluation.scores(run.model, run.preprocessing, test.images[start : start + step])
+            for start in range(0, len(test), step)
+        ]
+    said = np.concatenate(scores).argmax(axis=1)
+    wrong = np.flatnonzero(said != test.labels)[: MOST_EXAMPLES // 2]
+    right = np.flatnonzero(said == test.labels)
+    return [
+        _example(test.images[at], test.names[at])
+        | {"truth": run.classes[test.labels[at]], "said": run.classes[said[at]]}
+        for at in [*wrong.tolist(), *right.tolist()][:MOST_EXAMPLES]
+    ]
+
+
+def shipped(run: Run) -> list[Json]:
+    """For a model whose own data is not at hand."""
+    return from_data(run, "sample") if run.input_shape[0] == 1 else from_files(run, [PHOTO])
+
+
+def _spread(part: Part, count: int) -> Part:
+    """Some images of all classes, however the data is sorted."""
+    return part.take(np.random.default_rng(0).permutation(len(part))[:count])
+
+
+def _example(pixels: Any, name: str) -> Json:
+    # Folders are left out: a saved page is for handing out.
+    return {"picture": pack_picture(pixels), "name": name.replace("\\", "/").rpartition("/")[2]}

@@ -1,0 +1,166 @@
+"""Answers the page's questions about one model. Each question brings its whole scene.
+
+A scene is a `picture`, whether it was `drawn`, its pose (`right`, `down` and `turn`), and the
+channels that are switched `off`, as pairs of a row and a channel.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from convlens.data.store import Pixels
+from convlens.errors import ArgumentError, RunError
+from convlens.explain import grad_cam
+from convlens.explain.probing import Probe, switch_off
+from convlens.explorer import arithmetic, pictures, playground
+from convlens.explorer.diagram import PROBABILITIES, Diagram
+from convlens.explorer.packing import Json, pack_picture, pack_shades, plain, rows_of, whole
+from convlens.figures.scales import signed_colours
+from convlens.graph.operation import Array
+from convlens.graph.softmax import Softmax
+from convlens.graph.traced import Ref
+from convlens.training import Run, evaluation
+
+MOST_RANKED = 10
+OUTLIERS = 0.002  # this share of a large layer's cells may lie past the colour scale's ends
+
+
+class Scene(NamedTuple):
+    pixels: Pixels
+    off: dict[Ref, list[int]]
+
+
+class Network:
+    def __init__(
+        self,
+        run: Run,
+        name: str,
+        examples: list[Json],
+        practice_data: Any = "sample",
+        is_trained: bool = True,
+    ) -> None:
+        self.run, self.name, self.examples = run, name, examples
+        self.practice_data, self.is_trained = practice_data, is_trained
+        self.probe = Probe(run.model, (1, *run.input_shape))
+        self.diagram = Diagram(self.probe.traced)
+        self.rows = self.diagram.rows
+        self.has_maps = any(not row.is_list for row in self.rows[1:])
+
+    def describe(self) -> Json:
+        run = self.run
+        return self.diagram.to_json() | {
+            "name": self.name,
+            "trained": self.is_trained,
+            "parameters": sum(parameter.numel() for parameter in run.model.parameters()),
+            "accuracy": run.test_accuracy,
+            "classes": run.classes,
+            "strokes": run.preprocessing.strokes is not None,
+            "hasMaps": self.has_maps,
+            "doubts": [f"The model {doubt}." for doubt in self.probe.traced.doubts],
+            "examples": self.examples,
+            "colours": signed_colours(np.linspace(-1, 1, 255)).tolist(),
+            "kernels": playground.presets(),
+        }
+
+    def upload(self, contents: bytes) -> Json:
+        fitted = pictures.from_file(contents, self.run.preprocessing)
+        return {"picture": pack_picture(fitted.pixels), "remark": fitted.remark}
+
+    def view(self, request: Json) -> Json:
+        """The likeliest classes, and maps for `layers`: pairs of a row and its first channel."""
+        scene = self.scene(request)
+        pairs = rows_of(request.get("layers", []), "layers", 2)
+        firsts = dict(self._channel(*pair) for pair in pairs)
+        values = self.values(scene, [self.rows[at].ref for at in firsts])
+        chances = unchanged = values[PROBABILITIES][0]
+        if scene.off:
+            unchanged = self.values(scene._replace(off={}), [])[PROBABILITIES][0]
+        maps = {}
+        for at, first in firsts.items():
+            row = self.rows[at]
+            shown = values[row.ref].reshape(row.shape)[first : first + row.page]
+            maps[str(at)] = pack_shades(shown, _scale_limit(shown)) | {"first": first}
+        ranked = [
+            {"unit": unit, "probability": plain(chances[unit]), "before": plain(unchanged[unit])}
+            for unit in np.argsort(-chances, kind="stable")[:MOST_RANKED].tolist()
+        ]
+        return {"picture": pack_picture(scene.pixels), "ranked": ranked, "maps": maps}
+
+    def cell(self, request: Json) -> Json:
+        """The arithmetic of a `cell`, which is a row, a channel, y and x."""
+        scene = self.scene(request)
+        ((at, channel, y, x),) = rows_of([request.get("cell")], "cell", 4)
+        at, channel = self._channel(at, channel)
+        _, height, width = self.rows[at].shape
+        cell = arithmetic.Cell(channel, whole(y, "y", 0, height - 1), whole(x, "x", 0, width - 1))
+        return self.explain(scene, at, cell, self.values(scene, self.needed_for(at)))
+
+    def heat(self, request: Json) -> Json:
+        """Grad-CAM for the class numbered `unit`, with every channel on."""
+        x = self.run.preprocessing(self.scene(request).pixels[None])
+        unit = whole(request.get("unit"), "class", 0, len(self.run.classes) - 1)
+        found = grad_cam(self.run.model, x, unit)
+        shades = pack_shades(found.maps, 1.0)
+        return {"unit": unit, "layer": found.layer, "empty": not found.raw.any(), "map": shades}
+
+    def scene(self, request: Json) -> Scene:
+        scene = request.get("scene")
+        if not isinstance(scene, dict):
+            raise ArgumentError("A request needs a scene, with a picture.")
+        off: dict[Ref, list[int]] = {}
+        for pair in rows_of(scene.get("off", []), "channels that are off", 2):
+            at, channel = self._channel(*pair)
+            if self.rows[at].ref == PROBABILITIES:
+                raise ArgumentError("A probability cannot be switched off. Choose its score.")
+            off.setdefault(self.rows[at].ref, []).append(channel)
+        return Scene(pictures.from_scene(scene, self.run.preprocessing), off)
+
+    def values(self, scene: Scene, refs: Iterable[Ref]) -> dict[Ref, Array]:
+        """These values and the probabilities, from one pass through the engine."""
+        x = self.run.preprocessing(scene.pixels[None])
+        changes = {ref: switch_off(channels) for ref, channels in scene.off.items()}
+        seen = self.probe.run(x, set(refs) - {PROBABILITIES}, changes)
+        if not np.isfinite(seen.output).all():
+            raise RunError("The model's outputs are not finite numbers for this input.")
+        return seen.values | {PROBABILITIES: evaluation.probabilities(seen.output.reshape(1, -1))}
+
+    def needed_for(self, at: int) -> list[Ref]:
+        """What `explain` reads for a row."""
+        operands = self._operands(at)
+        return [self.rows[at].ref, *(ref for ref in operands if isinstance(ref, Ref))]
+
+    def explain(
+        self, scene: Scene, at: int, cell: arithmetic.Cell, values: dict[Ref, Array]
+    ) -> Json:
+        row = self.rows[at]
+        if cell.channel in scene.off.get(row.ref, ()):
+            found = {"sentence": "This channel is switched off, so it holds zeros.", "formula": []}
+        elif at == 0:
+            found = arithmetic.pixel(scene.pixels, self.run.preprocessing, cell)
+        else:
+            step = self.diagram.step(row)
+            operands = [values[x] if isinstance(x, Ref) else x for x in self._operands(at)]
+            before = self.rows[row.sources[0]["layer"]].shape
+            if step is None:
+                operands = [operands[0].reshape(1, -1)]
+            operation = step.operation if step else Softmax(1)
+            found = arithmetic.explain(operation, operands, cell, before)
+        value = plain(values[row.ref].reshape(row.shape)[cell])
+        return found | {"cell": [at, *cell], "value": value}
+
+    def _operands(self, at: int) -> list[Any]:
+        row = self.rows[at]
+        step = self.diagram.step(row)
+        return list(step.operands) if step else [self.rows[s["layer"]].ref for s in row.sources]
+
+    def _channel(self, at: Any, channel: Any) -> tuple[int, int]:
+        at = whole(at, "layer", 0, len(self.rows) - 1)
+        return at, whole(channel, "channel", 0, self.rows[at].shape[0] - 1)
+
+
+def _scale_limit(values: Array) -> float | None:
+    """A few huge cells would leave the rest of a layer pale. None means the largest size."""
+    past = int(values.size * OUTLIERS)
+    limit = float(np.partition(np.abs(values).ravel(), -1 - past)[-1 - past])
+    return limit if 0 < limit < np.inf else None

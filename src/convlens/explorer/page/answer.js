@@ -1,0 +1,95 @@
+// The class probabilities, Grad-CAM, and the channels that are switched off.
+
+import { ask, coalesced, stored } from "./api.js";
+import { $, el, percent } from "./dom.js";
+import { paintHeat, paintPicture } from "./paint.js";
+import { net, on, scene, toggleChannel } from "./state.js";
+
+const MOST_IN_ORDER = 10; // so few classes keep their places. More are ranked
+const RANKED = 6;
+const target = $("#target");
+const heatOn = $("#heat-on");
+const isInOrder = net.classes.length <= MOST_IN_ORDER;
+const bars = net.classes.slice(0, isInOrder ? MOST_IN_ORDER : RANKED).map(makeBar);
+let best = 0;
+
+function makeBar() {
+  const [name, fill, before, share] = [el("span"), el("i"), el("u"), el("b")];
+  const node = el("button", { className: "bar" }, name, el("span", { className: "track" }, fill, before), share);
+  const bar = { node, name, fill, before, share, unit: 0 };
+  node.onclick = () => {
+    target.value = bar.unit;
+    target.onchange();
+  };
+  return bar;
+}
+
+function showAnswer({ ranked, picture }) {
+  best = ranked[0].unit;
+  const [label, share] = $("#answer").children;
+  label.textContent = net.classes[best];
+  label.className = net.classes[best].length > 4 ? "long" : "";
+  share.textContent = percent(ranked[0].probability);
+  $("#answer").dataset.probability = ranked[0].probability;
+  const truth = net.examples[scene.example]?.truth;
+  $("#truth").textContent = truth === undefined ? "" : truth === net.classes[best] ? "✓ right" : `✗ it is ${truth}`;
+  $("#truth").className = truth === net.classes[best] ? "right" : "wrong";
+  const listed = isInOrder ? ranked.toSorted((a, b) => a.unit - b.unit) : ranked;
+  bars.forEach((bar, at) => {
+    const { unit, probability, before } = listed[at];
+    bar.unit = unit;
+    bar.name.textContent = bar.node.title = net.classes[unit];
+    bar.share.textContent = percent(probability);
+    bar.fill.style.width = percent(probability);
+    bar.before.style.left = percent(before);
+    bar.before.hidden = !scene.off.length;
+    bar.node.classList.toggle("best", unit === best);
+  });
+  paintPicture($("#seen-picture"), picture);
+  if (stored) listTargets(ranked.map(({ unit }) => unit));
+}
+
+function showOff() {
+  const chips = scene.off.map(([at, channel]) => {
+    const { name, type } = net.layers[at];
+    return el("button", { title: "Switch on", onclick: () => toggleChannel(at, channel) }, `${type} ${name} · ${channel} ✕`);
+  });
+  const note = el("p", { className: "note" }, "Switched off. Ticks show the answer with all on.");
+  $("#off").replaceChildren(...(chips.length ? [note, ...chips] : []));
+}
+
+function listTargets(units) {
+  const chosen = target.value;
+  const options = units.map((unit) => el("option", { value: unit }, net.classes[unit]));
+  target.replaceChildren(el("option", { value: "" }, "the answer"), ...options);
+  target.value = units.map(String).includes(chosen) ? chosen : "";
+}
+
+const refreshHeat = coalesced(async () => {
+  const heat = heatOn.checked && (await ask("heat", { scene, unit: target.value ? Number(target.value) : best }));
+  const isShown = heat && heatOn.checked;
+  $("#heat").hidden = !isShown;
+  $("#heat-note").textContent = "";
+  if (!isShown) return;
+  paintHeat($("#heat"), heat.map);
+  const name = net.classes[heat.unit];
+  const caveat = scene.off.length ? ", with every channel on" : "";
+  $("#heat-note").textContent = heat.empty ? `Nothing here supports ${name}${caveat}.` : `Bright: evidence for ${name}${caveat}.`;
+});
+
+export function startAnswer() {
+  $("#bars").append(...bars.map((bar) => bar.node));
+  $("#bars").classList.toggle("named", net.classes.some((name) => name.length > 2));
+  $("#heat-controls").hidden = !net.hasMaps;
+  listTargets([...net.classes.keys()]);
+  heatOn.onchange = refreshHeat;
+  target.onchange = () => {
+    heatOn.checked = net.hasMaps;
+    refreshHeat();
+  };
+  on("view", (view) => {
+    showAnswer(view);
+    refreshHeat();
+  });
+  on("scene", showOff);
+}

@@ -1,0 +1,51 @@
+// Starts the parts, and fetches new maps whenever the input or the layout changes.
+
+import { startAnswer } from "./answer.js";
+import { ask, coalesced, stored } from "./api.js";
+import { $, el, percent, press, say } from "./dom.js";
+import { startInput } from "./input.js";
+import { startInspector } from "./inspector.js";
+import { startLayers, wantedLayers } from "./layers.js";
+import { startMarks } from "./marks.js";
+import { refreshPlayground, setSliding, startPlayground } from "./playground.js";
+import { net, on, scene, tell } from "./state.js";
+import { prepareTraining, startTraining, stopTraining } from "./training.js";
+
+const refresh = coalesced(async () => {
+  tell("view", await ask("view", { scene, layers: wantedLayers() }));
+  // For whoever drives the page: it now shows an answer, and this many have been shown.
+  document.body.dataset.views = Number(document.body.dataset.views ?? 0) + 1;
+});
+
+function setTheme(isDark) {
+  document.documentElement.dataset.theme = isDark ? "dark" : "light";
+  tell("theme", isDark);
+}
+
+function startHeader() {
+  document.title = `${net.name} · convlens`;
+  const facts = [`${net.parameters.toLocaleString("en")} parameters`];
+  if (net.accuracy !== null) facts.push(`${percent(net.accuracy)} test accuracy`);
+  $("#model").append(el("b", {}, net.name), net.trained ? "" : el("mark", {}, "untrained"), el("span", {}, facts.join(" · ")));
+  const tabs = [...document.querySelectorAll("[data-tab]")];
+  for (const tab of tabs) {
+    tab.onclick = () => {
+      press(tabs, tab);
+      for (const view of document.querySelectorAll("main")) view.hidden = view.id !== tab.dataset.tab;
+      setSliding(false);
+      stopTraining();
+      ({ network: refresh, filters: refreshPlayground, training: prepareTraining })[tab.dataset.tab]();
+    };
+  }
+  const darkness = matchMedia("(prefers-color-scheme: dark)");
+  darkness.onchange = () => setTheme(darkness.matches);
+  $("#theme").onclick = () => setTheme(document.documentElement.dataset.theme !== "dark");
+  setTheme(darkness.matches);
+}
+
+document.body.classList.toggle("saved", Boolean(stored));
+for (const start of [startLayers, startMarks, startInspector, startAnswer, startPlayground, startTraining, startHeader]) start();
+on("scene", refresh);
+on("layout", refresh);
+startInput();
+if (net.doubts.length) say(`${net.doubts.join(" ")} The page follows one fixed path through it.`);

@@ -1,0 +1,50 @@
+"""What the user gives as input: a file, a drawing, and a pose for either."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+from convlens.data import Ignored, Preprocessing
+from convlens.data.files import File
+from convlens.data.imaging import fitting
+from convlens.data.imaging.decoding import decode_each
+from convlens.data.reading import Reading
+from convlens.data.store import Pixels
+from convlens.data.strokes import border
+from convlens.errors import DataError
+from convlens.explorer.packing import Json, unpack_picture, whole
+
+
+def from_file(contents: bytes, preprocessing: Preprocessing) -> fitting.Fitted:
+    """An uploaded image, read as `convlens predict` reads it."""
+    file = File("upload", ("upload",), lambda: io.BytesIO(contents))
+    channels, size = preprocessing.shape[0], preprocessing.shape[1:]
+    reading = Reading(size, channels, strokes=preprocessing.strokes, crop=preprocessing.crop)
+    (result,) = decode_each([file], size, reading)
+    if isinstance(result, Ignored):
+        raise DataError(f"That file cannot be read: {result.reason}.")
+    return result
+
+
+def from_scene(scene: Json, preprocessing: Preprocessing) -> Pixels:
+    """The (H, W, C) pixels that the net gets. A drawing is fitted as a file, but not cropped."""
+    pixels = unpack_picture(scene.get("picture"))
+    channels, height, width = preprocessing.shape
+    if scene.get("drawn") or pixels.shape != (height, width, channels):
+        reading = Reading((height, width), channels, strokes=preprocessing.strokes)
+        pixels = fitting.fit(as_image(pixels), (height, width), reading).pixels
+    right = whole(scene.get("right", 0), "move to the right", -width, width)
+    down = whole(scene.get("down", 0), "move down", -height, height)
+    turn = whole(scene.get("turn", 0), "turn", -180, 180)
+    if not (right or down or turn):
+        return pixels
+    ground = np.median(border(pixels.transpose(2, 0, 1)), axis=-1).astype(int).tolist()
+    posed = as_image(pixels).rotate(
+        -turn, Image.Resampling.BILINEAR, translate=(right, down), fillcolor=tuple(ground)
+    )
+    return np.asarray(posed).reshape(pixels.shape)
+
+
+def as_image(pixels: Pixels) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)

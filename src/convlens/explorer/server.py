@@ -1,0 +1,196 @@
+"""The explorer's routes, the guards before them, and the socket that they listen on."""
+
+import asyncio
+import ipaddress
+import json
+import socket
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from convlens.errors import ArgumentError, ConvlensError
+from convlens.explorer import playground
+from convlens.explorer.network import Network
+from convlens.explorer.packing import Json
+from convlens.explorer.practice import Practice
+
+PAGE = Path(__file__).parent / "page"
+LOOPBACK = "127.0.0.1"
+USUAL_PORT = 8228
+MOST_BYTES = 32 * 2**20
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+
+def make_app(network: Network, host: str = LOOPBACK) -> ASGIApp:
+    """No request depends on an earlier one, but for training, so clients cannot mix."""
+    # One request computes at a time, with all the cores. That also bounds the memory.
+    worker = ThreadPoolExecutor(1, "explorer")
+    practice = Practice(network.practice_data)
+
+    def computing(function: Callable[[Any], Json], read: Callable[[bytes], Any]) -> Endpoint:
+        async def endpoint(request: Request) -> Response:
+            try:
+                body = await _body(request)
+                if body is None:
+                    return _refusal(f"That is over {MOST_BYTES // 2**20} MB, the limit.", 413)
+                answer = await asyncio.wrap_future(worker.submit(function, read(body)))
+            except (ConvlensError, ClientDisconnect) as error:
+                return _refusal(str(error), 400)
+            return _json(answer)
+
+        return endpoint
+
+    questions: dict[str, Callable[[Json], Json]] = {
+        "network": lambda _: network.describe(),
+        "view": network.view,
+        "cell": network.cell,
+        "heat": network.heat,
+        "filter": playground.apply,
+        "training/start": practice.start,
+        "training/advance": practice.advance,
+    }
+    routes = [Route("/api/upload", computing(network.upload, bytes), methods=["POST"])]
+    for name, answer in questions.items():
+        routes.append(Route(f"/api/{name}", computing(answer, _as_object), methods=["POST"]))
+    # Each of the page's files has a route, so no path from a request ever reaches the disk.
+    for file in PAGE.iterdir():
+        if file.suffix in _TYPES:
+            routes.append(Route("/" + file.name.removesuffix("index.html"), _serving(file)))
+    return _guarded(Starlette(routes=routes), host)
+
+
+def _serving(file: Path) -> Endpoint:
+    async def endpoint(_: Request) -> Response:
+        return Response(file.read_bytes(), headers=_HEADERS, media_type=_TYPES[file.suffix])
+
+    return endpoint
+
+
+async def _body(request: Request) -> bytes | None:
+    """None if it is too large."""
+    if int(request.headers.get("content-length", 0)) > MOST_BYTES:
+        return None
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MOST_BYTES:
+            return None
+    return bytes(body)
+
+
+def _as_object(body: bytes) -> Json:
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(body), dict):
+            return value
+    raise ArgumentError("A request is one JSON object.")
+
+
+def _json(value: Json, status: int = 200) -> Response:
+    return Response(json.dumps(value, allow_nan=False), status, _HEADERS, "application/json")
+
+
+def _refusal(message: str, status: int) -> Response:
+    return _json({"error": message}, status)
+
+
+def _guarded(app: ASGIApp, host: str) -> ASGIApp:
+    """Keeps other sites' pages out, also those that point a name of theirs at this machine."""
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        asked = headers.get("host", "")
+        is_ours = is_own_name(asked, host) and headers.get("origin") in (None, f"http://{asked}")
+        answer = app if is_ours else _refusal("The explorer answers only its own page.", 403)
+        await answer(scope, receive, send)
+
+    return guarded
+
+
+def is_own_name(header: str, host: str) -> bool:
+    """Whether a Host header names the server that listens on `host`."""
+    try:
+        name = urlsplit(f"//{header}").hostname
+    except ValueError:
+        return False
+    if name in ("localhost", LOOPBACK, "::1", host.lower()):
+        return True
+    if host not in ("0.0.0.0", "::"):
+        return False
+    with suppress(ValueError):
+        return bool(ipaddress.ip_address(name or ""))
+    machine = socket.gethostname().lower()
+    return name in (machine, f"{machine}.local")
+
+
+def listen(host: str = LOOPBACK, port: int | None = None) -> socket.socket:
+    """With no port given, takes the usual one or, if that is busy, any."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    if port is None:
+        with suppress(OSError):
+            return socket.create_server((host, USUAL_PORT), family=family)
+    try:
+        return socket.create_server((host, port or 0), family=family)
+    except (OSError, OverflowError) as error:
+        raise ArgumentError(
+            f"The explorer cannot listen on {host}, port {port or 0}: {error}.\n"
+            "  Check --host, and leave out --port to get a free one."
+        ) from error
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+
+
+def _server(network: Network, listener: socket.socket, host: str) -> uvicorn.Server:
+    # Connections inherit this. Without it, a small answer can wait 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    config = uvicorn.Config(
+        make_app(network, host),
+        log_level="warning",
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        timeout_graceful_shutdown=2,
+    )
+    return uvicorn.Server(config)
+
+
+def serve(network: Network, listener: socket.socket, host: str = LOOPBACK) -> None:
+    """Until Ctrl-C."""
+    with suppress(KeyboardInterrupt):
+        _server(network, listener, host).run([listener])
+
+
+@contextmanager
+def serving(network: Network) -> Iterator[str]:
+    """Serves on a free port of the loopback address, from a thread. Gives the page's address."""
+    with listen(port=0) as listener:
+        server = _server(network, listener, LOOPBACK)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            yield address_of(listener)
+        finally:
+            server.should_exit = True
+            thread.join()
