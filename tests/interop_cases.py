@@ -1,11 +1,22 @@
 """Small models that between them use what the random nets leave out, in convlens or PyTorch."""
 
+import os
+
 import numpy as np
+import pytest
 from random_nets import random_weights
 
 import convlens
 
 SHAPE = (4, 9, 10)
+
+
+def import_onnxruntime():
+    """ONNX Runtime with its reporting switched off, or a skipped test."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    onnxruntime = pytest.importorskip("onnxruntime")
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
 
 
 def in_place(lib, F, x):

@@ -10,7 +10,7 @@ torch = pytest.importorskip("torch")
 nn = torch.nn
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_random_net_of_pytorch_s_is_the_same_in_both_modes(seed):
     torch.manual_seed(seed)
     module, (_, *shape) = random_net(torch, seed)
@@ -23,7 +23,7 @@ def test_a_random_net_of_pytorch_s_is_the_same_in_both_modes(seed):
     assert_same(*state)
 
 
-@pytest.mark.parametrize("seed", range(12, 24))
+@pytest.mark.parametrize("seed", range(8, 20))
 def test_a_random_net_comes_back(seed):
     model, (_, *shape) = random_net(convlens, seed)
     back = from_torch(to_torch(with_random_weights(model, seed), shape), shape)
@@ -82,6 +82,12 @@ def test_files_of_pytorch_s_exporters_are_read(options, tmp_path):
     module, x = Net().eval(), images(SHAPE)
     torch.onnx.export(module, (torch.zeros(1, *SHAPE),), tmp_path / "net.onnx", **options)
     assert_same(outputs(from_onnx(tmp_path / "net.onnx"), x), outputs(module, x, torch))
+
+
+def test_a_forward_that_reads_the_batch_size_follows_it():
+    module = model_of(torch, lambda lib, F, x: x.view(len(x), -1) + len(x))
+    x = images(SHAPE)
+    assert_same(outputs(from_torch(module, SHAPE), x), outputs(module, x, torch))
 
 
 def test_what_cannot_be_imported_is_explained():

@@ -1,6 +1,15 @@
 import numpy as np
 import pytest
-from interop_cases import CASES, SHAPE, assert_same, images, model_of, outputs, with_random_weights
+from interop_cases import (
+    CASES,
+    SHAPE,
+    assert_same,
+    images,
+    import_onnxruntime,
+    model_of,
+    outputs,
+    with_random_weights,
+)
 from random_nets import random_net
 
 import convlens
@@ -10,8 +19,7 @@ from convlens.interop import from_onnx, to_onnx
 from convlens.models.catalog import BUILT_IN, SMALL_NETS
 
 onnx = pytest.importorskip("onnx")
-onnxruntime = pytest.importorskip("onnxruntime")
-onnxruntime.disable_telemetry_events()
+onnxruntime = import_onnxruntime()
 helper = onnx.helper
 
 
@@ -50,7 +58,7 @@ def test_operations(name, path):
     check_round_trip(model_of(convlens, CASES[name]), SHAPE, path, counts=(1, 5))
 
 
-@pytest.mark.parametrize("name", [*SMALL_NETS, "resnet18", "efficientnet_b0"])
+@pytest.mark.parametrize("name", [*SMALL_NETS, "resnet18", "efficientnet_b0", "convnext_tiny"])
 def test_built_in_models(name, path):
     shape = BUILT_IN[name].usual_shape if name in SMALL_NETS else (3, 32, 32)
     with nn.init.without_random_draws():
@@ -117,6 +125,21 @@ def test_a_file_made_for_one_image_takes_any_batch(path):
     nodes = [helper.make_node("Reshape", ["x", "sizes"], ["y"])]
     write(path, nodes, [array("sizes", [1, -1])], sizes=(1, *SHAPE))
     assert from_onnx(path)(convlens.zeros(7, *SHAPE)).shape == (7, 360)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_file_for_one_image_that_picks_cells_never_mixes_images(order, path):
+    nodes = [
+        helper.make_node("Reshape", ["x", "flat"], ["cells"]),
+        helper.make_node("Gather", ["cells", "places"], ["y"]),
+    ]
+    arrays = [array("flat", [-1]), array("places", np.arange(6)[::order].reshape(1, 2, 3))]
+    write(path, nodes, arrays, sizes=(1, 6))
+    if order == 1:
+        assert_same(outputs(from_onnx(path), images((6,))), [images((6,)).reshape(5, 2, 3)])
+    else:
+        with pytest.raises(UnsupportedError, match="free batch axis"):
+            from_onnx(path)
 
 
 def test_an_open_image_size_must_be_chosen(path):

@@ -13,7 +13,8 @@ DATA_HELP = (
     "mnist, fashion-mnist and cifar10."
 )
 MODEL_HELP = (
-    "A run folder, file.py:Name, or one of mlp, one-block, two-block, lenet5, bn-cnn, "
+    "A run folder, an .onnx file, file.py:Name, or one of mlp, one-block, two-block, lenet5, "
+    "bn-cnn, "
     "digit-cnn, grey-cnn, photo-cnn, vgg-small, resnet20, resnet18, resnet34, resnet50, alexnet, "
     "alexnet_original, vgg11, vgg13, vgg16, vgg19 (each also with _bn), efficientnet_b0 and "
     "convnext_tiny."
@@ -22,7 +23,7 @@ MODEL_HELP = (
 Data = Annotated[str, Argument(metavar="DATA", help=DATA_HELP)]
 Model = Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)]
 Weights = Annotated[
-    Path | None, Option(metavar="FILE", help="A state dict (safetensors) to load into the model.")
+    Path | None, Option(metavar="FILE", help="A state dict to load: safetensors or .pt.")
 ]
 Input = Annotated[
     str | None,

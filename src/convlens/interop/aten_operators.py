@@ -7,8 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import convlens
-from convlens.autograd import Tensor
+from convlens.autograd import Tensor, names
 from convlens.interop import composites
 from convlens.interop.composites import require
 from convlens.nn import functional as F
@@ -50,7 +49,7 @@ def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) 
 
 def _converted(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """Of all that `to` can change, only the type matters here."""
-    types = [value for value in (*args, *kwargs.values()) if isinstance(value, convlens.dtype)]
+    types = [value for value in (*args, *kwargs.values()) if isinstance(value, names.dtype)]
     return x.to(types[0]) if types else x
 
 
@@ -76,7 +75,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "batch_norm": lambda x, weight, bias, mean, variance, training, momentum, eps, _: F.batch_norm(
         x, mean, variance, weight, bias, training, momentum, eps
     ),
-    "bernoulli": lambda x, p=0.5: F.dropout(convlens.ones_like(x), 1 - p) * p,
+    "bernoulli": lambda x, p=0.5: F.dropout(names.ones_like(x), 1 - p) * p,
     "dropout": _dropout,
     "elu": _elu,
     "erf": composites.erf,
@@ -100,35 +99,35 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "upsample_nearest2d": _interpolation("nearest"),
     # Tensors
     "alias": lambda x: x,
-    "arange": convlens.arange,
-    "cat": convlens.cat,
+    "arange": names.arange,
+    "cat": names.cat,
     "clone": lambda x: x.clone(),
-    "concat": convlens.cat,
+    "concat": names.cat,
     "contiguous": lambda x: x.contiguous(),
-    "copy": lambda x, source: convlens.zeros_like(x) + source,
-    "empty": convlens.zeros,
+    "copy": lambda x, source: names.zeros_like(x) + source,
+    "empty": names.zeros,
     "expand": lambda x, sizes: x.expand(sizes),
-    "fill": lambda x, value: convlens.zeros_like(x) + value,
-    "full": convlens.full,
+    "fill": lambda x, value: names.zeros_like(x) + value,
+    "full": names.full,
     "index": _index,
     "lift_fresh_copy": lambda x: x.clone(),
     "linalg_vector_norm": lambda x, p=2, axes=None, keepdim=False: x.norm(p, axes, keepdim),
-    "new_empty": lambda x, sizes: convlens.zeros(sizes, dtype=x.dtype),
-    "new_ones": lambda x, sizes: convlens.ones(sizes, dtype=x.dtype),
-    "new_zeros": lambda x, sizes: convlens.zeros(sizes, dtype=x.dtype),
-    "ones": convlens.ones,
-    "ones_like": convlens.ones_like,
+    "new_empty": lambda x, sizes: names.zeros(sizes, dtype=x.dtype),
+    "new_ones": lambda x, sizes: names.ones(sizes, dtype=x.dtype),
+    "new_zeros": lambda x, sizes: names.zeros(sizes, dtype=x.dtype),
+    "ones": names.ones,
+    "ones_like": names.ones_like,
     "rsub": lambda x, other: other - x,
     "slice": lambda x, axis=0, start=None, end=None, step=1: composites.sliced(
         x, axis, start, end, step
     ),
     "split_with_sizes": _method("split"),
-    "stack": convlens.stack,
+    "stack": names.stack,
     "to": _converted,
     "view": _method("reshape"),
-    "where": convlens.where,
-    "zeros": convlens.zeros,
-    "zeros_like": convlens.zeros_like,
+    "where": names.where,
+    "zeros": names.zeros,
+    "zeros_like": names.zeros_like,
     # Python's own arithmetic, on sizes
     "operator.add": operator.add,
     "operator.floordiv": operator.floordiv,

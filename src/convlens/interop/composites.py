@@ -3,8 +3,7 @@
 import math
 from collections.abc import Sequence
 
-import convlens
-from convlens.autograd import Tensor
+from convlens.autograd import Tensor, names
 from convlens.errors import UnsupportedError
 from convlens.nn import functional as F
 
@@ -19,15 +18,15 @@ def hard_sigmoid(x: Tensor, alpha: float = 1 / 6, beta: float = 0.5) -> Tensor:
 
 
 def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
-    return convlens.where(x > 0, x, alpha * x.clamp(max=0).expm1())
+    return names.where(x > 0, x, alpha * x.clamp(max=0).expm1())
 
 
 def prelu(x: Tensor, slope: Tensor) -> Tensor:
-    return convlens.where(x > 0, x, x * slope)
+    return names.where(x > 0, x, x * slope)
 
 
 def softplus(x: Tensor) -> Tensor:
-    return convlens.maximum(x, x * 0) + (-x.abs()).exp().log1p()
+    return names.maximum(x, x * 0) + (-x.abs()).exp().log1p()
 
 
 def mish(x: Tensor) -> Tensor:
@@ -71,7 +70,7 @@ def depth_average(
 def mean(x: Tensor, axes: Sequence[int] | None, keepdim: bool) -> Tensor:
     """Over an image's sides it is a pool, which has a kernel."""
     axes = sorted(axis % x.ndim for axis in axes or range(x.ndim))
-    if x.ndim == 4 and axes == [2, 3] and x.dtype == convlens.float32:
+    if x.ndim == 4 and axes == [2, 3] and x.dtype == names.float32:
         pooled = F.adaptive_avg_pool2d(x, 1)
         return pooled if keepdim else pooled.flatten(1)
     return x.mean(axes, keepdim)

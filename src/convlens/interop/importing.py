@@ -1,11 +1,13 @@
 """What both importers share: a list of calls to convlens's functions becomes a `GraphModule`."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from convlens import nn
 from convlens.autograd import Tensor, read
+from convlens.errors import ConvlensError, UnsupportedError
 from convlens.graph.operation import Shape
 from convlens.nn.graph_module import GraphModule, freeze, thaw
 
@@ -18,6 +20,17 @@ class Instruction(NamedTuple):
     run: Callable[[Values], None]
     # The module calls that it is inside, outermost first: what tells each apart, and its path.
     calls: tuple[tuple[Any, str], ...] = ()
+
+
+@contextmanager
+def refusing_other_arguments(what: str) -> Iterator[None]:
+    """A row takes only the arguments that it follows, so no other can be ignored."""
+    try:
+        yield
+    except TypeError as error:
+        if isinstance(error, ConvlensError):
+            raise
+        raise UnsupportedError(f"convlens lacks {what}.") from error
 
 
 class Shell(nn.Module):

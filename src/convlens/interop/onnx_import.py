@@ -9,21 +9,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import convlens
 from convlens import nn
-from convlens.autograd import Tensor, wrap
+from convlens.autograd import Tensor, names, wrap
 from convlens.autograd.tracing import checked_input_shape
 from convlens.data import Preprocessing
 from convlens.errors import ConvlensError, DataError, ShapeError, UnsupportedError
 from convlens.graph.operation import Shape
 from convlens.interop.composites import require
-from convlens.interop.importing import Draft, Instruction, Values
+from convlens.interop.importing import Draft, Instruction, Values, refusing_other_arguments
 from convlens.interop.onnx_file import Node, OnnxFile, read_file
-from convlens.interop.onnx_operators import OPERATORS
+from convlens.interop.onnx_operators import OPERATORS, counts_up_to
 from convlens.interop.snapshot import require_known
 from convlens.nn.graph_module import GraphModule
 
 OLDEST_OPSET = 7
+_FIXED_BATCH = "a way to free this file's batch size. Export it with a free batch axis"
 _AFFINE = ("", "weight", "bias")
 # What each input of a layer is called, if the file holds its numbers.
 _ROLES = {
@@ -134,6 +134,8 @@ class _Importer:
         values: Values = {**self.tensors, self.input: x, "": None}
         draft.run(self.instructions, values)
         outputs = tuple(values[name] for name in self.file.outputs)
+        if self.fixed_batch:
+            require(all(y.ndim and y.shape[0] % x.shape[0] == 0 for y in outputs), _FIXED_BATCH)
         return outputs[0] if len(outputs) == 1 else outputs
 
     def _instruction(self, node: Node) -> Instruction:
@@ -162,50 +164,49 @@ class _Importer:
     def _new_path(self, node: Node, weight: str) -> str:
         """The path that the weight had in its own model, if its name tells, or one like relu_3."""
         path = weight.rpartition(".")[0]
-        names = path.split(".")
-        is_valid = all(re.fullmatch(r"[^\W_]\w*", name) for name in names)
-        if not is_valid or _TAKEN_NAMES.intersection(names):
+        parts = path.split(".")
+        is_valid = all(re.fullmatch(r"[^\W_]\w*", part) for part in parts)
+        if not is_valid or _TAKEN_NAMES.intersection(parts):
             path = ""
         kind = node.kind.partition("-")[0].lower()
         while not path or path in self.paths:
             self.counts[kind] += 1
             path = f"{kind}_{self.counts[kind]}"
-        names = path.split(".")
-        self.paths.update(".".join(names[:end]) for end in range(1, len(names) + 1))
+        parts = path.split(".")
+        self.paths.update(".".join(parts[:end]) for end in range(1, len(parts) + 1))
         return path
 
     def _run(self, node: Node, values: Values) -> None:
         inputs = [values[name] for name in node.inputs]
         if self.fixed_batch and node.inputs and node.inputs[0] in self.from_images:
-            inputs = self._with_free_batch(node, inputs, values[self.input].shape[0])
-        try:
+            inputs = _with_free_batch(node, inputs, self.fixed_batch, values[self.input].shape[0])
+        settings = ", ".join(node.attributes) or "these inputs"
+        with refusing_other_arguments(f"{node.kind} with {settings}"):
             results = OPERATORS[node.kind](*inputs, **node.attributes)
-        except TypeError as error:
-            if isinstance(error, ConvlensError):
-                raise
-            settings = ", ".join(node.attributes) or "no attributes"
-            raise UnsupportedError(f"convlens lacks {node.kind} with {settings}.") from error
         results = results if isinstance(results, tuple) else (results,)
         # Further outputs, such as a pool's indices, are missed only if something reads them.
         values.update((name, x) for name, x in zip(node.outputs, results, strict=False) if name)
 
-    def _with_free_batch(self, node: Node, inputs: list[Any], batch: int) -> list[Any]:
-        """A file made for one batch size has that size written into its reshapes.
 
-        Sizes are worked out for the file's batch, and then the first is scaled to the real one.
-        """
-        if node.kind not in ("Shape", "Reshape"):
-            return inputs
-        assert self.fixed_batch
-        x, fixed = inputs[0], self.fixed_batch
-        first, *rest = x.shape if node.kind == "Shape" else inputs[1].tolist()
-        is_in_front = x.shape[0] % batch == 0 and (
-            first <= 0 or node.kind == "Shape" or first % fixed == 0
-        )
-        require(is_in_front, "a way to free the batch size here. Export it with a free batch axis")
-        if node.kind == "Shape":
-            return [convlens.zeros(()).expand(first // batch * fixed, *rest)]
-        return [x, [first // fixed * batch if first > 0 else first, *rest]]
+def _with_free_batch(node: Node, inputs: list[Any], fixed: int, batch: int) -> list[Any]:
+    """A file made for one batch size has that size written into its reshapes.
+
+    Sizes are worked out for the file's batch, and then the first is scaled to the real one.
+    """
+    x = inputs[0]
+    picks_rows = node.kind == "Gather" and node.attributes.get("axis", 0) % x.ndim == 0
+    if node.kind not in ("Shape", "Reshape") and not picks_rows:
+        return inputs
+    require(x.ndim and x.shape[0] % batch == 0, _FIXED_BATCH)
+    rows = x.shape[0] // batch * fixed
+    if node.kind == "Shape":
+        return [names.zeros(()).expand(rows, *x.shape[1:])]
+    if picks_rows:
+        require(inputs[1].ndim and counts_up_to(inputs[1], rows), _FIXED_BATCH)
+        return [x, names.arange(x.shape[0]).reshape(-1, *inputs[1].shape[1:])]
+    first, *rest = inputs[1].tolist()
+    require(first <= 0 or first % fixed == 0, _FIXED_BATCH)
+    return [x, [first // fixed * batch if first > 0 else first, *rest]]
 
 
 @contextmanager

@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import convlens
-from convlens.autograd import Tensor, apply
+from convlens.autograd import Tensor, apply, names
 from convlens.graph.convolution import Conv
 from convlens.graph.windows import Window
 from convlens.interop import composites
@@ -113,7 +112,7 @@ def average_pool(x: Tensor, *, count_include_pad: int = 0, **window: Any) -> Ten
     means = pool(_padded(x, windows), kernel, strides, 0, ceil_modes[0])
     if count_include_pad:
         return means
-    real_cells = _padded(convlens.ones(1, 1, *x.shape[2:]), windows)
+    real_cells = _padded(names.ones(1, 1, *x.shape[2:]), windows)
     return means / pool(real_cells, kernel, strides, 0, ceil_modes[0])
 
 

@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-import convlens
-from convlens.autograd import Tensor
+from convlens.autograd import Tensor, names
 from convlens.interop import composites
 from convlens.interop import onnx_layers as layers
 from convlens.interop.onnx_file import numpy_type
@@ -23,12 +22,12 @@ from convlens.nn import functional as F
 
 def _constant(**forms: Any) -> Tensor:
     [value] = forms.values()
-    return convlens.tensor(value)
+    return names.tensor(value)
 
 
 def _filled(shape: Tensor, *, value: Any = None) -> Tensor:
     value = np.zeros(1, np.float32) if value is None else value
-    return convlens.full(shape.tolist(), value.item(), dtype=value.dtype)
+    return names.full(shape.tolist(), value.item(), dtype=value.dtype)
 
 
 def _divide(a: Tensor, b: Tensor) -> Tensor:
@@ -96,7 +95,13 @@ def _split(x: Tensor, split: Any = None, *, axis: int = 0, num_outputs: int) -> 
     return x.split(numbers(split) or math.ceil(x.shape[axis] / num_outputs), axis)
 
 
+def counts_up_to(indices: Tensor, count: int) -> bool:
+    return indices.numel() == count and np.array_equal(indices.numpy().ravel(), np.arange(count))
+
+
 def _gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    if x.ndim == 1 and counts_up_to(indices, len(x)):  # how PyTorch writes a change of strides
+        return x.reshape(indices.shape)
     index = int(indices) if indices.ndim == 0 else indices.long()
     return x[(slice(None),) * (axis % x.ndim) + (index,)]
 
@@ -147,7 +152,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Softplus": composites.softplus,
     "Tanh": F.tanh,
     # Cell by cell
-    **{name.title(): getattr(convlens, name) for name in _SAME_NAME.split()},
+    **{name.title(): getattr(names, name) for name in _SAME_NAME.split()},
     "Add": operator.add,
     "And": operator.and_,
     "Cast": lambda x, to, saturate=1: x.to(numpy_type(to)),
@@ -161,8 +166,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Identity": lambda x: x,
     "Less": operator.lt,
     "LessOrEqual": operator.le,
-    "Max": lambda *xs: functools.reduce(convlens.maximum, xs),
-    "Min": lambda *xs: functools.reduce(convlens.minimum, xs),
+    "Max": lambda *xs: functools.reduce(names.maximum, xs),
+    "Min": lambda *xs: functools.reduce(names.minimum, xs),
     "Mod": _remainder,
     "Mul": operator.mul,
     "Not": operator.invert,
@@ -170,18 +175,18 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Pow": operator.pow,
     "Sub": operator.sub,
     "Sum": lambda *xs: functools.reduce(operator.add, xs),
-    "Where": convlens.where,
+    "Where": names.where,
     # Sizes, and moving cells
-    "Concat": lambda *parts, axis: convlens.cat(parts, axis),
+    "Concat": lambda *parts, axis: names.cat(parts, axis),
     "Constant": _constant,
     "ConstantOfShape": _filled,
     "Expand": _expand,
     "Flatten": _flatten,
     "Gather": _gather,
     "GatherElements": lambda x, index, axis=0: x.gather(axis, index.long() % x.shape[axis]),
-    "Range": lambda start, end, step: convlens.arange(start.item(), end.item(), step.item()),
+    "Range": lambda start, end, step: names.arange(start.item(), end.item(), step.item()),
     "Reshape": _reshape,
-    "Shape": lambda x, start=0, end=None: convlens.tensor(x.shape[start:end], dtype=convlens.int64),
+    "Shape": lambda x, start=0, end=None: names.tensor(x.shape[start:end], dtype=names.int64),
     "Slice": _slice,
     "Split": _split,
     "Squeeze": lambda x, axes=None: x.squeeze(numbers(axes)),
@@ -189,14 +194,14 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Transpose": lambda x, perm=None: x.permute(perm or list(range(x.ndim))[::-1]),
     "Unsqueeze": _unsqueeze,
     # Summing up
-    "ArgMax": _position(convlens.argmax),
-    "ArgMin": _position(convlens.argmin),
+    "ArgMax": _position(names.argmax),
+    "ArgMin": _position(names.argmin),
     "MatMul": operator.matmul,
     "ReduceL2": _reduction(lambda x, axes, keepdim: x.norm(2, axes, keepdim)),
-    "ReduceLogSumExp": _reduction(convlens.logsumexp),
-    "ReduceMax": _reduction(convlens.amax),
+    "ReduceLogSumExp": _reduction(names.logsumexp),
+    "ReduceMax": _reduction(names.amax),
     "ReduceMean": _reduction(composites.mean),
-    "ReduceMin": _reduction(convlens.amin),
+    "ReduceMin": _reduction(names.amin),
     "ReduceProd": _reduction(_product),
-    "ReduceSum": _reduction(convlens.sum),
+    "ReduceSum": _reduction(names.sum),
 }

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
+from torch.fx.experimental.symbolic_shapes import is_concrete_int
 from torch.fx.node import map_aggregate
 
 from convlens import nn
@@ -15,7 +16,7 @@ from convlens.autograd.tracing import checked_input_shape
 from convlens.errors import ArgumentError, UnsupportedError
 from convlens.graph.operation import Shape
 from convlens.interop.aten_operators import OPERATORS
-from convlens.interop.importing import Draft, Instruction, Values
+from convlens.interop.importing import Draft, Instruction, Values, refusing_other_arguments
 from convlens.interop.snapshot import require_known
 from convlens.nn.freezing import EvaluationOnlyError
 from convlens.nn.graph_module import GraphModule
@@ -29,26 +30,32 @@ class _Program(NamedTuple):
 
     exported: Any
     instructions: list[Instruction]
+    takes_any_batch: bool  # len(x), for one, fixes the batch size in an export
 
 
 def import_module(module: Any, input_shape: Shape) -> GraphModule:
     if not isinstance(module, torch.nn.Module):
         raise ArgumentError(f"from_torch takes a torch.nn.Module, not a {type(module).__name__}.")
     shape = checked_input_shape(input_shape)
-    programs: dict[bool, _Program | str] = {False: _program(module, shape, training=False)}
-    try:
-        programs[True] = _program(module, shape, training=True)
-    except UnsupportedError as error:  # it can still predict, and be explained
-        programs[True] = f"could not be imported ({str(error).splitlines()[0].rstrip('.')})"
+    programs: dict[bool, _Program] = {}
+    can_train = True
 
     def compute(draft: Draft, x: Tensor) -> Any:
-        program = programs[draft.training]
-        if isinstance(program, str):
-            raise EvaluationOnlyError(program)
-        return _replay(program, draft, x)
+        nonlocal can_train
+        training = draft.training
+        try:
+            if training not in programs or not programs[training].takes_any_batch:
+                programs[training] = _program(module, tuple(x.shape), training)
+            return _replay(programs[training], draft, x)
+        except UnsupportedError as error:
+            if not training:
+                raise
+            can_train = False  # it can still predict, and be explained
+            cause = str(error).partition("\n")[0].rstrip(".")
+            raise EvaluationOnlyError(f"could not be imported ({cause})") from error
 
-    model = _with_parts_of(module, type(type(module).__name__, (Draft,), {})(compute))
-    return model.finished(shape).train(module.training and not isinstance(programs[True], str))
+    draft = _with_parts_of(module, type(type(module).__name__, (Draft,), {})(compute))
+    return draft.finished(shape).train(module.training and can_train)
 
 
 def _with_parts_of(module: Any, draft: Draft) -> Draft:
@@ -86,7 +93,7 @@ def _in_mode(module: Any, training: bool) -> Iterator[None]:
 
 
 def _program(module: Any, shape: Shape, training: bool) -> _Program:
-    example = next(module.parameters(), torch.zeros(())).new_zeros((2, *shape))
+    example = next(module.parameters(), torch.zeros(())).new_zeros(shape)
     free_batch = ({0: torch.export.Dim.AUTO},)
     try:
         with _in_mode(module, training):
@@ -96,7 +103,7 @@ def _program(module: Any, shape: Shape, training: bool) -> _Program:
     except Exception as error:  # the user's forward can raise anything
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise UnsupportedError(
-            f"torch.export cannot follow {type(module).__name__} on an input of {shape}: {cause}.\n"
+            f"torch.export cannot follow {type(module).__name__} on a batch of {shape}: {cause}.\n"
             "  Check input_shape, which has no batch axis, and use no `if` on a tensor's values."
         ) from error
     nodes = _needed_nodes(exported)
@@ -112,7 +119,9 @@ def _program(module: Any, shape: Shape, training: bool) -> _Program:
         stack = node.meta.get("nn_module_stack", {})
         calls = tuple((call, path) for call, (path, _) in stack.items() if path in paths)
         instructions.append(Instruction(functools.partial(_run, node), calls))
-    return _Program(exported, instructions)
+    [name] = exported.graph_signature.user_inputs
+    batch = next(node for node in exported.graph.nodes if node.name == name).meta["val"].shape[0]
+    return _Program(exported, instructions, not is_concrete_int(batch))
 
 
 def _needed_nodes(exported: Any) -> list[Any]:
@@ -157,10 +166,11 @@ def _run(node: Any, values: Values) -> None:
         if name not in _PLACEMENT
     }
     row = OPERATORS[_row_name(node)]
-    if _works_in_place(node):
-        values[node.name] = overwrite(args[0], lambda old: row(old, *args[1:], **kwargs))
-    else:
-        values[node.name] = row(*args, **kwargs)
+    with refusing_other_arguments(f"this form of {node.target}"):
+        if _works_in_place(node):
+            values[node.name] = overwrite(args[0], lambda old: row(old, *args[1:], **kwargs))
+        else:
+            values[node.name] = row(*args, **kwargs)
 
 
 def _as_plain(argument: Any) -> Any:

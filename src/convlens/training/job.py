@@ -26,12 +26,19 @@ from convlens.training import transfer
 from convlens.training.defaults import choose_recipe
 from convlens.training.devices import CPU
 from convlens.training.frozen_features import frozen_sha256
-from convlens.training.opening import File, build_model, names_a_run, read_weights, weights_file
+from convlens.training.opening import (
+    File,
+    build_model,
+    names_a_run,
+    open_run,
+    read_weights,
+    weights_file,
+)
 from convlens.training.progress import Progress
 from convlens.training.ranks import ALONE, Ranks
 from convlens.training.recipe import Recipe
 from convlens.training.run import Run
-from convlens.training.saving import Frozen, class_names, count_outputs, load_run
+from convlens.training.saving import Frozen, class_names, count_outputs
 
 
 @dataclass(frozen=True)
@@ -131,7 +138,7 @@ class Job:
 def prepare(request: Request, progress: Progress) -> Job:
     """Reads the data and builds the model. Whatever cannot work fails here, before any step."""
     spec = request.model
-    base = load_run(spec) if isinstance(spec, str) and names_a_run(spec) else None
+    base = open_run(spec) if isinstance(spec, str) and names_a_run(spec) else None
     if spec is not None and not isinstance(spec, str):
         require_module(spec, "fit's first argument")
     shape = _pretrained_shape(request, base)
