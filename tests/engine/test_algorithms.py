@@ -1,0 +1,91 @@
+"""Winograd and the depthwise kernels, against the plain convolution in float64."""
+
+import layer_cases
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from layer_cases import noise, twin
+from twin_checks import as_tensor, assert_close, check_layer
+
+import convlens
+from convlens import nn, optim
+from convlens.autograd import apply
+from convlens.engine.winograd import Winograd
+from convlens.graph.convolution import Conv
+from convlens.nn import functional as F
+
+PADDED = Conv((1, 1), ((1, 1), (1, 1)), (1, 1))
+
+
+def normed(inputs, outputs):
+    return [nn.Conv2d(inputs, outputs, 3, padding=1), nn.BatchNorm2d(outputs), nn.ReLU()]
+
+
+@pytest.fixture(scope="module")
+def real_layers():
+    """The input, weight and output's gradient of two convolutions in a net that learned digits."""
+    convlens.manual_seed(0)
+    digits = convlens.data.load("sample").train
+    images = convlens.tensor(np.float32(digits.images[:512]).reshape(-1, 1, 28, 28) / 255)
+    labels = convlens.tensor(digits.labels[:512]).long()
+    model = nn.Sequential(
+        *[*normed(1, 32), *normed(32, 32), nn.MaxPool2d(2), *normed(32, 64)],
+        *[nn.MaxPool2d(2), nn.Flatten(), nn.Linear(64 * 49, 10)],
+    )
+    optimizer = optim.Adam(model.parameters(), lr=3e-3)
+    for batch, answers in zip(images.split(32), labels.split(32), strict=True):
+        optimizer.zero_grad()
+        F.cross_entropy(model(batch), answers).backward()
+        optimizer.step()
+    values = [images[:16]]
+    for layer in model:
+        values.append(layer(values[-1]))
+        values[-1].retain_grad()
+    F.cross_entropy(values[-1], labels[:16]).backward()
+    found = [(values[index], model[index].weight, values[index + 1].grad) for index in (3, 7)]
+    return [[tensor.detach().numpy().astype(float) for tensor in layer] for layer in found]
+
+
+@pytest.mark.parametrize("index", [0, 1])
+def test_winograd_keeps_the_bound_on_real_activations(real_layers, index, algorithms):
+    x, weight, upstream = real_layers[index]
+    expected, backward = twin(PADDED, [x, weight, None])
+    tensors = as_tensor(x, True), as_tensor(weight, True)
+    output = apply(PADDED, *tensors, None)
+    output.backward(as_tensor(upstream))
+    assert algorithms == ["Winograd"]
+    assert_close(output, expected, "output")
+    for tensor, gradient in zip(tensors, backward(upstream), strict=False):
+        assert_close(tensor.grad, gradient, f"gradient of shape {gradient.shape}")
+
+
+@settings(max_examples=25)
+@given(layer_cases.three_by_three_convs(st.sampled_from([8, 17, 70])), st.sampled_from([-1, 0, 1]))
+def test_winograd_on_sizes_that_fill_no_tile(monkeypatch, fresh_plans, case, frozen):
+    monkeypatch.setattr(Winograd, "suits", lambda self: True)
+    check_layer(*case, frozen)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_winograd_in_a_deep_layer(threads, set_threads, algorithms):
+    """Its weight gradient is too large for each thread to have a copy."""
+    set_threads(threads)
+    x, weight = noise(0, (9, 192, 7, 8), (192, 192, 3, 3))
+    check_layer(PADDED, [np.maximum(x, 0), weight, None])
+    assert algorithms == ["Winograd"]
+
+
+@pytest.mark.parametrize("images", [(2, 32, 14, 14), (1, 17, 9, 23), (3, 70, 7, 5), (2, 32, 1, 1)])
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)])
+def test_depthwise_shapes(kernel, stride, images, algorithms):
+    channels, padding = images[1], (kernel // 2,) * 2
+    layer = Conv((stride, stride), (padding, padding), (1, 1), channels)
+    check_layer(layer, noise(0, images, (channels, 1, kernel, kernel), (channels,)))
+    assert algorithms == ["Depthwise"]
+
+
+@pytest.mark.parametrize("padding", [((0, 0), (0, 0)), ((0, 1), (0, 1)), ((4, 3), (3, 4))])
+@pytest.mark.parametrize("stride", [(1, 1), (2, 2), (3, 1)])
+def test_depthwise_with_uneven_padding(stride, padding):
+    check_layer(Conv(stride, padding, (1, 1), 32), noise(0, (2, 32, 10, 12), (32, 1, 2, 3), None))

@@ -1,0 +1,62 @@
+"""Kernels stay inside their buffers and fill them, however the work is cut among threads."""
+
+import sys
+
+import layer_cases
+import numpy as np
+import pytest
+from guards import Guards
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from twin_checks import RECIPES, chains, check_chain, check_layer
+
+from convlens.engine import memory, program, stages
+from convlens.graph.convolution import Conv
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+
+
+@pytest.fixture(params=[1, 3, 7], ids="{} threads".format)
+def guards(request, monkeypatch, fresh_plans, set_threads):
+    set_threads(request.param)
+    # Even these small cases are then shared among the threads, and go a band at a time.
+    monkeypatch.setattr(program, "_CYCLES_PER_PART", 1)
+    monkeypatch.setattr(stages, "_CYCLES_PER_CALL", 1)
+    guards = Guards(monkeypatch)
+    yield guards
+    assert guards.checks
+
+
+@pytest.mark.parametrize("cases", layer_cases.STRATEGIES)
+@settings(max_examples=10)
+@given(data=st.data())
+def test_each_layer(cases, guards, data):
+    check_layer(*data.draw(cases()), frozen=data.draw(st.sampled_from([-1, 1])))
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+@settings(max_examples=5)
+@given(data=st.data())
+def test_fused_chains(recipe, guards, data):
+    check_chain(data.draw(chains(recipe)))
+
+
+@pytest.mark.parametrize("groups", [1, 32])
+@pytest.mark.parametrize("images", [(1, 32, 45, 38), (5, 32, 13, 18)])
+def test_winograd_and_depthwise(images, groups, guards, algorithms):
+    layer = Conv((1, 1), ((1, 1), (1, 1)), (1, 1), groups)
+    check_layer(layer, layer_cases.noise(0, images, (32, 32 // groups, 3, 3), (32,)))
+    assert algorithms == ["Winograd" if groups == 1 else "Depthwise"]
+
+
+def test_the_guards_notice_buffers_that_are_too_small(guards, monkeypatch):
+    layer = Conv((1, 1), ((0, 0), (0, 0)), (1, 1))
+    operands = layer_cases.noise(0, (2, 3, 5, 5), (8, 3, 3, 3), None)
+    check_layer(layer, operands)
+
+    def pack_too_tightly(sizes, *others, pack=memory._pack):
+        return pack({buffer: size - 1 for buffer, size in sizes.items()}, *others)
+
+    monkeypatch.setattr(memory, "_pack", pack_too_tightly)
+    with pytest.raises(AssertionError, match="wrote between buffers"):
+        check_layer(layer, [np.tile(operands[0], (2, 1, 1, 1)), *operands[1:]])

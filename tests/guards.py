@@ -1,0 +1,105 @@
+"""Surrounds all the memory that kernels touch with guard zones, since their loads are unchecked.
+
+Memory starts as NaN, so a cell that is read before it is written spoils the result. No two buffers
+share memory, and the gaps between them must keep their bits. Every array ends at a page that may
+not be read, so that even a load whose value is thrown away stops the test.
+"""
+
+import ctypes
+import math
+import mmap
+import types
+import weakref
+
+import numpy as np
+import twin_checks
+
+from convlens.autograd import wrap
+from convlens.engine import memory, plan
+from convlens.engine.program import FLOAT, Program
+from convlens.kernels.processor import round_up
+
+POISON = 0x7FC0BAD0  # a NaN that no arithmetic on clean numbers makes
+GAP = 4 * memory.LINE
+
+
+class Guards:
+    def __init__(self, monkeypatch):
+        self.zones = weakref.WeakKeyDictionary()  # for each live mapping, its guard's size
+        self.arenas = weakref.WeakValueDictionary()  # by address
+        self.placed = []
+        self.checks = 0
+        place, build, run = memory.place, Program.__init__, Program.run
+
+        def placing(stages):
+            self.placed = []
+            size = place(stages)
+            gaps = self._gaps(size, max(stage.parts for stage in stages))
+            for stage in stages:
+                stage.gaps = gaps
+            return size
+
+        def building(program, stages, slots):
+            build(program, stages, slots)
+            program.gaps = stages[0].gaps
+
+        def running(program, addresses):
+            run(program, addresses)
+            self._check(self.arenas[addresses[0]], program.gaps)
+
+        numpy = types.SimpleNamespace(**vars(np) | {"empty": self.array})
+        monkeypatch.setattr(plan, "np", numpy)
+        monkeypatch.setattr(memory, "place", placing)
+        monkeypatch.setattr(memory, "_pack", self._pack_apart)
+        monkeypatch.setattr(memory, "aligned", self._aligned)
+        monkeypatch.setattr(memory, "Lease", self._lease)
+        monkeypatch.setattr(Program, "__init__", building)
+        monkeypatch.setattr(Program, "run", running)
+        monkeypatch.setattr(twin_checks, "wrap", lambda values: wrap(self.copy(values)))
+
+    def array(self, shape, dtype=np.float32):
+        count = math.prod(shape)
+        usable = round_up((GAP + count) * FLOAT, mmap.PAGESIZE)
+        pages = mmap.mmap(-1, usable + mmap.PAGESIZE)
+        words = np.frombuffer(pages, np.uint32, usable // FLOAT)
+        words[:] = POISON
+        last_page = ctypes.c_void_p(words.ctypes.data + usable)
+        assert ctypes.CDLL(None).mprotect(last_page, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+        self.zones[pages] = words.size - count
+        return words[words.size - count :].view(dtype).reshape(shape)
+
+    def copy(self, values):
+        guarded = self.array(values.shape)
+        guarded[...] = values
+        return guarded
+
+    def _aligned(self, size):
+        return self.array((round_up(size, memory.LINE),))
+
+    def _lease(self, size):
+        array = self._aligned(size + GAP)
+        self.arenas[array.ctypes.data] = array
+        return types.SimpleNamespace(array=array, address=array.ctypes.data)
+
+    def _pack_apart(self, sizes, lifetimes, start):
+        end = max([start, *(buffer.offset + size for buffer, size in self.placed)])
+        for buffer, size in sizes.items():
+            buffer.offset = round_up(end, memory.LINE) + GAP
+            end = buffer.offset + size
+            self.placed.append((buffer, size))
+        return round_up(end, memory.LINE)
+
+    def _gaps(self, arena_size, parts):
+        is_gap = np.ones(arena_size + GAP, bool)
+        for buffer, size in self.placed:
+            for part in range(parts if buffer.per_part else 1):
+                is_gap[buffer.offset + part * buffer.per_part :][:size] = False
+        return np.flatnonzero(is_gap)
+
+    def _check(self, arena, gaps):
+        spoilt = gaps[arena.view(np.uint32)[gaps] != POISON]
+        assert not spoilt.size, f"a kernel wrote between buffers, at {spoilt}"
+        for pages, size in list(self.zones.items()):
+            zone = np.frombuffer(pages, np.uint32, size)
+            assert (zone == POISON).all(), "a kernel wrote before the start of an array"
+        self.checks += 1
