@@ -1,6 +1,7 @@
 """Prints the machine and the tables as Markdown."""
 
 import math
+import os
 import platform
 import re
 from importlib import metadata
@@ -25,6 +26,7 @@ def machine() -> dict[str, str]:
     return {
         "Processor": ", ".join([name[1] if name else platform.machine(), *units[:1]]),
         "Cores": str(cores()),
+        "Load at the start": f"{os.getloadavg()[0]:.2f}",
         "System": f"{platform.system()}, Python {platform.python_version()}",
         "Versions": ", ".join(f"{key} {installed[key]}" for key in PACKAGES if key in installed),
     }
