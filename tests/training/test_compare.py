@@ -1,0 +1,200 @@
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from toy_data import bars, write_class_folders
+from typer.testing import CliRunner
+
+import convlens
+from convlens.cli.app import app
+from convlens.data import Part, Preprocessing
+from convlens.errors import ArgumentError, ShapeError
+from convlens.training.batches import Batches
+from convlens.training.experiments import running
+from convlens.training.experiments.canvas import Canvas
+from convlens.training.experiments.conclusions import conclude
+from convlens.training.experiments.lessons import LESSONS
+from convlens.training.experiments.results import Result, Trial
+from convlens.training.trainer import Trainer
+
+NETS = """
+from convlens import nn
+
+def _tiny():
+    return nn.Sequential(nn.Flatten(), nn.Linear(256, 2))
+
+class Broken(nn.Linear):
+    def __init__(self):
+        super().__init__(256, 2)
+
+    def forward(self, x):
+        return super().forward(x.flatten(1).log())
+"""
+
+
+def command(*words):
+    return CliRunner().invoke(app, ["compare", *map(str, words)], catch_exceptions=False)
+
+
+def compare(name=None, data=None, **options):
+    return convlens.compare(name, data or bars(), verbose=False, **{"epochs": 1} | options)
+
+
+def result(name, accuracies, losses=(1.0,), parameters=100, seconds=1.0):
+    trials = [Trial(seed, x, seconds, list(losses)) for seed, x in enumerate(accuracies)]
+    return Result(name, parameters, running.PLAIN, len(losses), trials)
+
+
+@pytest.mark.parametrize("name", LESSONS)
+def test_each_experiment_runs_on_colour_images_of_an_odd_size(name):
+    images = np.random.default_rng(0).integers(256, size=(40, 7, 11, 3), dtype=np.uint8)
+    comparison = compare(name, (images, np.arange(40) % 3), seeds=2)
+    found = json.loads(json.dumps(comparison.to_json(), allow_nan=False))
+    assert [row["name"] for row in found["results"]] == [c.name for c in LESSONS[name].contenders]
+    for row in found["results"]:
+        assert row["test_accuracy"] == pytest.approx(np.mean(row["test_accuracies"]))
+        assert row["test_accuracy_std"] == pytest.approx(np.std(row["test_accuracies"], ddof=1))
+        assert ("accuracy_by_distance" in row) == (name == "shift")
+        assert row["name"] in str(comparison)
+
+
+def test_the_cnn_beats_the_mlp_on_the_digits_with_fewer_parameters():
+    mlp, cnn = compare("mlp-vs-cnn", "sample", seeds=2, epochs=2).results
+    assert (mlp.parameters, cnn.parameters) == (25_818, 15_770)
+    assert 0.85 < max(mlp.accuracies) < min(cnn.accuracies)
+
+
+def test_models_train_as_fit_trains_them_and_the_callers_random_numbers_stay():
+    data = bars(), bars(seed=1)
+    convlens.manual_seed(5)
+    expected = convlens.rand(1).item()
+    convlens.manual_seed(5)
+    trials = compare(data=data, models=["mlp", "one_block"], seeds=2).results[1].trials
+    assert convlens.rand(1).item() == expected
+    run = convlens.fit("one-block", data, epochs=1, seed=1, verbose=False)
+    assert np.mean(trials[1].losses) == run.history[0]["train_loss"]
+    assert trials[1].test_accuracy == run.test_accuracy
+    assert trials[0].losses != trials[1].losses
+
+
+def test_plain_sgd_moves_by_the_rate_times_the_gradient_alone():
+    data = convlens.data.load(bars())
+    recipe = replace(running.PLAIN, optimizer="sgd", lr=0.1, epochs=3)
+    model = convlens.models.mlp(data.shape, 2)
+    batches = Batches(data.train, Preprocessing.from_images(data.train.images), recipe)
+    trainer = Trainer(model, batches)
+    running._drop_momentum(trainer)
+    weight, [group] = model[-1].weight, trainer.optimizer.param_groups
+    before, rate = weight.detach().numpy().copy(), group["lr"]
+    for _ in trainer.train():
+        now = weight.detach().numpy().copy()
+        np.testing.assert_allclose(now, before - rate * weight.grad.numpy(), atol=1e-6)
+        before, rate = now, group["lr"]
+
+
+def test_images_move_whole_and_by_the_stated_distance():
+    images = np.full((8, 28, 28, 1), 200, np.uint8)
+    images[:, [1, 26], [1, 26]] = 0
+    part = Part(images, np.zeros(8, np.int64), list("abcdefgh"))
+    canvas = Canvas(part)
+    assert canvas.distances == [0, 2, 4, 6, 8, 10]
+
+    def offsets(moved):
+        marks = [np.argwhere(image[..., 0] != 200) for image in moved.images]
+        assert all((mark[1] - mark[0] == 25).all() and len(mark) == 2 for mark in marks)
+        return [tuple(mark[0] - 11) for mark in marks]
+
+    for far in canvas.distances:
+        assert set(offsets(canvas.moved(part, far))) == {(0, far), (far, 0), (0, -far), (-far, 0)}
+    assert len(set(offsets(canvas.scattered(part)))) > 4
+
+
+def test_conclusions_follow_the_results():
+    def said(mlp, cnn, **cost):
+        return conclude(LESSONS["mlp-vs-cnn"], [result("M", mlp), result("C", cnn, **cost)])
+
+    assert said([0.8, 0.82], [0.9, 0.92])[0].startswith('"C" scored 10.00 points above "M"')
+    assert said([0.9, 0.92], [0.8, 0.82])[0].startswith('"M" scored 10.00 points above "C"')
+    assert "no clear winner" in said([0.8, 0.91], [0.9, 0.92])[0]
+    assert "scored the same" in said([1, 1], [1, 1])[0]
+    first, last = said([0.8], [0.9], parameters=50, seconds=120)
+    assert first.endswith('"M". It has 0.5× the parameters, and took 120× the time.')
+    assert "one seed" in last
+
+
+def test_the_race_names_the_step_at_which_the_worst_final_loss_was_reached():
+    curves = {"a": [3, 2, 1, 0.5], "b": [3, 3, 3, 2], "c": [2, 1, 1, 1]}
+    results = [result(name, [0.5, 0.5], losses) for name, losses in curves.items()]
+    assert conclude(LESSONS["optimizers"], results)[-1] == (
+        '"b" ended at a training loss of 2.000 after 4 steps. '
+        'That was reached by "a" at step 2, and by "c" at step 1.'
+    )
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_own_models_of_which_one_diverges():
+    Path("_$n$.py").write_text(NETS)
+    folder = write_class_folders(Path("bars"))
+    ran = command(folder, "--models", "_$n$.py:_tiny", "_$n$.py:Broken", "--epochs", 2, "--json")
+    found = json.loads(ran.stdout)
+    tiny, broken = found["results"]
+    assert (tiny["parameters"], tiny["diverged"]) == (514, 0)
+    assert (broken["test_accuracy"], broken["diverged"], broken["seconds"]) == (0, 3, None)
+    assert "diverged with 3 of 3 seeds" in found["conclusions"][-1]
+    assert Image.open(found["figure"]).width > 1000
+
+
+def test_the_figure_replaces_no_file_unasked_and_cannot_cost_the_table():
+    words = "mlp-vs-cnn", write_class_folders(Path("bars")), "--epochs", 1, "--seeds", 1
+    Path("compare-mlp-vs-cnn.png").write_text("mine")
+    assert "compare-mlp-vs-cnn-2.png" in command(*words).stdout
+    assert Path("compare-mlp-vs-cnn.png").read_text() == "mine"
+    blocked = command(*words, "--out", "compare-mlp-vs-cnn.png/under.png")
+    assert "There is no figure" in blocked.stderr
+    assert "Test accuracy" in blocked.stdout
+
+
+def test_large_images_are_reduced_unless_a_size_is_given():
+    data = bars(20, side=60)
+    assert compare("mlp-vs-cnn", data, seeds=1).results[1].parameters == 82 + 4_096
+    assert compare("mlp-vs-cnn", data, seeds=1, size=60).results[1].parameters == 82 + 14_400
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([], "Name an experiment"),
+        (["mnist"], "no experiment called mnist"),
+        (["depth", "--models", "mlp", "lenet5"], "nets of its own"),
+        (["--models", "mlp", "mlp"], "two different models"),
+        (["--models=mlp", "lenet5", "sample"], "DATA goes before --models"),
+        (["depth", "--seeds", "0"], "1 or more"),
+        (["depth", "--epochs", "0"], "1 or more"),
+        (["depth", "--out", "table.txt"], "must end with"),
+    ],
+)
+def test_mistakes_get_a_sentence(words, message):
+    ran = command(*words)
+    assert (ran.exit_code, ran.stdout) == (1, "")
+    assert message in ran.stderr
+
+
+def test_a_net_that_cannot_work_is_refused_before_any_training(monkeypatch):
+    monkeypatch.delattr(running, "Trainer")
+    with pytest.raises(ShapeError, match="lenet5 needs"):
+        compare(data=bars(side=8), models=["mlp", "lenet5"])
+    with pytest.raises(ArgumentError, match="by name"):
+        compare(models=[convlens.models.mlp(), "mlp"])
+
+
+def test_the_page_runs_and_states_the_real_steps():
+    page = (Path(__file__).resolve().parents[2] / "docs" / "compare.md").read_text("utf-8")
+    steps = dict(re.findall(r"^\| `(\S+)` \|.*\| (\d+) \|$", page, re.MULTILINE))
+    assert steps == {name: str(lesson.steps) for name, lesson in LESSONS.items()}
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    assert "data:image/png" in names["comparison"]._repr_mimebundle_()["text/html"]
