@@ -22,6 +22,7 @@ SUITES = [
     "examples",
     "loading",
     "filters",
+    "explain",
     "ranks",
     "interop",
 ]

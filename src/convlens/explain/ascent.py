@@ -25,6 +25,7 @@ from convlens.graph.activation import Activation
 from convlens.graph.operation import Array, Shape
 
 RATE = 0.05
+LONGEST_WAVE = 64  # pixels; longer ones move no more easily
 SHIFT, TURN, ZOOM = 0.04, math.radians(8), 0.1  # the most, in each direction
 SMOOTHING = 0.15  # the pull between neighbouring pixels, where the gradient has a size of 1
 FADING = 1.2  # the pull towards black, for a model that knows strokes on a dark ground
@@ -140,7 +141,7 @@ def _ascend(
     """Adam, on the real and imaginary parts of each image's spectrum."""
     size = shape[2:]
     frequencies = np.hypot(np.fft.fftfreq(size[0])[:, None], np.fft.rfftfreq(size[1]))
-    ease = (0.25 / np.maximum(frequencies, 1 / min(*size, 64))).astype(np.float32)
+    ease = (0.25 / np.maximum(frequencies, 1 / LONGEST_WAVE)).astype(np.float32)
     colours = COLOUR_AXES if shape[1] == 3 else np.eye(shape[1], dtype=np.float32)
     spectrum = 0.01 * random.standard_normal((*shape[:2], *ease.shape, 2), np.float32)
     mean, square = np.zeros((2, *spectrum.shape), np.float32)

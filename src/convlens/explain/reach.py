@@ -64,7 +64,7 @@ def _behind(traced: Traced, node: Step, position: int, mask: Array) -> Array:
             kept = [1 if axis in axes else size for axis, size in enumerate(shape)]
             return np.broadcast_to(mask.reshape(kept), shape)
         case Conv(groups=groups) | ConvTranspose(groups=groups):
-            by_group = mask.reshape(len(mask), groups, -1, *mask.shape[2:]).any(axis=2)
+            by_group = np.asarray(mask.reshape(len(mask), groups, -1, *mask.shape[2:]).any(axis=2))
             behind = _behind_windows(operation, by_group, shape, traced.shapes[node.operands[1]])
             return behind.repeat(shape[1] // groups, axis=1)
         case pooling.Pool() | pooling.Resize():
