@@ -17,7 +17,7 @@ from convlens.autograd.arguments import (
     whole,
 )
 from convlens.autograd.recording import apply, read, state
-from convlens.autograd.views import overwrite, writable
+from convlens.autograd.views import View, overwrite, writable
 from convlens.errors import ArgumentError, ConvlensError, DtypeError, ShapeError
 from convlens.graph import indexing
 from convlens.graph.indexing import ELLIPSIS, OPERAND, Key
@@ -30,11 +30,28 @@ _WHOLE_AXIS = (None, None, None)
 
 def getitem(input: Tensor, index: Any) -> Tensor:
     """Ints and slices give a view. Lists, index tensors and masks give a copy."""
+    if type(index) is int and _is_unwatched(input):
+        return _row(input, index)
     key, indices = _encoded(input, index)
     try:
         return apply(indexing.Pick(key) if indices else indexing.Slice(key), input, *indices)
     except IndexError as error:
         raise _out_of_range(input, error) from None
+
+
+def _is_unwatched(x: Tensor) -> bool:
+    return state.tracer is None and not state.recording.nodes and not x.requires_grad
+
+
+def _row(x: Tensor, index: int) -> Tensor:
+    """What `apply` would give, sooner: a data set asks for a row or two for every image."""
+    try:
+        row = core.wrap(read(x)[index, ...], x._storage)
+    except IndexError as error:
+        raise _out_of_range(x, error) from None
+    if state.grad_enabled:
+        row._view = View(x, indexing.Slice((index,)), x._storage.version)
+    return row
 
 
 def setitem(input: Tensor, index: Any, value: Any) -> None:
