@@ -62,7 +62,8 @@ else:
         else:
             raise AttributeError(
                 f"convlens lacks {name!r}.\n"
-                "  It has the part of PyTorch that CNN courses use: dir(convlens) lists it."
+                "  It has the part of PyTorch that CNN courses use: dir(convlens) lists it.\n"
+                "  See docs/differences.md."
             )
         globals()[name] = getattr(home, name)
         return globals()[name]

@@ -294,7 +294,7 @@ class Tensor(Methods):
         def __getattr__(self, name: str) -> Any:
             raise AttributeError(
                 f"convlens lacks Tensor.{name}.\n"
-                f"  {_HINTS.get(name, 'It has the part of PyTorch that CNN courses use.')}"
+                f"  {_HINTS.get(name, 'See docs/differences.md for what it leaves out.')}"
             )
 
 

@@ -14,6 +14,6 @@ def lacks(module: str, name: str) -> MissingNameError:
 
     offered = {known.lower(): known for known in sys.modules[module].__all__}
     nearest = [offered[key] for key in difflib.get_close_matches(name.lower(), offered)]
-    advice = f"The nearest names are {', '.join(nearest)}" if nearest else "See docs/layers.md"
+    advice = f"The nearest names are {', '.join(nearest)}" if nearest else "See docs/differences.md"
     place = module.removeprefix("convlens.")
     return MissingNameError(f"convlens lacks {place}.{name}.\n  {advice}.")
