@@ -17,7 +17,8 @@ CASES = [*NETS, *IMAGENET]
 
 def onnx_file(name):
     """Exports take a while, so they are kept until the nets' definitions change."""
-    version = hashlib.sha256((HERE / "nets.py").read_bytes()).hexdigest()[:12]
+    own = hashlib.sha256((HERE / "nets.py").read_bytes()).hexdigest()[:12]
+    version = "torchvision" if name in IMAGENET else own
     return Path(tempfile.gettempdir()) / f"convlens-onnx-{os.getuid()}" / f"{name}-{version}.onnx"
 
 
