@@ -23,6 +23,7 @@ SUITES = [
     "loading",
     "filters",
     "explain",
+    "explorer",
     "ranks",
     "interop",
 ]

@@ -11,14 +11,15 @@ import numpy as np
 from convlens.data import Preprocessing
 from convlens.explorer.packing import Json, plain
 from convlens.explorer.wiring import pool_taps, taps
-from convlens.graph import arithmetic, convolution, normalization, pooling, reductions
+from convlens.graph import arithmetic, convolution, layout, normalization, pooling, reductions
 from convlens.graph.activation import Activation
 from convlens.graph.inference import is_cell_by_cell
 from convlens.graph.joins import Add
 from convlens.graph.operation import Array, Operation, Shape
 from convlens.graph.softmax import LogSoftmax, Softmax
 
-MOST_TERMS = 16  # the rest are added into one
+MOST_CHANNELS = 16  # of a convolution, shown in order. Past that, only the largest terms are
+MOST_TERMS = 10  # the rest are added into one
 LARGEST_WINDOW = 16 * 16
 _SIGNS = {Add: "+", arithmetic.Subtract: "−", arithmetic.Multiply: "×", arithmetic.Divide: "÷"}
 _PADDINGS: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -48,6 +49,9 @@ def explain(operation: Operation, operands: list[Any], cell: Cell, before: Shape
             return _activation(operation, _at(x, cell))
         case Softmax(axis=1) | LogSoftmax(axis=1) if x.ndim == 2:
             return _softmax(x[0], cell.channel, isinstance(operation, LogSoftmax))
+        case layout.Concatenate(axis=1):
+            copied = _number("copied", _at(np.concatenate(operands, axis=1), cell))
+            return {"sentence": "The inputs' channels are laid side by side.", "formula": [copied]}
     if is_cell_by_cell(operation):
         return _cell_by_cell(operation, operands, cell)
     return {"sentence": "This kind of layer's arithmetic is not drawn.", "formula": []}
@@ -96,17 +100,17 @@ def _convolution(conv: convolution.Conv, operands: list[Any], cell: Cell) -> Jso
     )
     windows = padded[:, rows][:, :, columns]
     shares = (windows * kernels).sum(axis=(1, 2))
-    shown = _largest(shares)
+    shown = _largest(shares) if len(shares) > MOST_CHANNELS else list(range(len(shares)))
     terms = [
-        _number(f"channel {first + channel}", shares[channel])
+        _number(f"map {first + channel}", shares[channel])
         | {"window": plain(windows[channel]), "kernel": plain(kernels[channel])}
         for channel in shown
     ]
-    sentence = "The window under the kernel is multiplied by it, cell by cell, and added up."
+    sentence = "Window times kernel, cell by cell, added up."
     if len(kernels) > 1:
-        sentence += f" Each of the {len(kernels)} input channels has a kernel of its own."
+        sentence += f" Each of the {len(kernels)} input maps gives one such term."
     own_bias = None if bias is None else bias[cell.channel]
-    return _sum(sentence, terms, np.delete(shares, shown), "channels", own_bias)
+    return _sum(sentence, terms, np.delete(shares, shown), "maps", own_bias)
 
 
 def _votes(operands: list[Any], unit: int, before: Shape) -> Json:
@@ -189,7 +193,7 @@ def _softmax(scores: Array, unit: int, is_log: bool) -> Json:
         "formula": ["log(", *formula, ")"] if is_log else formula,
         "shares": [
             {"unit": index, "score": plain(scores[index]), "power": plain(powers[index])}
-            for index in _largest(powers)[:10]
+            for index in _largest(powers)
         ],
     }
 

@@ -1,7 +1,6 @@
 """A traced graph as the page's rows: one for each layer that holds maps or a list of numbers."""
 
 import itertools
-import math
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -51,6 +50,7 @@ class Diagram:
         self.row_of = {INPUT: 0}  # also for values that are a row's, flattened or passed on
         self._add_layers()
         self._add_probabilities()
+        self.is_folded = len(self.rows) > MOST_UNFOLDED
 
     def step(self, row: Row) -> Step | None:
         return self.traced.graph.nodes[row.ref.key] if row.ref.kind == "node" else None
@@ -75,7 +75,7 @@ class Diagram:
                 permuted.add(ref)
             elif reads[0] in self.row_of and _only_passes_on(step, shape):
                 self.row_of[ref] = self.row_of[reads[0]]
-            elif len(shape) in (2, 4) and shape[0] == 1 and math.prod(shape):
+            elif len(shape) in (2, 4) and shape[0] == 1 and 0 not in shape:
                 row = Row(ref, self._name(step), type_name(operation, shape), (*shape, 1, 1)[1:4])
                 row.sources = self._sources(step, shape, behind)
                 row.field = wiring.field_table(fields.get(ref), row.shape[1:], self.image[1:])
@@ -108,7 +108,7 @@ class Diagram:
 
     def _blocks(self) -> list[Json]:
         """Runs of rows that fold into one: a module's, or else a convolution and what follows."""
-        if len(self.rows) <= MOST_UNFOLDED:
+        if not self.is_folded:
             return []
         graph = self.traced.graph
         steps = {at: step for at, row in enumerate(self.rows) if (step := self.step(row))}

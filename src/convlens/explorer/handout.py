@@ -59,7 +59,8 @@ def save(network: Network, path: Path, examples: list[Json]) -> None:
 def _replay(network: Network, example: Json) -> Json:
     request = {"scene": {"picture": example["picture"]}}
     layers = range(len(network.rows))
-    view = network.view(request | {"layers": [[at, 0] for at in layers]})
+    wanted = {"layers": [[at, 0] for at in layers], "ownScales": network.diagram.is_folded}
+    view = network.view(request | wanted)
     units = [entry["unit"] for entry in view["ranked"]] if network.has_maps else []
     scene = network.scene(request)
     values = network.values(scene, [ref for at in layers for ref in network.needed_for(at)])

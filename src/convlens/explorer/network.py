@@ -24,6 +24,7 @@ from convlens.training import Run, evaluation
 
 MOST_RANKED = 10
 OUTLIERS = 0.002  # this share of a large layer's cells may lie past the colour scale's ends
+FAINTEST = 0.02  # a map below this share of its layer's largest cell is not brightened further
 
 
 class Scene(NamedTuple):
@@ -55,6 +56,7 @@ class Network:
             "parameters": sum(parameter.numel() for parameter in run.model.parameters()),
             "accuracy": run.test_accuracy,
             "classes": run.classes,
+            "ownScales": self.diagram.is_folded,
             "strokes": run.preprocessing.strokes is not None,
             "hasMaps": self.has_maps,
             "doubts": [f"The model {doubt}." for doubt in self.probe.traced.doubts],
@@ -80,7 +82,8 @@ class Network:
         for at, first in firsts.items():
             row = self.rows[at]
             shown = values[row.ref].reshape(row.shape)[first : first + row.page]
-            maps[str(at)] = pack_shades(shown, _scale_limit(shown)) | {"first": first}
+            limit = _scale_limit(shown, bool(request.get("ownScales")) and not row.is_list)
+            maps[str(at)] = pack_shades(shown, limit) | {"first": first}
         ranked = [
             {"unit": unit, "probability": plain(chances[unit]), "before": plain(unchanged[unit])}
             for unit in np.argsort(-chances, kind="stable")[:MOST_RANKED].tolist()
@@ -97,10 +100,14 @@ class Network:
         return self.explain(scene, at, cell, self.values(scene, self.needed_for(at)))
 
     def heat(self, request: Json) -> Json:
-        """Grad-CAM for the class numbered `unit`, with every channel on."""
+        """Grad-CAM for the class `unit`, at a `layer` or the last, with every channel on."""
         x = self.run.preprocessing(self.scene(request).pixels[None])
         unit = whole(request.get("unit"), "class", 0, len(self.run.classes) - 1)
-        found = grad_cam(self.run.model, x, unit)
+        layer = request.get("layer")
+        ref = None if layer is None else self.rows[self._channel(layer, 0)[0]].ref
+        if ref == PROBABILITIES:
+            raise ArgumentError("Grad-CAM needs a layer with feature maps.")
+        found = grad_cam(self.run.model, x, unit, ref)
         shades = pack_shades(found.maps, 1.0)
         return {"unit": unit, "layer": found.layer, "empty": not found.raw.any(), "map": shades}
 
@@ -159,8 +166,9 @@ class Network:
         return at, whole(channel, "channel", 0, self.rows[at].shape[0] - 1)
 
 
-def _scale_limit(values: Array) -> float | None:
-    """A few huge cells would leave the rest of a layer pale. None means the largest size."""
-    past = int(values.size * OUTLIERS)
-    limit = float(np.partition(np.abs(values).ravel(), -1 - past)[-1 - past])
-    return limit if 0 < limit < np.inf else None
+def _scale_limit(maps: Array, for_each: bool) -> Array:
+    """Where the colours end. It ignores a few huge cells, which would leave the rest pale."""
+    sizes = np.nan_to_num(np.abs(maps), posinf=0).reshape(len(maps) if for_each else 1, -1)
+    kept = -1 - int(sizes.shape[1] * OUTLIERS) if maps[0].size > 1 else -1
+    limits = np.partition(sizes, kept, axis=1)[:, kept]
+    return np.maximum(limits, max(FAINTEST * sizes.max(), 1e-20))[:, None, None]

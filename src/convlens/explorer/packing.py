@@ -35,12 +35,12 @@ def unpack_picture(packed: Any) -> Pixels:
         raise ArgumentError("A picture is a shape, (H, W, 1 or 3), and as many bytes.") from None
 
 
-def pack_shades(values: Array, limit: float | None = None) -> Json:
-    """Signed values as places on the colour scale, which ends at ±limit."""
-    limit = limit or signed_limit(values)
+def pack_shades(values: Array, limit: Any = None) -> Json:
+    """Signed values as places on the colour scale, which ends at ±limit: a number or an array."""
+    limit = signed_limit(values) if limit is None else limit
     levels = np.clip(values * np.float32(ZERO_LEVEL / limit), -ZERO_LEVEL, ZERO_LEVEL) + ZERO_LEVEL
     shades = np.rint(np.nan_to_num(levels, nan=255)).astype(np.uint8)
-    return {"shape": list(values.shape), "bytes": as_text(shades), "limit": limit}
+    return {"shape": list(values.shape), "bytes": as_text(shades)}
 
 
 def plain(values: Any) -> Any:

@@ -10,6 +10,7 @@ from convlens.data.store import Pixels
 from convlens.errors import ArgumentError
 from convlens.explorer import pictures, wiring
 from convlens.explorer.packing import Json, pack_picture, pack_shades, plain, unpack_picture, whole
+from convlens.graph.operation import Array
 from convlens.graph.windows import Window
 
 LARGEST_KERNEL = 7
@@ -62,7 +63,8 @@ def apply(request: Json) -> Json:
     return {
         "input": pack_picture(padded[..., None]),
         "padding": padding,
-        "output": pack_shades(output[None]),
+        "size": list(output.shape),
+        **_drawn(output, float(kernel.sum(dtype=np.float64))),
         "formulas": [_formula(down, image.shape[0]), _formula(across, image.shape[1])],
         "cell": [y, x],
         "rows": rows.tolist(),
@@ -71,6 +73,13 @@ def apply(request: Json) -> Json:
         "kernel": plain(kernel),
         "value": plain(output[y, x]),
     }
+
+
+def _drawn(output: Array, gain: float) -> Json:
+    """A blur or a sharpening is still a picture. What an edge kernel gives has a sign."""
+    if gain > 1e-4:
+        return {"picture": pack_picture(filters.to_uint8(output / gain, "clip")[..., None])}
+    return {"shades": pack_shades(output)}
 
 
 def _formula(window: Window, size: int) -> str:

@@ -3,12 +3,13 @@
 import { ask, coalesced, stored } from "./api.js";
 import { $, el, percent } from "./dom.js";
 import { paintHeat, paintPicture } from "./paint.js";
-import { net, on, scene, toggleChannel } from "./state.js";
+import { isList, net, on, scene, toggleChannel } from "./state.js";
 
 const MOST_IN_ORDER = 10; // so few classes keep their places. More are ranked
 const RANKED = 6;
 const target = $("#target");
 const heatOn = $("#heat-on");
+const heatLayer = $("#heat-layer");
 const isInOrder = net.classes.length <= MOST_IN_ORDER;
 const bars = net.classes.slice(0, isInOrder ? MOST_IN_ORDER : RANKED).map(makeBar);
 let best = 0;
@@ -52,7 +53,7 @@ function showAnswer({ ranked, picture }) {
 function showOff() {
   const chips = scene.off.map(([at, channel]) => {
     const { name, type } = net.layers[at];
-    return el("button", { title: "Switch on", onclick: () => toggleChannel(at, channel) }, `${type} ${name} · ${channel} ✕`);
+    return el("button", { title: "Switch on", onclick: () => toggleChannel(at, channel) }, `${type} (${name || at}), channel ${channel} ✕`);
   });
   const note = el("p", { className: "note" }, "Switched off. Ticks show the answer with all on.");
   $("#off").replaceChildren(...(chips.length ? [note, ...chips] : []));
@@ -66,7 +67,9 @@ function listTargets(units) {
 }
 
 const refreshHeat = coalesced(async () => {
-  const heat = heatOn.checked && (await ask("heat", { scene, unit: target.value ? Number(target.value) : best }));
+  const unit = target.value ? Number(target.value) : best;
+  const layer = heatLayer.value ? Number(heatLayer.value) : null;
+  const heat = heatOn.checked && (await ask("heat", { scene, unit, layer }));
   const isShown = heat && heatOn.checked;
   $("#heat").hidden = !isShown;
   $("#heat-note").textContent = "";
@@ -83,7 +86,10 @@ export function startAnswer() {
   $("#heat-controls").hidden = !net.hasMaps;
   listTargets([...net.classes.keys()]);
   heatOn.onchange = refreshHeat;
-  target.onchange = () => {
+  net.layers.forEach((layer, at) => {
+    if (at && !isList(layer)) heatLayer.append(el("option", { value: at }, `at ${layer.type} (${layer.name || at})`));
+  });
+  target.onchange = heatLayer.onchange = () => {
     heatOn.checked = net.hasMaps;
     refreshHeat();
   };

@@ -16,18 +16,18 @@ export async function ask(question, request = {}) {
 }
 
 // Makes a function that runs `work` soon, one run at a time, so a fast pen cannot queue stale ones.
-export function coalesced(work) {
+export function coalesced(work, report = () => {}) {
   let isRunning = false;
   let isWanted = false;
   return async () => {
     isWanted = true;
     if (isRunning) return;
-    isRunning = true;
+    report((isRunning = true));
     while (isWanted) {
       isWanted = false;
       await work().catch((error) => say(error.message));
     }
-    isRunning = false;
+    report((isRunning = false));
   };
 }
 

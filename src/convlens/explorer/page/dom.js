@@ -21,9 +21,8 @@ export const clamp = (value, least, most) => Math.min(Math.max(value, least), mo
 export function written(value, digits = 3) {
   if (value === null) return "not finite";
   if (Number.isInteger(value)) return String(value).replace("-", "−");
-  const isTiny = Math.abs(value) < 10 ** -digits && digits > 2;
-  const text = isTiny ? value.toExponential(1) : value.toFixed(digits);
-  return (Number(text) ? text : "0").replaceAll("-", "−");
+  const text = value.toFixed(digits);
+  return (Number(text) ? text : text.replace("-", "")).replace("-", "−");
 }
 
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;

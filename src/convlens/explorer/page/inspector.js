@@ -8,12 +8,12 @@ import { grid, labelled, sign } from "./numbers.js";
 import { isOff, net, on, placeOf, scene, toggleChannel } from "./state.js";
 
 const panel = $("#inspector");
-const heading = el("h3");
+const heading = el("h3", { ariaLive: "polite" });
 const sentence = el("p", { className: "note" });
 const body = el("div", { className: "working" });
 const switcher = el("button", { id: "switch", className: "live", onclick: () => toggleChannel(cell[0], cell[1]) });
 let cell = null;
-let chosenTerm = 0;
+let chosenTerm = null;
 let needsRoom = false;
 
 // One column of a bar chart, which rises or falls from the middle.
@@ -42,7 +42,8 @@ function sum(terms) {
   });
   const chart = el("div", { className: "terms", hidden: terms.length === 1 }, ...bars);
   if (!terms[0].window) return [chart];
-  choose(terms[chosenTerm]?.window ? chosenTerm : 0);
+  const sizes = terms.map((term) => (term.window ? Math.abs(term.value) : -1));
+  choose(terms[chosenTerm]?.window ? chosenTerm : sizes.indexOf(Math.max(...sizes)));
   return [product, chart];
 }
 
@@ -64,7 +65,7 @@ function show(explanation) {
   const result = el("div", { className: "formula" }, ...parts, parts.length && sign("="), labelled("this cell", value, "result"));
   const [first, chart] = terms ? sum(terms) : [window && grid("window", window, winner)];
   const isChartAlone = terms && !chart;
-  const line = el("div", { className: "line" }, closeUp(explanation.cell), !isChartAlone && first, (terms?.length === 1 || window) && sign("→"), result);
+  const line = el("div", { className: "line" }, closeUp(explanation.cell), !isChartAlone && first, first && !isChartAlone && sign(terms?.length > 1 ? "…" : "→"), result);
   body.replaceChildren(line, ...[isChartAlone ? first : chart, shares && powers(shares)].filter(Boolean));
   panel.hidden = false;
   pin(explanation);
@@ -85,9 +86,9 @@ function close() {
 
 export function startInspector() {
   const closer = el("button", { onclick: close, ariaLabel: "Close" }, "✕");
-  panel.append(el("div", { className: "top" }, el("div", { ariaLive: "polite" }, heading, sentence), !stored && switcher, closer), body);
+  panel.append(el("div", { className: "top" }, heading, !stored && switcher, closer), sentence, body);
   on("pick", (picked) => {
-    [cell, chosenTerm, needsRoom] = [picked, 0, true];
+    [cell, chosenTerm, needsRoom] = [picked, null, true];
     refresh();
   });
   on("view", refresh);

@@ -11,6 +11,17 @@ const board = $("#layers");
 
 export const rows = net.layers.map(makeRow);
 
+function mapsInALine({ shape: [channels, height, width], page }, at) {
+  const side = Math.max(height, width);
+  if (side > 32 || (channels <= 8 && at)) return 8;
+  return side <= 6 && page > 16 ? 32 : 16;
+}
+
+function cellsInALine(count) {
+  if (count <= 512) return count <= 32 ? count : 64;
+  return count % 100 ? 128 : 100;
+}
+
 function makeRow(layer, at) {
   const [channels, height, width] = layer.shape;
   const row = { layer, at, first: 0, shownFirst: 0, isNear: !net.blocks.length, shades: null };
@@ -20,20 +31,21 @@ function makeRow(layer, at) {
   row.canvases = range(isList(layer) ? 1 : layer.page).map(() => el("canvas", { width, height }));
   row.maps.append(...row.canvases);
   if (isList(layer)) {
-    row.columns = layer.page <= 32 ? layer.page : layer.page <= 512 ? 64 : layer.page % 100 ? 128 : 100;
+    row.columns = cellsInALine(layer.page);
     row.lines = Math.ceil(layer.page / row.columns);
     row.maps.classList.add("list", row.lines > 1 || row.columns > 32 ? "long" : "short");
     row.maps.style.setProperty("--lines", row.lines);
   } else {
-    row.columns = Math.max(height, width) > 32 || (channels <= 8 && at) ? 8 : Math.max(height, width) <= 6 && layer.page > 16 ? 32 : 16;
+    row.columns = mapsInALine(layer, at);
     row.maps.classList.add(`of-${row.columns}`);
+    row.maps.classList.toggle("smooth", width > 64);
   }
   row.maps.style.setProperty("--columns", row.columns);
   const kind = Object.keys(KINDS).find((name) => KINDS[name].test(layer.type)) ?? "plain";
   row.dot = el("i", { className: `dot ${kind}` });
   const name = /^\d*$/.test(layer.name) || !at || layer.name === "probabilities" ? "" : layer.name;
   const label = el("div", { className: "label", title: layer.name },
-    el("h3", {}, layer.type, " ", el("small", {}, layer.settings)),
+    el("h3", { className: layer.type.length > 13 ? "long" : "" }, layer.type, " ", el("small", {}, layer.settings)),
     el("p", {}, shape, name && el("span", {}, name)),
     layer.page < channels && !stored && pager(row));
   const labels = holdsClasses(at) && channels <= MOST_LABELS &&
@@ -90,7 +102,7 @@ function drawEdges() {
       if (from === to) continue;
       const [[x, top], [, bottom]] = [centre(from), centre(to)];
       const isSkip = at - source.layer > 1;
-      const bend = isSkip ? x * (at % 2 ? -0.2 : 0.1) : x;
+      const bend = isSkip ? x * (at % 2 ? -0.05 : 0.2) : x;
       const d = `M${x} ${top}C${bend} ${top} ${bend} ${bottom} ${x} ${bottom}`;
       paths.push(svg("path", { d, class: isSkip ? "skip" : "" }));
     }
@@ -149,8 +161,8 @@ export function startLayers() {
     for (const row of rows) watcher.observe(row.node);
   }
   on("view", ({ maps }) => {
-    for (const [at, { bytes, first, limit }] of Object.entries(maps)) {
-      paint(Object.assign(rows[at], { shades: decode(bytes), shownFirst: first, limit }));
+    for (const [at, { bytes, first }] of Object.entries(maps)) {
+      paint(Object.assign(rows[at], { shades: decode(bytes), shownFirst: first }));
     }
   });
   on("theme", () => {

@@ -11,11 +11,10 @@ import { refreshPlayground, setSliding, startPlayground } from "./playground.js"
 import { net, on, scene, tell } from "./state.js";
 import { prepareTraining, startTraining, stopTraining } from "./training.js";
 
-const refresh = coalesced(async () => {
-  tell("view", await ask("view", { scene, layers: wantedLayers() }));
-  // For whoever drives the page: it now shows an answer, and this many have been shown.
-  document.body.dataset.views = Number(document.body.dataset.views ?? 0) + 1;
-});
+const refresh = coalesced(
+  async () => tell("view", await ask("view", { scene, layers: wantedLayers(), ownScales: $("#own-scales").checked })),
+  (isBusy) => ($("#network").ariaBusy = String(isBusy)),
+);
 
 function setTheme(isDark) {
   document.documentElement.dataset.theme = isDark ? "dark" : "light";
@@ -45,6 +44,7 @@ function startHeader() {
 
 document.body.classList.toggle("saved", Boolean(stored));
 for (const start of [startLayers, startMarks, startInspector, startAnswer, startPlayground, startTraining, startHeader]) start();
+Object.assign($("#own-scales"), { checked: net.ownScales, onchange: refresh });
 on("scene", refresh);
 on("layout", refresh);
 startInput();

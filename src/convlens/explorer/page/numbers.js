@@ -1,10 +1,11 @@
 // Numbers as the inspector and the playground show them.
 
 import { el, written } from "./dom.js";
-import { tint } from "./paint.js";
+import { colour, tint } from "./paint.js";
 
 export function labelled(label, value, className = "") {
-  const node = el("div", { className: `number ${className}` }, el("b", {}, written(value)), el("small", {}, label));
+  const text = value && Math.abs(value) < 0.001 ? value.toExponential(1).replaceAll("-", "−") : written(value);
+  const node = el("div", { className: `number ${className}` }, el("b", {}, text), el("small", {}, label));
   node.dataset.value = value;
   return node;
 }
@@ -15,10 +16,17 @@ export const sign = (text) => el("span", { className: "sign" }, text);
 export function grid(label, table, winner = -1) {
   const values = table.flat();
   const limit = Math.max(...values.map(Math.abs));
-  const digits = limit >= 100 ? 0 : limit >= 10 ? 1 : 2;
+  const digits = limit >= 100 ? 0 : limit >= 10 ? 1 : limit >= 0.05 ? 2 : 3;
   const cells = values.map((value, at) =>
     tint(el("span", { className: at === winner ? "winner" : "", title: value }, written(value, digits)), value, limit));
   const node = el("div", { className: table.length > 5 ? "grid fine" : "grid" }, ...cells);
   node.style.setProperty("--columns", table[0].length);
   return el("figure", {}, node, el("figcaption", {}, label));
+}
+
+// The same for pixels, each on its own grey.
+export function pixelGrid(label, table) {
+  const figure = grid(label, table);
+  table.flat().forEach((grey, at) => colour(figure.firstChild.children[at], [grey, grey, grey]));
+  return figure;
 }

@@ -77,10 +77,12 @@ export function paintPicture(canvas, { shape: [height, width, channels], bytes }
 
 export const pictureOf = (picture) => paintPicture(el("canvas"), picture);
 
-// Colours a node for a value on a scale that ends at ±limit, with text that can be read on it.
-export function tint(node, value, limit) {
-  const [r, g, b] = colours[Math.round(ZERO + (ZERO * value) / (limit || 1))];
+// Gives a node this background, and text that can be read on it.
+export function colour(node, [r, g, b]) {
   node.style.background = `rgb(${r} ${g} ${b})`;
   node.style.color = 0.3 * r + 0.59 * g + 0.11 * b > 135 ? "#14171f" : "#fff";
   return node;
 }
+
+// Colours a node for a value on a scale that ends at ±limit.
+export const tint = (node, value, limit) => colour(node, colours[Math.round(ZERO + (ZERO * value) / (limit || 1))]);

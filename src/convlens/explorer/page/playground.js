@@ -3,7 +3,7 @@
 import { ask, coalesced } from "./api.js";
 import { $, ARROWS, cellUnder, clamp, el, press, range, svg } from "./dom.js";
 import { patches } from "./marks.js";
-import { grid, labelled, sign } from "./numbers.js";
+import { grid, labelled, pixelGrid, sign } from "./numbers.js";
 import { decode, paintPicture, paintShades } from "./paint.js";
 import { net, on } from "./state.js";
 
@@ -11,7 +11,7 @@ const MILLISECONDS_A_STEP = { small: 450, large: 40 };
 const sliders = [...document.querySelectorAll("#sliding input")];
 let image = "photo";
 let ownPicture = null;
-let place = 144 * 30 + 52; // on the rim of the cup
+let place = 144 * 18 + 43; // on the rim of the cup
 let shown = null;
 let timer = null;
 
@@ -37,18 +37,19 @@ function mark(plate, height, width, shapes) {
 
 function show() {
   if (!shown) return;
-  const { input, output, padding, cell: [y, x] } = shown;
+  const { input, picture, shades, padding, cell: [y, x] } = shown;
   const [height, width] = input.shape;
-  const [, rows, columns] = output.shape;
+  const [rows, columns] = shown.size;
   paintPicture($("#before canvas"), input);
-  paintShades($("#after canvas"), decode(output.bytes), rows, columns);
+  if (picture) paintPicture($("#after canvas"), picture);
+  else paintShades($("#after canvas"), decode(shades.bytes), rows, columns);
   const inner = { x: padding, y: padding, width: width - 2 * padding, height: height - 2 * padding };
   const taps = patches(shown.rows, shown.columns).map((patch) => svg("rect", patch));
   mark($("#before"), height, width, [...(padding ? [svg("rect", { ...inner, class: "edge" })] : []), ...taps]);
   mark($("#after"), rows, columns, [svg("rect", { y, x, width: 1, height: 1 })]);
-  $("#before-size").textContent = `${inner.height} × ${inner.width}${padding ? `, padded with ${padding} of zeros` : ""}`;
+  $("#before-size").textContent = `${inner.height} × ${inner.width}${padding ? ", inside a border of zeros" : ""}`;
   $("#after-size").textContent = `${rows} × ${columns}`;
-  $("#window-sum").replaceChildren(grid("window", shown.window), sign("×"), grid("kernel", shown.kernel),
+  $("#window-sum").replaceChildren(pixelGrid("window", shown.window), sign("×"), grid("kernel", shown.kernel),
     sign("→"), labelled(`sum, at row ${y}, column ${x}`, shown.value, "result"));
   const lines = [
     ["size", "⌊(input + 2 × padding − dilation × (kernel − 1) − 1) ÷ stride⌋ + 1"],
@@ -72,7 +73,7 @@ export const refreshPlayground = coalesced(async () => {
 });
 
 function moveTo(y, x) {
-  const [, rows, columns] = shown.output.shape;
+  const [rows, columns] = shown.size;
   place = clamp(y, 0, rows - 1) * columns + clamp(x, 0, columns - 1);
   refreshPlayground();
 }
@@ -83,7 +84,7 @@ export function setSliding(isOn) {
   const step = () => {
     place += 1;
     refreshPlayground();
-    timer = setTimeout(step, MILLISECONDS_A_STEP[shown?.output.shape[2] > 16 ? "large" : "small"]);
+    timer = setTimeout(step, MILLISECONDS_A_STEP[shown?.size[1] > 16 ? "large" : "small"]);
   };
   timer = isOn ? setTimeout(step) : null;
 }
@@ -113,7 +114,7 @@ export function startPlayground() {
   }
   for (const plate of [$("#before"), $("#after")]) {
     plate.onpointermove = plate.onpointerdown = (event) =>
-      shown && !timer && moveTo(...cellUnder(event, plate, ...shown.output.shape.slice(1)));
+      shown && !timer && moveTo(...cellUnder(event, plate, ...shown.size));
   }
   $("#after").onkeydown = (event) => {
     if (!(event.key in ARROWS && shown)) return;

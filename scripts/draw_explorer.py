@@ -1,0 +1,36 @@
+"""Takes the screenshot in docs/explorer.md. It needs the test extra, and Chromium on the PATH."""
+
+import io
+import sys
+from pathlib import Path
+
+from PIL import Image
+
+from convlens.explorer.opening import open_network
+from convlens.explorer.server import serving
+
+ROOT = Path(__file__).resolve().parents[1]
+THREE = [
+    *[(0.3, 0.26), (0.38, 0.2), (0.5, 0.17), (0.61, 0.2), (0.66, 0.28), (0.63, 0.38)],
+    *[(0.55, 0.45), (0.45, 0.48), (0.57, 0.49), (0.66, 0.55), (0.7, 0.65), (0.66, 0.75)],
+    *[(0.56, 0.82), (0.43, 0.83), (0.33, 0.8), (0.27, 0.74)],
+]
+
+
+def main():
+    sys.path.insert(0, str(ROOT / "tests"))
+    import browsing
+
+    with serving(open_network()) as address, browsing.chromium() as browser:
+        page = browser.new_page(viewport={"width": 1600, "height": 940}, color_scheme="dark")
+        browsing.visit(page, address)
+        browsing.draw(page, [THREE])
+        page.mouse.click(*browsing.point_in(page, browsing.map_of(5, 7), 0.55, 0.45))
+        page.wait_for_selector("#inspector")
+        page.mouse.move(0, 0)
+        picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+    picture.save(ROOT / "docs" / "images" / "explorer.png", optimize=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""Drives the explorer's page in Chromium. The tests, the benchmark and the screenshot share it."""
+
+import http.client
+import json
+import shutil
+from contextlib import closing, contextmanager
+from urllib.parse import urlsplit
+
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+# Strokes, as shares of the pad's width and height.
+SEVEN = [[(0.27, 0.25), (0.72, 0.24), (0.56, 0.52), (0.43, 0.82)]]
+FOUR = [[(0.36, 0.18), (0.26, 0.55), (0.76, 0.53)], [(0.62, 0.2), (0.6, 0.85)]]
+
+
+def ask(address, question, request):
+    """Asks the server as the page does."""
+    body = request if isinstance(request, bytes) else json.dumps(request)
+    with closing(http.client.HTTPConnection(urlsplit(address).netloc, timeout=120)) as connection:
+        connection.request("POST", f"/api/{question}", body)
+        return json.load(connection.getresponse())
+
+
+def find_chromium():
+    return next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=find_chromium(), args=QUIET)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+def visit(page, address):
+    page.goto(address)
+    settle(page)
+
+
+def settle(page):
+    """Waits until the page shows the answer for its latest input."""
+    page.wait_for_selector("main#network[aria-busy=false]", state="attached")
+
+
+def point_in(page, selector, across, down):
+    target = page.locator(selector).first
+    target.scroll_into_view_if_needed()
+    box = target.bounding_box()
+    return box["x"] + across * box["width"], box["y"] + down * box["height"]
+
+
+def draw(page, strokes):
+    for first, *rest in strokes:
+        page.mouse.move(*point_in(page, "#pad", *first))
+        page.mouse.down()
+        for point in rest:
+            page.mouse.move(*point_in(page, "#pad", *point), steps=3)
+        page.mouse.up()
+    settle(page)
+
+
+def map_of(layer, channel=0):
+    return f'[data-layer="{layer}"] canvas:nth-child({channel + 1})'

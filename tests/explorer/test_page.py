@@ -1,0 +1,218 @@
+"""The page in a real browser. Every test also fails on a console error or an outside request."""
+
+from dataclasses import replace
+
+import browsing
+import pytest
+from browsing import FOUR, SEVEN, draw, map_of, point_in, settle, visit
+from typer.testing import CliRunner
+
+from convlens.cli.app import app
+from convlens.explorer import handout
+from convlens.explorer.network import Network
+from convlens.explorer.opening import open_network
+from convlens.explorer.server import serving
+
+expect = pytest.importorskip("playwright.sync_api").expect
+expect.set_options(timeout=60_000)  # a first request may wait for kernels to compile
+pytestmark = pytest.mark.skipif(not browsing.find_chromium(), reason="needs Chromium on the PATH")
+
+HAND_OVER = """([kind, bytes]) => {
+    const files = new DataTransfer();
+    files.items.add(new File([new Uint8Array(bytes)], "seven.jpg"));
+    document.dispatchEvent(kind === "drop"
+        ? new DragEvent(kind, {dataTransfer: files})
+        : new ClipboardEvent(kind, {clipboardData: files}));
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with browsing.chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def tab(browser):
+    page = browser.new_page(viewport={"width": 1440, "height": 900}, has_touch=True)
+    page.set_default_timeout(60_000)
+    page.errors, addresses = [], []
+    page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
+    page.on("pageerror", lambda error: page.errors.append(error.stack))
+    page.on("request", lambda request: addresses.append(request.url))
+    yield page
+    own = (page.url, "data:")
+    page.close()
+    assert not page.errors
+    assert all(address.startswith(own) for address in addresses)
+
+
+@pytest.fixture
+def page(tab, address):
+    visit(tab, address)
+    return tab
+
+
+def probability(page):
+    settle(page)
+    return float(page.get_attribute("#answer", "data-probability"))
+
+
+def click_cell(page, layer, channel=0, heading=""):
+    page.mouse.click(*point_in(page, map_of(layer, channel), 0.52, 0.35))
+    expect(page.locator("#inspector h3")).to_contain_text(heading)
+
+
+def assert_terms_add_up(page):
+    """As they are written on the screen, to three decimals."""
+    written = page.locator("#inspector .term b").all_text_contents()
+    total = sum(float(text.replace("−", "-")) for text in written)
+    value = float(page.get_attribute("#inspector .result", "data-value"))
+    assert len(written) > 10
+    assert total == pytest.approx(value, abs=0.0005 * len(written))
+    return value
+
+
+def test_drawn_digits_are_recognised(page):
+    draw(page, SEVEN)
+    assert page.text_content("#answer strong") == "7"
+    page.click("#clear")
+    draw(page, FOUR)
+    assert page.text_content("#answer strong") == "4"
+
+
+def test_a_cells_terms_add_up_to_the_engines_value(page, network):
+    click_cell(page, 5, 3, "Conv2d channel 3, row 3, column 5")
+    scene = {"picture": page.evaluate("import('./state.js').then(state => state.scene.picture)")}
+    x = network.run.preprocessing(network.scene({"scene": scene}).pixels[None])
+    engine = network.probe.run(x, until=network.rows[5].ref).output[0, 3, 3, 5]
+    assert assert_terms_add_up(page) == pytest.approx(engine, abs=1e-4)
+    click_cell(page, 12, heading="Linear class 5")
+    assert_terms_add_up(page)
+
+
+def test_every_layer_explains_itself(page, network):
+    for at, row in enumerate(network.rows):
+        click_cell(page, at, heading=row.type)
+
+
+def test_pointing_marks_the_feeding_cells_and_the_receptive_field(page):
+    page.mouse.move(*point_in(page, map_of(5), 0.5, 0.5))
+    expect(page.locator("#marks .feeds")).to_have_count(16)
+    field, seen = (page.locator(name).bounding_box()["width"] for name in ("#field", "#seen"))
+    assert field / seen == pytest.approx(10 / 28, abs=0.01)
+
+
+@pytest.mark.parametrize("way", ["open", "drop", "paste"])
+def test_a_photo_gets_the_answer_that_predict_gives(page, way, digit_run, photo_of_a_seven):
+    if way == "open":
+        page.set_input_files("#file", photo_of_a_seven)
+    else:
+        page.evaluate(HAND_OVER, [way, list(photo_of_a_seven.read_bytes())])
+    expect(page.locator("#message")).to_contain_text("inverted")
+    (expected,) = digit_run.predict(photo_of_a_seven)
+    assert probability(page) == pytest.approx(expected.probability, abs=1e-5)
+    assert page.text_content("#answer strong") == expected.label == "7"
+
+
+def test_a_bad_upload_gets_a_message(page):
+    page.set_input_files("#file", {"name": "<b>.png", "mimeType": "image/png", "buffer": b"no"})
+    expect(page.locator("#message")).to_contain_text("<b>.png cannot be read")
+    page.errors[:] = [error for error in page.errors if "status of 400" not in error]
+
+
+def test_the_keyboard_turns_explains_and_switches_off(page):
+    first = probability(page)
+    page.press("[name=turn]", "End")
+    turned = probability(page)
+    page.focus('[data-layer="1"] .maps')
+    for key in ("ArrowRight", "PageDown", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#inspector h3")).to_contain_text("channel 1, row 12, column 13")
+    page.keyboard.press("x")
+    expect(page.locator("#inspector")).to_contain_text("switched off")
+    assert len({first, turned, probability(page)}) == 3
+    page.click("#off button")
+    assert probability(page) == turned
+
+
+def test_grad_cam_follows_the_chosen_class(page):
+    page.locator(".bar").nth(8).click()
+    expect(page.locator("#heat-note")).to_contain_text(" 8.")
+    expect(page.locator("#heat")).to_be_visible()
+
+
+def test_the_playground_follows_its_controls(page):
+    page.click("[data-tab=filters]")
+    page.click("[data-image=square]")
+    page.fill("[name=stride]", "2")
+    expect(page.locator("#after-size")).to_have_text("4 × 4")
+    page.fill("#kernel input:last-child", "1/5")
+    page.press("#after", "ArrowDown")
+    expect(page.locator("#window-sum .result")).to_contain_text("row 1, column 0")
+    page.press("#after", "ArrowRight")
+    expect(page.locator("#window-sum .result b")).to_have_text("561")  # 255 × (2 + 1/5)
+
+
+def test_training_starts_and_stops(page):
+    page.click("[data-tab=training]")
+    expect(page.locator("#kernels canvas")).to_have_count(16)
+    page.click("#train")
+    expect(page.locator("#step")).not_to_have_text("0")
+    page.click("#train")
+    expect(page.locator("#train")).to_have_text("Start")
+    assert page.get_attribute("#curve polyline", "points")
+
+
+def test_a_phone_needs_no_sideways_scrolling_and_takes_a_finger(page):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    first = probability(page)
+    page.tap("#pad")
+    assert probability(page) != first
+    for name in ("training", "filters", "network"):
+        page.click(f"[data-tab={name}]")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_big_net_folds_and_loads_maps_on_demand(tab):
+    network = open_network("resnet20")
+    with serving(network) as address:
+        visit(tab, address)
+        expect(tab.locator("#model mark")).to_have_text("untrained")
+        assert tab.locator("#edges .skip").count() >= 9
+        inner = network.describe()["blocks"][-1]["first"]
+        is_painted = "canvas => canvas.getContext('2d').getImageData(0, 0, 1, 1).data[3] > 0"
+        assert not tab.locator(map_of(inner)).evaluate(is_painted)
+        tab.locator(".block").last.click()
+        tab.wait_for_function(is_painted, arg=tab.query_selector(map_of(inner)))
+        click_cell(tab, inner, heading="Conv2d")
+        assert_terms_add_up(tab)
+
+
+def test_a_saved_page_replays_from_disk(tab, digit_run, photo_of_a_seven, tmp_path):
+    file = tmp_path / "lesson.html"
+    words = ["explore", digit_run.path, "--image", photo_of_a_seven, "--save", file]
+    assert CliRunner().invoke(app, list(map(str, words))).exit_code == 0
+    assert str(photo_of_a_seven.parent) not in file.read_text(encoding="utf-8")
+    visit(tab, file.as_uri())
+    (expected,) = digit_run.predict(photo_of_a_seven)
+    assert probability(tab) == pytest.approx(expected.probability, abs=1e-5)
+    for hidden in ("#pad", "[data-tab=filters]", "[data-tab=training]"):
+        expect(tab.locator(hidden)).to_be_hidden()
+    click_cell(tab, 5, heading="Conv2d")
+    assert_terms_add_up(tab)
+    tab.check("#heat-on")
+    expect(tab.locator("#heat")).to_be_visible()
+
+
+def test_names_stay_text(tab, network, tmp_path):
+    markup = "</script><img src=x>"
+    run = replace(network.run, classes=[f"{markup}{digit}" for digit in range(10)])
+    named = Network(run, markup, network.examples[-2:])
+    handout.save(named, tmp_path / "page.html", named.examples)
+    visit(tab, (tmp_path / "page.html").as_uri())
+    tab.locator("#examples button").last.click()
+    expect(tab.locator("#answer strong")).to_have_text(markup + named.examples[-1]["said"])
+    assert tab.locator("img").count() == 0
