@@ -4,8 +4,10 @@
 """
 
 import copy
+import sys
 
 import pytest
+from guards import Guards
 from layer_cases import noise
 from twin_checks import as_tensor, assert_close
 
@@ -86,12 +88,7 @@ class Net(nn.Module):
         return self.chain(self, x)
 
 
-@pytest.mark.parametrize(
-    ("shape", "threads"), [((3, 17, 5, 6), 1), ((1, 32, 40, 36), 3), ((17, 17, 17, 17), 7)]
-)
-@pytest.mark.parametrize("chain", CHAINS)
-def test_chains(chain, shape, threads, set_threads):
-    set_threads(threads)
+def compare(chain, shape):
     convlens.manual_seed(0)
     model = Net(chain, shape[1])
     plain = copy.deepcopy(model)
@@ -107,6 +104,24 @@ def test_chains(chain, shape, threads, set_threads):
             assert_close(found.grad, wanted.grad.numpy(), name)
     with convlens.no_grad():
         assert_close(model.eval()(ours), expected.detach().numpy(), "output in inference")
+
+
+@pytest.mark.parametrize(
+    ("shape", "threads"), [((3, 17, 5, 6), 1), ((1, 32, 40, 36), 3), ((17, 17, 17, 17), 7)]
+)
+@pytest.mark.parametrize("chain", CHAINS)
+def test_chains(chain, shape, threads, set_threads):
+    set_threads(threads)
+    compare(chain, shape)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("chain", CHAINS)
+def test_chains_between_guard_zones(chain, monkeypatch, fresh_plans, set_threads):
+    set_threads(3)
+    guards = Guards(monkeypatch)
+    compare(chain, (2, 17, 21, 18))
+    assert guards.checks
 
 
 @pytest.mark.parametrize("chain", [convnext_block, squeeze_and_excite, joined_branches])
