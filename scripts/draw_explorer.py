@@ -4,7 +4,7 @@ import io
 import sys
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, ImageOps
 
 from convlens.explorer.opening import open_network
 from convlens.explorer.server import serving
@@ -22,13 +22,15 @@ def main():
     import browsing
 
     with serving(open_network()) as address, browsing.chromium() as browser:
-        page = browser.new_page(viewport={"width": 1600, "height": 940}, color_scheme="dark")
+        page = browser.new_page(viewport={"width": 1440, "height": 860}, color_scheme="dark")
         browsing.visit(page, address)
         browsing.draw(page, [THREE])
         page.mouse.click(*browsing.point_in(page, browsing.map_of(5, 7), 0.55, 0.45))
         page.wait_for_selector("#inspector")
         page.mouse.move(0, 0)
         picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+    # Dropping the lowest bit of each colour cannot be seen, and makes the file smaller.
+    picture = ImageOps.posterize(picture, 7)
     picture.save(ROOT / "docs" / "images" / "explorer.png", optimize=True)
 
 

@@ -77,20 +77,24 @@ def megabytes_of(pid):
 
 
 def drawings(folder):
-    """Digits, whole and half drawn, as the pad sends them, with what `predict` says of each."""
+    """Digits, whole and half drawn, as the pad sends them, with what the model says of each."""
     import numpy as np
     from PIL import Image
 
     from convlens import data, load_run
     from convlens.explorer.packing import pack_picture
+    from convlens.explorer.pictures import from_scene
+    from convlens.training.evaluation import evaluating, probabilities, scores
 
     run, found = load_run(folder), []
     for at, digit in enumerate(data.load("sample").test.images[: CLIENTS * DRAWINGS_EACH]):
         pixels = np.array(Image.fromarray(digit[..., 0]).resize((84, 84)))
         pixels[40 + 7 * (at % DRAWINGS_EACH) :] = 0
-        (expected,) = run.predict(Image.fromarray(pixels))
         scene = {"picture": pack_picture(pixels[..., None]), "drawn": True}
-        found.append((scene, run.classes.index(expected.label), expected.probability))
+        centred = from_scene(scene, run.preprocessing)[None]
+        with evaluating(run.model):
+            (expected,) = probabilities(scores(run.model, run.preprocessing, centred))
+        found.append((scene, expected.argmax(), expected.max()))
     return found
 
 
@@ -163,5 +167,5 @@ def tables(cases, bench):
             "Explorer: a class drawing at once",
             [crowd_row(run, bench)],
             note="Each client asks for all the default net's maps without pause, and checks every "
-            "answer against `Run.predict`. One wrong answer fails the case.",
+            "answer against the model, run by itself. One wrong answer fails the case.",
         )

@@ -124,7 +124,7 @@ def _votes(operands: list[Any], unit: int, before: Shape) -> Json:
     shown, terms = _largest(votes), []
     for index in shown:
         channel, y, across = map(int, np.unravel_index(index, before))
-        label = f"unit {channel}" if before[1:] == (1, 1) else f"map {channel} at {y}, {across}"
+        label = f"unit {channel}" if before[1:] == (1, 1) else f"map {channel} ({y},{across})"
         factors = {"input": plain(inputs[index]), "weight": plain(weight[unit, index])}
         terms.append(_number(label, votes[index]) | factors | {"cell": [channel, y, across]})
     sentence = f"Each of {len(votes):,} inputs votes with its value times its weight."
@@ -187,9 +187,9 @@ def _activation(activation: Activation, value: float) -> Json:
 def _softmax(scores: Array, unit: int, is_log: bool) -> Json:
     powers = np.exp(scores.astype(np.float64) - scores.max())
     formula = ["exp(", _number("this score", scores[unit]), "−", _number("top score", scores.max())]
-    formula += [") ÷", _number("the same, summed over all classes", powers.sum())]
+    formula += [") ÷", _number("sum of the bars, over all classes", powers.sum())]
     return {
-        "sentence": "Each score is raised to a power of e, then divided so that all add up to 1.",
+        "sentence": "exp makes each score positive. Dividing by the sum makes them add up to 1.",
         "formula": ["log(", *formula, ")"] if is_log else formula,
         "shares": [
             {"unit": index, "score": plain(scores[index]), "power": plain(powers[index])}

@@ -9,9 +9,10 @@ from convlens.data import Ignored, Preprocessing
 from convlens.data.files import File
 from convlens.data.imaging import fitting
 from convlens.data.imaging.decoding import decode_each
+from convlens.data.imaging.handwriting import _place
 from convlens.data.reading import Reading
 from convlens.data.store import Pixels
-from convlens.data.strokes import border
+from convlens.data.strokes import INK, border, box_around
 from convlens.errors import DataError
 from convlens.explorer.packing import Json, unpack_picture, whole
 
@@ -28,11 +29,16 @@ def from_file(contents: bytes, preprocessing: Preprocessing) -> fitting.Fitted:
 
 
 def from_scene(scene: Json, preprocessing: Preprocessing) -> Pixels:
-    """The (H, W, C) pixels that the net gets. A drawing is fitted as a file, but not cropped."""
+    """The (H, W, C) pixels that the net gets."""
     pixels = unpack_picture(scene.get("picture"))
     channels, height, width = preprocessing.shape
-    if scene.get("drawn") or pixels.shape != (height, width, channels):
-        reading = Reading((height, width), channels, strokes=preprocessing.strokes)
+    if scene.get("drawn") and preprocessing.strokes and pixels.max() > INK:
+        # On the pad every mark is ink, so there is no paper to find, as there is in a photo.
+        ink = pixels.max(axis=2)
+        sign = ink[box_around(ink > INK)] / np.float32(ink.max())
+        pixels = _place(sign, preprocessing.strokes, (height, width))[..., None]
+    if pixels.shape != (height, width, channels):
+        reading = Reading((height, width), channels)
         pixels = fitting.fit(as_image(pixels), (height, width), reading).pixels
     right = whole(scene.get("right", 0), "move to the right", -width, width)
     down = whole(scene.get("down", 0), "move down", -height, height)

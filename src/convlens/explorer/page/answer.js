@@ -16,7 +16,13 @@ let best = 0;
 
 function makeBar() {
   const [name, fill, before, share] = [el("span"), el("i"), el("u"), el("b")];
-  const node = el("button", { className: "bar" }, name, el("span", { className: "track" }, fill, before), share);
+  const node = el(
+    "button",
+    { className: "bar" },
+    name,
+    el("span", { className: "track" }, fill, before),
+    share,
+  );
   const bar = { node, name, fill, before, share, unit: 0 };
   node.onclick = () => {
     target.value = bar.unit;
@@ -33,7 +39,8 @@ function showAnswer({ ranked, picture }) {
   share.textContent = percent(ranked[0].probability);
   $("#answer").dataset.probability = ranked[0].probability;
   const truth = net.examples[scene.example]?.truth;
-  $("#truth").textContent = truth === undefined ? "" : truth === net.classes[best] ? "✓ right" : `✗ it is ${truth}`;
+  $("#truth").textContent =
+    truth === undefined ? "" : truth === net.classes[best] ? "✓ right" : `✗ it is ${truth}`;
   $("#truth").className = truth === net.classes[best] ? "right" : "wrong";
   const listed = isInOrder ? ranked.toSorted((a, b) => a.unit - b.unit) : ranked;
   bars.forEach((bar, at) => {
@@ -53,7 +60,11 @@ function showAnswer({ ranked, picture }) {
 function showOff() {
   const chips = scene.off.map(([at, channel]) => {
     const { name, type } = net.layers[at];
-    return el("button", { title: "Switch on", onclick: () => toggleChannel(at, channel) }, `${type} (${name || at}), channel ${channel} ✕`);
+    return el(
+      "button",
+      { title: "Switch on", onclick: () => toggleChannel(at, channel) },
+      `${type} (${name || at}), channel ${channel} ✕`,
+    );
   });
   const note = el("p", { className: "note" }, "Switched off. Ticks show the answer with all on.");
   $("#off").replaceChildren(...(chips.length ? [note, ...chips] : []));
@@ -77,17 +88,23 @@ const refreshHeat = coalesced(async () => {
   paintHeat($("#heat"), heat.map);
   const name = net.classes[heat.unit];
   const caveat = scene.off.length ? ", with every channel on" : "";
-  $("#heat-note").textContent = heat.empty ? `Nothing here supports ${name}${caveat}.` : `Bright: evidence for ${name}${caveat}.`;
+  $("#heat-note").textContent = heat.empty
+    ? `Nothing here supports ${name}${caveat}.`
+    : `Bright: evidence for ${name}${caveat}.`;
 });
 
 export function startAnswer() {
   $("#bars").append(...bars.map((bar) => bar.node));
-  $("#bars").classList.toggle("named", net.classes.some((name) => name.length > 2));
+  $("#bars").classList.toggle(
+    "named",
+    net.classes.some((name) => name.length > 2),
+  );
   $("#heat-controls").hidden = !net.hasMaps;
   listTargets([...net.classes.keys()]);
   heatOn.onchange = refreshHeat;
   net.layers.forEach((layer, at) => {
-    if (at && !isList(layer)) heatLayer.append(el("option", { value: at }, `at ${layer.type} (${layer.name || at})`));
+    if (at && !isList(layer))
+      heatLayer.append(el("option", { value: at }, `at ${layer.type} (${layer.name || at})`));
   });
   target.onchange = heatLayer.onchange = () => {
     heatOn.checked = net.hasMaps;

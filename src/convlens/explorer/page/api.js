@@ -10,7 +10,9 @@ export async function ask(question, request = {}) {
   const response = await fetch(`api/${question}`, { method: "POST", body }).catch(() => {
     throw new Error("The explorer does not answer. Is convlens explore still running?");
   });
-  const answer = await response.json().catch(() => ({ error: "The explorer failed. See its terminal." }));
+  const answer = await response
+    .json()
+    .catch(() => ({ error: "The explorer failed. See its terminal." }));
   if (answer.error) throw new Error(answer.error);
   return answer;
 }

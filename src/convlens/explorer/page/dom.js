@@ -41,13 +41,22 @@ export function cellUnder(event, node, rows, columns) {
   ];
 }
 
-export const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
+export const ARROWS = {
+  ArrowUp: [-1, 0],
+  ArrowDown: [1, 0],
+  ArrowLeft: [0, -1],
+  ArrowRight: [0, 1],
+};
 
 let hiding;
 
 export function say(text, isProblem = true) {
   const message = $("#message");
-  Object.assign(message, { textContent: text, hidden: false, className: isProblem ? "problem" : "" });
+  Object.assign(message, {
+    textContent: text,
+    hidden: false,
+    className: isProblem ? "problem" : "",
+  });
   clearTimeout(hiding);
   hiding = setTimeout(() => (message.hidden = true), isProblem ? 10000 : 5000);
 }

@@ -1,6 +1,6 @@
 // The other ways to give an input: files, examples, and the sliders that move it.
 
-import { ask } from "./api.js";
+import { ask, stored } from "./api.js";
 import { $, el, press, say, written } from "./dom.js";
 import { clearPad, showOnPad, startPad } from "./pad.js";
 import { pictureOf } from "./paint.js";
@@ -26,7 +26,8 @@ function choose(picture, example, isPlaceholder = false) {
 
 async function upload(file) {
   if (!file) return;
-  if (file.size > MOST_MEGABYTES * 2 ** 20) return say(`${file.name} is over ${MOST_MEGABYTES} MB, the limit.`);
+  if (file.size > MOST_MEGABYTES * 2 ** 20)
+    return say(`${file.name} is over ${MOST_MEGABYTES} MB, the limit.`);
   try {
     const { picture, remark } = await ask("upload", file);
     choose(picture, null);
@@ -37,7 +38,9 @@ async function upload(file) {
 }
 
 function exampleButton(example, at) {
-  const title = isMistake(example) ? `${example.truth}, mistaken for ${example.said}` : (example.truth ?? example.name);
+  const title = isMistake(example)
+    ? `${example.truth}, mistaken for ${example.said}`
+    : (example.truth ?? example.name);
   const className = isMistake(example) ? "mistake" : "";
   const onclick = () => choose(example.picture, at);
   return el("button", { title, ariaLabel: title, className, onclick }, pictureOf(example.picture));
@@ -63,15 +66,18 @@ export function startInput() {
   document.addEventListener("dragover", (event) => event.preventDefault());
   document.addEventListener("drop", (event) => {
     event.preventDefault();
-    if (!$("#stored")) upload(event.dataTransfer.files[0]);
+    if (!stored) upload(event.dataTransfer.files[0]);
   });
-  document.addEventListener("paste", (event) => $("#stored") || upload(event.clipboardData.files[0]));
+  document.addEventListener("paste", (event) => stored || upload(event.clipboardData.files[0]));
 
   const buttons = net.examples.map(exampleButton);
   $("#examples").append(...buttons);
   $("#examples-note").textContent = net.examples.some(isMistake) ? "mistakes first" : "";
   on("scene", () => press(buttons, buttons[scene.example]));
-  const first = Math.max(net.examples.findIndex((example) => !isMistake(example)), 0);
+  const first = Math.max(
+    net.examples.findIndex((example) => !isMistake(example)),
+    0,
+  );
   if (net.examples.length) choose(net.examples[first].picture, first, net.strokes);
   else $("#clear").click();
 }

@@ -6,7 +6,13 @@ import { decode, paintShades } from "./paint.js";
 import { holdsClasses, isList, isOff, net, on, tell } from "./state.js";
 
 const MOST_LABELS = 16;
-const KINDS = { conv: /^Conv/, pool: /Pool|Mean|Upsample/, norm: /Norm/, dense: /Linear|Softmax/, join: /Add|Concat|Multiply/ };
+const KINDS = {
+  conv: /^Conv/,
+  pool: /Pool|Mean|Upsample/,
+  norm: /Norm/,
+  dense: /Linear|Softmax/,
+  join: /Add|Concat|Multiply/,
+};
 const board = $("#layers");
 
 export const rows = net.layers.map(makeRow);
@@ -44,19 +50,39 @@ function makeRow(layer, at) {
   const kind = Object.keys(KINDS).find((name) => KINDS[name].test(layer.type)) ?? "plain";
   row.dot = el("i", { className: `dot ${kind}` });
   const name = /^\d*$/.test(layer.name) || !at || layer.name === "probabilities" ? "" : layer.name;
-  const label = el("div", { className: "label", title: layer.name },
-    el("h3", { className: layer.type.length > 13 ? "long" : "" }, layer.type, " ", el("small", {}, layer.settings)),
+  const label = el(
+    "div",
+    { className: "label", title: layer.name },
+    el(
+      "h3",
+      { className: layer.type.length > 13 ? "long" : "" },
+      layer.type,
+      " ",
+      el("small", {}, layer.settings),
+    ),
     el("p", {}, shape, name && el("span", {}, name)),
-    layer.page < channels && !stored && pager(row));
-  const labels = holdsClasses(at) && channels <= MOST_LABELS &&
+    layer.page < channels && !stored && pager(row),
+  );
+  const labels =
+    holdsClasses(at) &&
+    channels <= MOST_LABELS &&
     el("div", { className: "classes" }, ...net.classes.map((text) => el("span", {}, text)));
-  row.node = el("div", { className: `layer ${kind}` }, row.dot, label, el("div", {}, row.maps, labels));
+  row.node = el(
+    "div",
+    { className: `layer ${kind}` },
+    row.dot,
+    label,
+    el("div", {}, row.maps, labels),
+  );
   row.node.dataset.layer = at;
   return row;
 }
 
 function pager(row) {
-  const { page, shape: [channels] } = row.layer;
+  const {
+    page,
+    shape: [channels],
+  } = row.layer;
   const text = el("span", {}, `0–${page - 1}`);
   const pages = Math.ceil(channels / page);
   const turn = (by) => () => {
@@ -64,9 +90,13 @@ function pager(row) {
     text.textContent = `${row.first}–${Math.min(row.first + page, channels) - 1}`;
     tell("layout");
   };
-  return el("div", { className: "pager" },
-    el("button", { onclick: turn(-1), ariaLabel: "Earlier channels" }, "‹"), text,
-    el("button", { onclick: turn(1), ariaLabel: "Later channels" }, "›"));
+  return el(
+    "div",
+    { className: "pager" },
+    el("button", { onclick: turn(-1), ariaLabel: "Earlier channels" }, "‹"),
+    text,
+    el("button", { onclick: turn(1), ariaLabel: "Later channels" }, "›"),
+  );
 }
 
 function blockButton(block, isOpen) {
@@ -124,23 +154,31 @@ function paint(row) {
 }
 
 // The rows whose maps are worth fetching, each with its first channel.
-export const wantedLayers = () => rows.filter((row) => row.isNear && !row.node.hidden).map((row) => [row.at, row.first]);
+export const wantedLayers = () =>
+  rows.filter((row) => row.isNear && !row.node.hidden).map((row) => [row.at, row.first]);
 
 // Where a channel is drawn, as a canvas of some rows and columns and, in a list, a place in it.
 export function locate([at, channel, y, x]) {
   const row = rows[at];
   const index = channel - row.shownFirst;
   if (row.node.hidden || index < 0 || index >= row.layer.page) return null;
-  if (!isList(row.layer)) return { canvas: row.canvases[index], size: row.layer.shape.slice(1), y, x };
+  if (!isList(row.layer))
+    return { canvas: row.canvases[index], size: row.layer.shape.slice(1), y, x };
   const size = [row.lines, row.columns];
-  return { canvas: row.canvases[0], size, y: Math.floor(index / row.columns), x: index % row.columns };
+  return {
+    canvas: row.canvases[0],
+    size,
+    y: Math.floor(index / row.columns),
+    x: index % row.columns,
+  };
 }
 
 export function cellAt(row, event) {
   const index = row.canvases.indexOf(event.target);
   if (index < 0) return null;
   const [channels, height, width] = row.layer.shape;
-  if (!isList(row.layer)) return [row.at, row.shownFirst + index, ...cellUnder(event, event.target, height, width)];
+  if (!isList(row.layer))
+    return [row.at, row.shownFirst + index, ...cellUnder(event, event.target, height, width)];
   const [line, column] = cellUnder(event, event.target, row.lines, row.columns);
   const unit = row.shownFirst + line * row.columns + column;
   return unit < channels ? [row.at, unit, 0, 0] : null;
@@ -154,10 +192,14 @@ export function startLayers() {
   }
   new ResizeObserver(drawEdges).observe(board);
   if (net.blocks.length) {
-    const watcher = new IntersectionObserver((entries) => {
-      for (const { target, isIntersecting } of entries) rows[target.dataset.layer].isNear = isIntersecting;
-      if (entries.some((entry) => entry.isIntersecting)) tell("layout");
-    }, { scrollMargin: "300px", rootMargin: "300px" });
+    const watcher = new IntersectionObserver(
+      (entries) => {
+        for (const { target, isIntersecting } of entries)
+          rows[target.dataset.layer].isNear = isIntersecting;
+        if (entries.some((entry) => entry.isIntersecting)) tell("layout");
+      },
+      { scrollMargin: "300px", rootMargin: "300px" },
+    );
     for (const row of rows) watcher.observe(row.node);
   }
   on("view", ({ maps }) => {

@@ -12,7 +12,11 @@ import { net, on, scene, tell } from "./state.js";
 import { prepareTraining, startTraining, stopTraining } from "./training.js";
 
 const refresh = coalesced(
-  async () => tell("view", await ask("view", { scene, layers: wantedLayers(), ownScales: $("#own-scales").checked })),
+  async () =>
+    tell(
+      "view",
+      await ask("view", { scene, layers: wantedLayers(), ownScales: $("#own-scales").checked }),
+    ),
   (isBusy) => ($("#network").ariaBusy = String(isBusy)),
 );
 
@@ -25,15 +29,22 @@ function startHeader() {
   document.title = `${net.name} · convlens`;
   const facts = [`${net.parameters.toLocaleString("en")} parameters`];
   if (net.accuracy !== null) facts.push(`${percent(net.accuracy)} test accuracy`);
-  $("#model").append(el("b", {}, net.name), net.trained ? "" : el("mark", {}, "untrained"), el("span", {}, facts.join(" · ")));
+  $("#model").append(
+    el("b", {}, net.name),
+    net.trained ? "" : el("mark", {}, "untrained"),
+    el("span", {}, facts.join(" · ")),
+  );
   const tabs = [...document.querySelectorAll("[data-tab]")];
   for (const tab of tabs) {
     tab.onclick = () => {
       press(tabs, tab);
-      for (const view of document.querySelectorAll("main")) view.hidden = view.id !== tab.dataset.tab;
+      for (const view of document.querySelectorAll("main"))
+        view.hidden = view.id !== tab.dataset.tab;
       setSliding(false);
       stopTraining();
-      ({ network: refresh, filters: refreshPlayground, training: prepareTraining })[tab.dataset.tab]();
+      ({ network: refresh, filters: refreshPlayground, training: prepareTraining })[
+        tab.dataset.tab
+      ]();
     };
   }
   const darkness = matchMedia("(prefers-color-scheme: dark)");
@@ -43,7 +54,16 @@ function startHeader() {
 }
 
 document.body.classList.toggle("saved", Boolean(stored));
-for (const start of [startLayers, startMarks, startInspector, startAnswer, startPlayground, startTraining, startHeader]) start();
+for (const start of [
+  startLayers,
+  startMarks,
+  startInspector,
+  startAnswer,
+  startPlayground,
+  startTraining,
+  startHeader,
+])
+  start();
 Object.assign($("#own-scales"), { checked: net.ownScales, onchange: refresh });
 on("scene", refresh);
 on("layout", refresh);

@@ -25,7 +25,8 @@ function feeders([at, channel, y, x]) {
 // Rectangles in cells: one for a solid patch, and one for each tap of a dilated one.
 export function patches(ys, xs) {
   const isSolid = (list) => list.at(-1) - list[0] === list.length - 1;
-  if (isSolid(ys) && isSolid(xs)) return [{ y: ys[0], x: xs[0], height: ys.length, width: xs.length }];
+  if (isSolid(ys) && isSolid(xs))
+    return [{ y: ys[0], x: xs[0], height: ys.length, width: xs.length }];
   return ys.flatMap((y) => xs.map((x) => ({ y, x, height: 1, width: 1 })));
 }
 
@@ -45,7 +46,12 @@ function fieldOf([at, , y, x]) {
   if (!at) return { y, x, height: 1, width: 1 };
   if (!field) return null;
   const [[top, bottom], [left, right]] = [field.rows[y], field.columns[x]];
-  return { y: top, x: left, height: Math.max(bottom - top + 1, 0), width: Math.max(right - left + 1, 0) };
+  return {
+    y: top,
+    x: left,
+    height: Math.max(bottom - top + 1, 0),
+    width: Math.max(right - left + 1, 0),
+  };
 }
 
 function markField(field) {
@@ -54,8 +60,10 @@ function markField(field) {
   if (!field) return;
   const share = (cells, of) => `${(100 * cells) / of}%`;
   Object.assign($("#field").style, {
-    top: share(field.y, height), height: share(field.height, height),
-    left: share(field.x, width), width: share(field.width, width),
+    top: share(field.y, height),
+    height: share(field.height, height),
+    left: share(field.x, width),
+    width: share(field.width, width),
   });
 }
 
@@ -72,11 +80,15 @@ function shapesFor(cell, votes) {
   for (const { layer, channel, ys, xs } of sources) {
     const found = locate([layer, channel, 0, 0]);
     if (!found) continue;
-    if (!isList(net.layers[layer])) boxes.push(...patches(ys, xs).map((patch) => onBoard(found, patch, origin)));
-    else if (sources.length <= MOST_LINES) boxes.push(onBoard(found, { ...found, height: 1, width: 1 }, origin));
+    if (!isList(net.layers[layer]))
+      boxes.push(...patches(ys, xs).map((patch) => onBoard(found, patch, origin)));
+    else if (sources.length <= MOST_LINES)
+      boxes.push(onBoard(found, { ...found, height: 1, width: 1 }, origin));
     else if (!wholeLists.has(layer)) {
       wholeLists.add(layer);
-      boxes.push(onBoard(found, { y: 0, x: 0, height: found.size[0], width: found.size[1] }, origin));
+      boxes.push(
+        onBoard(found, { y: 0, x: 0, height: found.size[0], width: found.size[1] }, origin),
+      );
     }
   }
   for (const box of boxes.slice(0, 2 * MOST_LINES)) {
@@ -102,7 +114,12 @@ function enlarged({ layer, channel, ys, xs }) {
   const copy = el("canvas", { width, height });
   copy.getContext("2d").drawImage(found.canvas, 0, 0);
   const marks = patches(ys, xs).map((patch) => svg("rect", patch));
-  return el("div", { className: "plate" }, copy, svg("svg", { viewBox: `0 0 ${width} ${height}` }, ...marks));
+  return el(
+    "div",
+    { className: "plate" },
+    copy,
+    svg("svg", { viewBox: `0 0 ${width} ${height}` }, ...marks),
+  );
 }
 
 // The cell's own map and, if only one map feeds it, that one too.
@@ -162,7 +179,12 @@ function moved(row, [at, channel, y, x], key) {
   const turn = isList(row.layer) ? across + down * row.columns : 0;
   const last = Math.min(row.shownFirst + row.layer.page, channels) - 1;
   const next = channel + turn + ({ PageUp: -1, PageDown: 1 }[key] ?? 0);
-  return [at, clamp(next, row.shownFirst, last), clamp(y + down, 0, height - 1), clamp(x + across, 0, width - 1)];
+  return [
+    at,
+    clamp(next, row.shownFirst, last),
+    clamp(y + down, 0, height - 1),
+    clamp(x + across, 0, width - 1),
+  ];
 }
 
 export function startMarks() {
@@ -170,12 +192,14 @@ export function startMarks() {
     let cursor = [row.at, 0, row.layer.shape[1] >> 1, row.layer.shape[2] >> 1];
     row.maps.onpointermove = (event) => event.pointerType !== "touch" && point(cellAt(row, event));
     row.maps.onpointerleave = row.maps.onblur = () => point(null);
-    row.maps.onfocus = () => row.maps.matches(":focus-visible") && point((cursor = moved(row, cursor)));
+    row.maps.onfocus = () =>
+      row.maps.matches(":focus-visible") && point((cursor = moved(row, cursor)));
     row.maps.onclick = (event) => cellAt(row, event) && pick((cursor = cellAt(row, event)));
     row.maps.onkeydown = (event) => {
       if (event.key === "Enter" || event.key === " ") pick(cursor);
       else if (event.key === "x" && !stored) toggleChannel(row.at, cursor[1]);
-      else if (event.key in ARROWS || event.key.startsWith("Page")) point((cursor = moved(row, cursor, event.key)));
+      else if (event.key in ARROWS || event.key.startsWith("Page"))
+        point((cursor = moved(row, cursor, event.key)));
       else return;
       event.preventDefault();
     };

@@ -4,8 +4,14 @@ import { el, written } from "./dom.js";
 import { colour, tint } from "./paint.js";
 
 export function labelled(label, value, className = "") {
-  const text = value && Math.abs(value) < 0.001 ? value.toExponential(1).replaceAll("-", "−") : written(value);
-  const node = el("div", { className: `number ${className}` }, el("b", {}, text), el("small", {}, label));
+  const text =
+    value && Math.abs(value) < 0.001 ? value.toExponential(1).replaceAll("-", "−") : written(value);
+  const node = el(
+    "div",
+    { className: `number ${className}` },
+    el("b", {}, text),
+    el("small", {}, label),
+  );
   node.dataset.value = value;
   return node;
 }
@@ -18,7 +24,16 @@ export function grid(label, table, winner = -1) {
   const limit = Math.max(...values.map(Math.abs));
   const digits = limit >= 100 ? 0 : limit >= 10 ? 1 : limit >= 0.05 ? 2 : 3;
   const cells = values.map((value, at) =>
-    tint(el("span", { className: at === winner ? "winner" : "", title: value }, written(value, digits)), value, limit));
+    tint(
+      el(
+        "span",
+        { className: at === winner ? "winner" : "", title: value },
+        written(value, digits),
+      ),
+      value,
+      limit,
+    ),
+  );
   const node = el("div", { className: table.length > 5 ? "grid fine" : "grid" }, ...cells);
   node.style.setProperty("--columns", table[0].length);
   return el("figure", {}, node, el("figcaption", {}, label));

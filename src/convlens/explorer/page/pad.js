@@ -4,7 +4,7 @@ import { $, el } from "./dom.js";
 import { encode, pictureOf } from "./paint.js";
 import { net, scene, tell } from "./state.js";
 
-const SHOWN_SIDE = 560;
+const SHOWN_SIDE = 448;
 const LEAST_SENT_SIDE = 84; // finer than a digit's 28, so that the server can centre it smoothly
 
 const [channels, height, width] = net.layers[0].shape;
@@ -30,7 +30,8 @@ function send() {
   sent.drawImage(pad, 0, 0, width, height);
   const { data } = sent.getImageData(0, 0, width, height);
   const bytes = new Uint8Array(width * height * channels);
-  for (let at = 0; at < bytes.length; at++) bytes[at] = data[4 * Math.floor(at / channels) + (at % channels)];
+  for (let at = 0; at < bytes.length; at++)
+    bytes[at] = data[4 * Math.floor(at / channels) + (at % channels)];
   const picture = { shape: [height, width, channels], bytes: encode(bytes) };
   Object.assign(scene, { picture, drawn: true, example: null });
   tell("scene");
@@ -38,7 +39,10 @@ function send() {
 
 function drawTo(event) {
   const box = pad.getBoundingClientRect();
-  const point = [((event.clientX - box.left) / box.width) * pad.width, ((event.clientY - box.top) / box.height) * pad.height];
+  const point = [
+    ((event.clientX - box.left) / box.width) * pad.width,
+    ((event.clientY - box.top) / box.height) * pad.height,
+  ];
   const lineWidth = Math.max(pad.width, pad.height) * (net.strokes ? 0.08 : 0.05);
   Object.assign(pen, { lineWidth, lineCap: "round", strokeStyle: $("#ink").value });
   pen.beginPath();
@@ -74,5 +78,6 @@ export function startPad() {
     drawTo(event);
   });
   pad.addEventListener("pointermove", (event) => last && event.isPrimary && drawTo(event));
-  for (const name of ["pointerup", "pointercancel"]) pad.addEventListener(name, () => (last = null));
+  for (const name of ["pointerup", "pointercancel"])
+    pad.addEventListener(name, () => (last = null));
 }

@@ -4,16 +4,32 @@ import { el, range } from "./dom.js";
 import { net, on } from "./state.js";
 
 const ZERO = 127;
-const DARK_STOPS = [[168, 216, 255], [48, 124, 208], [26, 31, 44], [214, 110, 28], [255, 222, 160]];
-const HEAT_STOPS = [[20, 8, 60, 150], [120, 28, 130, 150], [226, 70, 70, 165], [252, 170, 30, 180], [255, 250, 170, 195]];
-const heatPalette = paletteOf(range(256).map((shade) => between(HEAT_STOPS, (shade - ZERO) / ZERO)));
+const DARK_STOPS = [
+  [168, 216, 255],
+  [48, 124, 208],
+  [26, 31, 44],
+  [214, 110, 28],
+  [255, 222, 160],
+];
+const HEAT_STOPS = [
+  [20, 8, 60, 150],
+  [120, 28, 130, 150],
+  [226, 70, 70, 165],
+  [252, 170, 30, 180],
+  [255, 250, 170, 195],
+];
+const heatPalette = paletteOf(
+  range(256).map((shade) => between(HEAT_STOPS, (shade - ZERO) / ZERO)),
+);
 let colours;
 let palette;
 
 function between(stops, share) {
   const place = Math.min(Math.max(share, 0), 1) * (stops.length - 1);
   const low = Math.min(Math.floor(place), stops.length - 2);
-  return stops[low].map((value, at) => Math.round(value + (stops[low + 1][at] - value) * (place - low)));
+  return stops[low].map((value, at) =>
+    Math.round(value + (stops[low + 1][at] - value) * (place - low)),
+  );
 }
 
 function paletteOf(list) {
@@ -64,7 +80,8 @@ export function paintHeat(canvas, { shape, bytes }) {
 export function paintColours(canvas, height, width, source) {
   const image = new ImageData(width, height);
   for (let at = 0; at < height * width; at++) {
-    for (let channel = 0; channel < 3; channel++) image.data[4 * at + channel] = source(at, channel);
+    for (let channel = 0; channel < 3; channel++)
+      image.data[4 * at + channel] = source(at, channel);
     image.data[4 * at + 3] = 255;
   }
   return put(canvas, image);
@@ -72,7 +89,12 @@ export function paintColours(canvas, height, width, source) {
 
 export function paintPicture(canvas, { shape: [height, width, channels], bytes }) {
   const values = decode(bytes);
-  return paintColours(canvas, height, width, (at, channel) => values[at * channels + (channel % channels)]);
+  return paintColours(
+    canvas,
+    height,
+    width,
+    (at, channel) => values[at * channels + (channel % channels)],
+  );
 }
 
 export const pictureOf = (picture) => paintPicture(el("canvas"), picture);
@@ -85,4 +107,5 @@ export function colour(node, [r, g, b]) {
 }
 
 // Colours a node for a value on a scale that ends at ±limit.
-export const tint = (node, value, limit) => colour(node, colours[Math.round(ZERO + (ZERO * value) / (limit || 1))]);
+export const tint = (node, value, limit) =>
+  colour(node, colours[Math.round(ZERO + (ZERO * value) / (limit || 1))]);

@@ -5,11 +5,20 @@ import { ask } from "./api.js";
 export const net = await ask("network");
 
 // The input as the server takes it. `off` lists the [layer, channel] pairs that are switched off.
-export const scene = { picture: null, drawn: false, example: null, right: 0, down: 0, turn: 0, off: [] };
+export const scene = {
+  picture: null,
+  drawn: false,
+  example: null,
+  right: 0,
+  down: 0,
+  turn: 0,
+  off: [],
+};
 
 // Events: "scene" changed, "layout" changed, "view" arrived, "pick" of a cell, "theme" changed.
 const events = new EventTarget();
-export const on = (name, listener) => events.addEventListener(name, (event) => listener(event.detail));
+export const on = (name, listener) =>
+  events.addEventListener(name, (event) => listener(event.detail));
 export const tell = (name, detail) => events.dispatchEvent(new CustomEvent(name, { detail }));
 
 export const isList = (layer) => layer.shape[1] * layer.shape[2] === 1;
@@ -17,7 +26,9 @@ export const isOff = (layer, channel) => scene.off.some(([l, c]) => l === layer 
 
 // The probabilities, and the scores that they are made from.
 export const holdsClasses = (at) =>
-  at >= net.layers.length - 2 && isList(net.layers[at]) && net.layers[at].shape[0] === net.classes.length;
+  at >= net.layers.length - 2 &&
+  isList(net.layers[at]) &&
+  net.layers[at].shape[0] === net.classes.length;
 
 export function toggleChannel(layer, channel) {
   const others = scene.off.filter(([l, c]) => l !== layer || c !== channel);

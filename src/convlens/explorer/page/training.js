@@ -18,23 +18,41 @@ function drawCurve() {
   const y = (loss) => PLOT.bottom - ((PLOT.bottom - PLOT.top) * Math.min(loss, top)) / top;
   const rules = range(5).flatMap((at) => [
     svg("line", { x1: PLOT.left, x2: PLOT.right, y1: y((top * at) / 4), y2: y((top * at) / 4) }),
-    svg("text", { x: PLOT.left - 6, y: y((top * at) / 4) + 4, "text-anchor": "end" }, (top * at) / 4),
+    svg(
+      "text",
+      { x: PLOT.left - 6, y: y((top * at) / 4) + 4, "text-anchor": "end" },
+      (top * at) / 4,
+    ),
   ]);
   const points = losses.map((loss, step) => `${x(step + 1)},${y(loss)}`).join(" ");
   const area = `${x(1)},${PLOT.bottom} ${points} ${x(Math.max(losses.length, 1))},${PLOT.bottom}`;
-  $("#curve").replaceChildren(...rules, svg("polygon", { points: area }), svg("polyline", { points }),
+  $("#curve").replaceChildren(
+    ...rules,
+    svg("polygon", { points: area }),
+    svg("polyline", { points }),
     svg("text", { x: PLOT.left, y: 432 }, "step 0"),
-    svg("text", { x: PLOT.right, y: 432, "text-anchor": "end" }, report.steps));
+    svg("text", { x: PLOT.right, y: 432, "text-anchor": "end" }, report.steps),
+  );
 }
 
 function drawKernels() {
-  const { shape: [count, channels, height, width], bytes } = report.kernels;
+  const {
+    shape: [count, channels, height, width],
+    bytes,
+  } = report.kernels;
   const [shades, cells] = [decode(bytes), height * width];
-  $("#kernels").replaceChildren(...range(count).map((at) => {
-    const own = shades.subarray(at * channels * cells, (at + 1) * channels * cells);
-    if (channels === 1) return paintShades(el("canvas"), own, height, width);
-    return paintColours(el("canvas"), height, width, (cell, channel) => own[channel * cells + cell]);
-  }));
+  $("#kernels").replaceChildren(
+    ...range(count).map((at) => {
+      const own = shades.subarray(at * channels * cells, (at + 1) * channels * cells);
+      if (channels === 1) return paintShades(el("canvas"), own, height, width);
+      return paintColours(
+        el("canvas"),
+        height,
+        width,
+        (cell, channel) => own[channel * cells + cell],
+      );
+    }),
+  );
 }
 
 function show() {
@@ -55,9 +73,12 @@ function show() {
 async function begin() {
   report = practice = await ask("training/start", { rate: Number($("#rate").value) });
   losses = [];
-  $("#practice-note").textContent = `Two convolutions and a linear layer learn from ${practice.images.toLocaleString("en")} ` +
+  $("#practice-note").textContent =
+    `Two convolutions and a linear layer learn from ${practice.images.toLocaleString("en")} ` +
     `images, and are tested on ${practice.scored}. Your own model is not changed.`;
-  $("#guesses").replaceChildren(...practice.pictures.map((picture) => el("figure", {}, pictureOf(picture), el("figcaption"))));
+  $("#guesses").replaceChildren(
+    ...practice.pictures.map((picture) => el("figure", {}, pictureOf(picture), el("figcaption"))),
+  );
   show();
 }
 
