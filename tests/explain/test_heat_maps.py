@@ -48,7 +48,7 @@ def test_grad_cam_and_saliency_match_pytorch():
 def test_resnet_matches_pytorch_at_any_layer():
     torch = pytest.importorskip("torch")
     convlens.manual_seed(0)
-    ours, x = models.resnet18(num_classes=7), images(1, 3, 96, 64)
+    ours, x = models.resnet18(num_classes=7), images(1, 3, 128, 64)
     parts = list(
         copy_weights(torch, ours, import_torchvision().models.resnet18(num_classes=7)).children()
     )
@@ -141,6 +141,23 @@ def test_heat_lies_on_the_original_photo(tmp_path, kind, crop):
     assert (found.shape, found.labels) == ((56, 56), ["light"])
     assert found.overlay().shape == (200, 330, 3)
     assert_allclose(centre(found.on_photo()), centre(pixels), atol=2)
+
+
+def test_heat_is_drawn_in_place_behind_a_convolution_without_padding():
+    model, x = finder(), np.zeros((1, 30, 24), np.float32)
+    model[0] = nn.Conv2d(1, 1, 9, stride=2, bias=False)
+    nn.init.zeros_(model[0].weight)
+    model[0].weight.data[0, 0, 4, 4] = 1
+    x[0, 6, 16] = 1
+    assert_allclose(centre(explain.grad_cam(model, x).on_photo()), (6, 16), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("build", "side", "layer"),
+    [(models.digit_cnn, 28, "4"), (models.bn_cnn, 28, "10"), (models.photo_cnn, 56, "16")],
+)
+def test_the_layer_that_grad_cam_picks(build, side, layer):
+    assert explain.grad_cam(build((1, side, side)), images(1, side, side)).layer == layer
 
 
 def test_heat_lies_on_handwriting_that_was_cropped_and_centred():

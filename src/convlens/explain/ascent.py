@@ -28,7 +28,7 @@ RATE = 0.05
 LONGEST_WAVE = 64  # pixels; longer ones move no more easily
 SHIFT, TURN, ZOOM = 0.04, math.radians(8), 0.1  # the most, in each direction
 SMOOTHING = 0.15  # the pull between neighbouring pixels, where the gradient has a size of 1
-FADING = 1.2  # the pull towards black, for a model that knows strokes on a dark ground
+FADING = 0.8  # the pull towards black, for a model that knows strokes on a dark ground
 # Columns: brightness, red against blue, green against purple. Photos vary most in the first.
 COLOUR_AXES = np.array([[0.6, 0.2, -0.06], [0.6, 0.0, 0.12], [0.6, -0.2, -0.06]], np.float32)
 TILE = 176

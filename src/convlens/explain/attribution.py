@@ -6,6 +6,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,18 +17,22 @@ from convlens.explain.heat import HeatMap
 from convlens.explain.probing import Probe, Slope
 from convlens.explain.subjects import Subject, batch_size, subject_of
 from convlens.explain.taps import Tap
-from convlens.graph.normalization import Dropout
+from convlens.graph.activation import Activation
+from convlens.graph.convolution import Conv
+from convlens.graph.normalization import BatchNorm, Dropout
 from convlens.graph.operation import Array
 from convlens.graph.pooling import Pool, Resize
+
+LEAST_SIDE = 4
 
 
 def grad_cam(model: Any, x: Any, target: Any = None, layer: Any = None) -> HeatMap:
     """A layer's feature maps, each weighed by its mean gradient (Selvaraju and others, 2017).
 
-    The layer is by default the last that has feature maps, before any closing pool.
+    The layer is by default the last whose maps are fine enough to tell places apart.
     """
     subject = subject_of(model, x)
-    tap = last_maps(subject.probe) if layer is None else layer_with_maps(subject.probe, layer)
+    tap = _best_layer(subject.probe) if layer is None else layer_with_maps(subject.probe, layer)
 
     def weighed_maps(slope: Slope) -> Array:
         weights = tap.channels_first(slope.gradient).mean(axis=(2, 3))
@@ -63,6 +68,25 @@ def last_maps(probe: Probe) -> Tap:
         "The model has no layer with feature maps, as a convolution gives.\n"
         "  Use saliency or occlusion, which need none."
     )
+
+
+def _best_layer(probe: Probe) -> Tap:
+    nodes, last = probe.traced.graph.nodes, last_maps(probe)
+    taps = {tap.ref: tap for tap in layers_with_maps(probe)}
+    final = list(taps.values())[-1]
+    flat = (final.shape[0], math.prod(final.shape[1:]))
+    if any(tap.shape == flat for tap in probe.layers):
+        # Behind a linear layer that knows positions, a mean gradient says little. At the
+        # convolution, the ReLU and the pool have narrowed it to the cells that were active.
+        ref = last.ref
+        while ref in taps and isinstance(nodes[ref.key].operation, Activation | BatchNorm | Pool):
+            ref = nodes[ref.key].operands[0]
+        return taps[ref] if ref in taps and isinstance(nodes[ref.key].operation, Conv) else last
+    for tap in reversed(taps.values()):
+        is_block_end = tap is last or isinstance(nodes[tap.ref.key].operation, Activation)
+        if is_block_end and tap.map_shape and max(tap.map_shape[1:]) >= LEAST_SIDE:
+            return tap
+    return last
 
 
 def layer_with_maps(probe: Probe, layer: Any) -> Tap:

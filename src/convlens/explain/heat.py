@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from convlens.explain.receptive import receptive_fields
 from convlens.explain.subjects import Subject, probabilities
 from convlens.explain.taps import titled
 from convlens.figures import boards, overlays
@@ -62,14 +63,42 @@ class HeatMap(boards.Shown):
         return np.asarray(self)[key]
 
     def on_photo(self, index: int = 0) -> Array:
-        """One image's map at the size of its original photo."""
-        return self.subject.photos[index].aligned(self.maps[index])
+        """One image's map as it is drawn, at the size of its original photo."""
+        return self.subject.photos[index].aligned(self._placed(index))
+
+    def _placed(self, index: int) -> Array:
+        """Layers without padding lose a rim of the image, so a stretched map would slip outwards.
+
+        Each cell then goes to the middle of its receptive field, and the map fades beyond them.
+        """
+        if self._unpadded_frame is None:
+            return np.asarray(self.maps[index])
+        size = self.subject.x.shape[2:]
+        placed = overlays.resampled(np.pad(self.raw[index], 1), size, self._unpadded_frame)
+        return np.asarray(placed / (placed.max() or 1))
+
+    @cached_property
+    def _unpadded_frame(self) -> overlays.Frame | None:
+        """Where the layer's cells lie in the input, with one more on each side."""
+        if self.layer is None:
+            return None
+        probe = self.subject.probe
+        extents = receptive_fields(probe.traced).get(probe.find(self.layer).ref)
+        if not extents or not all(extent.stride for extent in extents):
+            return None
+        _, strides, offsets = np.array(extents).T
+        rims, sides = offsets + (1 - strides) / 2, self.subject.x.shape[2:]
+        if rims.max() <= 0:
+            return None
+        top, left = (rims - strides) / sides
+        height, width = np.add(self.raw.shape[1:], 2) * strides / sides
+        return overlays.Frame(top, left, height, width)
 
     def overlay(self, index: int = 0, side: int | None = None) -> overlays.Pixels:
         """The photo with its map on it, as RGB. `side` is the length of its longer side."""
         photo = self.subject.photos[index]
         photo = photo.fitted(side) if side else photo
-        heat = self.maps[index]
+        heat = self._placed(index)
         if self.is_spiky:
             heat = heat / (np.quantile(heat, 0.99) or 1)
         return overlays.with_heat(photo, heat, self.is_signed)

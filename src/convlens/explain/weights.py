@@ -54,7 +54,9 @@ class Kernels(boards.Shown):
         if shown.size < self.weights.size:
             note += f" The first {len(shown)}×{shown.shape[1]} are drawn."
         title = f"Kernels of {titled(self.layer)}: {filters} of {channels}×{height}×{width}"
-        grid = mosaics.mosaic(list(tiles), side, columns, gap=side // 5)
+        grid = mosaics.mosaic(
+            list(tiles), side, columns, gap=side // 4, ground=255 if channels == 3 else 150
+        )
         return boards.column([boards.text(title, is_bold=True), boards.text(note, 10.5), grid], 4)
 
 
