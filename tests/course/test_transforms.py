@@ -21,7 +21,7 @@ FRAMING = [
     lambda T: T.Pad([1, -2, -3, 4]),
     lambda T: T.Pad((1, 2, 3, 4), padding_mode="edge"),
     lambda T: T.Pad(3, padding_mode="reflect"),
-    lambda T: T.Pad((2, -1), padding_mode="symmetric"),
+    lambda T: T.Pad((2, 1), padding_mode="symmetric"),
     lambda T: T.CenterCrop(10),
     lambda T: T.CenterCrop((16, 7)),
     lambda T: T.CenterCrop((22, 9)),
@@ -91,6 +91,16 @@ def assert_matches(make, kind, integer_error=0):
 @pytest.mark.parametrize("make", FRAMING)
 def test_framing_matches_torchvision(make, kind):
     assert_matches(make, kind)
+
+
+def test_negative_mirrored_padding_crops():
+    def make(T):
+        return T.Pad((2, -1), padding_mode="symmetric")
+
+    # torchvision's own code for pictures fails here on Pillow 13, so its tensors are the oracle.
+    assert_matches(make, "uint8")
+    planes = make(T)(image("uint8")).numpy()
+    np.testing.assert_array_equal(make(T)(image("RGB")), planes.transpose(1, 2, 0))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -110,13 +110,19 @@ def test_initialisation_is_torchvisions(name):
 
 def test_resnet18s_gradients_are_pytorchs():
     torch, ours, theirs = twins("resnet18")
-    images = np.random.default_rng(0).standard_normal((4, 3, 64, 64), np.float32)
-    labels = np.array([0, 3, 6, 3])
-    nn.functional.cross_entropy(ours(convlens.tensor(images)), convlens.tensor(labels)).backward()
-    outputs = theirs.double()(torch.from_numpy(images).double())
-    torch.nn.functional.cross_entropy(outputs, torch.from_numpy(labels)).backward()
-    for (key, got), wanted in zip(ours.named_parameters(), theirs.parameters(), strict=True):
-        assert relative_error(got.grad.numpy(), wanted.grad.numpy()) < 1e-3, key
+    labels, errors = np.array([0, 3, 6, 3]), []
+    for images in np.random.default_rng(0).standard_normal((5, 4, 3, 64, 64), np.float32):
+        ours.zero_grad()
+        theirs.zero_grad()
+        outputs = ours(convlens.tensor(images))
+        nn.functional.cross_entropy(outputs, convlens.tensor(labels)).backward()
+        outputs = theirs.double()(torch.from_numpy(images).double())
+        torch.nn.functional.cross_entropy(outputs, torch.from_numpy(labels)).backward()
+        pairs = zip(ours.parameters(), theirs.parameters(), strict=True)
+        errors.append(max(relative_error(a.grad.numpy(), b.grad.numpy()) for a, b in pairs))
+    # In about one batch in eight, some ReLU's input is so near zero that float32 rounds it to the
+    # other side. PyTorch's own float32 gradient then jumps too.
+    assert np.median(errors) < 1e-4, errors
     for key, wanted in theirs.named_buffers():
         assert relative_error(ours.get_buffer(key).numpy(), wanted.numpy()) < 1e-4, key
 

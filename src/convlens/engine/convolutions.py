@@ -9,6 +9,7 @@ from convlens.engine.depthwise import Depthwise
 from convlens.engine.direct import Direct
 from convlens.engine.elementwise import activate, through_activation
 from convlens.engine.layouts import channel_vector, maps_of, residual_of
+from convlens.engine.narrow import SideBySide
 from convlens.engine.norms import affine_gradients, batch_norm_affine
 from convlens.engine.products import Ending
 from convlens.engine.winograd import Winograd
@@ -24,7 +25,7 @@ def _algorithm(b: Builder, step: Step, image: Maps, dense: Maps) -> Direct:
     rows, columns = (Window(1), *layer.windows(weight.shape))[-2:]
     mode = layer.padding_mode if isinstance(layer, Conv) else "zeros"
     geometry = (b, image, dense, rows, columns, weight, layer.groups, mode)
-    for special in (Depthwise(*geometry), Winograd(*geometry)):
+    for special in (Depthwise(*geometry), Winograd(*geometry), SideBySide(*geometry)):
         if special.suits():
             return special
     return Direct(*geometry)

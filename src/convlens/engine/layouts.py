@@ -52,7 +52,7 @@ class Frame(NamedTuple):
     start: Buffer | Place | None
     height: int
     width: int
-    pitch: int = 0  # 0 where they lie end to end
+    pitch: int | None = None  # None where they lie end to end
 
 
 def reframed(
@@ -64,7 +64,7 @@ def reframed(
         "source": source.start,
         "source_height": source.height,
         "source_width": source.width,
-        "source_pitch": source.pitch or source.width,
+        "source_pitch": source.width if source.pitch is None else source.pitch,
         "target": target.start,
         "height": target.height,
         "width": target.width,

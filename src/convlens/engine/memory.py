@@ -10,9 +10,8 @@ import numpy as np
 from convlens.engine.program import ARENA, FLOAT, Buffer, Stage
 from convlens.graph.operation import Array
 from convlens.kernels.kernel import address
-from convlens.kernels.processor import round_up
+from convlens.kernels.processor import LINE, round_up
 
-LINE = 16  # floats in a cache line
 _KEPT_ARENAS = 8
 _free: deque[tuple[Array, int]] = deque(maxlen=_KEPT_ARENAS)
 

@@ -7,11 +7,10 @@ from typing import Any
 from convlens.engine.builder import Builder, Lowered, Maps, Step, Value, wants
 from convlens.engine.elementwise import activate, through_activation
 from convlens.engine.layouts import channel_vector, cleared, maps_of, residual_of
-from convlens.engine.memory import LINE
 from convlens.engine.program import CHUNK_INDEX, Buffer, Call, Copies
 from convlens.kernels import row_norms, statistics
 from convlens.kernels.kernel import Kernel
-from convlens.kernels.processor import round_up
+from convlens.kernels.processor import LINE, round_up
 
 _DOUBLE = 2  # floats
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from convlens.engine import memory
+from convlens.engine import memory, results
 from convlens.engine.lowering import Compiled
-from convlens.graph.operation import OUTPUT, Array, Input, Layer, Node, Outcome
+from convlens.graph.operation import OUTPUT, Array, Input, Layer, Node, Outcome, Shape
 from convlens.kernels import pool
 from convlens.kernels.kernel import address
+
+_FLOAT32 = np.dtype(np.float32)
 
 Memos = Callable[[int], dict[Hashable, Array]]
 """For an operand's position: where to keep what is computed from it, until it changes."""
@@ -43,7 +46,7 @@ class Plan:
         if code is None:
             code = self._compiled[threads] = Compiled(self._nodes, self._inputs, threads)
         arrays = [x if x.flags.c_contiguous else x.copy() for x in operands]
-        output, lease = np.empty(self._shape, np.float32), memory.Lease(code.arena)
+        output, lease = _new_array(self._shape), memory.Lease(code.arena)
         addresses = [lease.address, *map(address, arrays), address(output)]
         packed = []
         for index, key, size, program in code.packings:
@@ -74,6 +77,11 @@ class Plan:
         return Outcome(np.empty(self._shape, np.float32), pullback if self._needs_grad else None)
 
 
+def _new_array(shape: Shape) -> Array:
+    is_large = math.prod(shape) * _FLOAT32.itemsize >= results.LARGE
+    return results.large_result(shape, _FLOAT32) if is_large else np.empty(shape, _FLOAT32)
+
+
 def _place(array: Array) -> Hashable:
     return array.ctypes.data, array.strides
 
@@ -94,7 +102,7 @@ class _Pullback:
             lease = memory.Lease(code.arena)
             lease.array[: code.arena] = self.lease.array[: code.arena]
         grad = np.ascontiguousarray(grad, np.float32)
-        fresh = [np.empty(shape, np.float32) for _, shape in code.gradients]
+        fresh = [_new_array(shape) for _, shape in code.gradients]
         code.backward.run([lease.address, *self.addresses[1:], address(grad), *map(address, fresh)])
         grads: list[Array | None] = [None] * code.input_count
         for (index, _), array in zip(code.gradients, fresh, strict=True):

@@ -14,6 +14,7 @@ from convlens.engine.program import CHUNK_INDEX, Buffer, Call, Place
 from convlens.graph.operation import Array
 from convlens.kernels import products
 from convlens.kernels.kernel import Kernel, table
+from convlens.kernels.processor import LINE, round_up
 from convlens.kernels.products import Panel
 
 _ROWS_PER_CALL = 192  # enough pixels that a half-empty last tile and reading the weights are cheap
@@ -76,9 +77,11 @@ def convolve(b: Builder, operands: Operands, strips: Sequence[Strip], ending: En
     pixels = b.batch * operands.dense.pixels
     weights = sum(strip.width * strip.panel.taps for strip in strips)
     by_panel = splits_weights(b, weights, pixels) and len(strips) >= b.threads
+    rows = pixels if by_panel else round(operands.grain * operands.dense.pixels)
     for width, panels in _by_width(strips):
-        height = b.unit.tile_height(width)
-        tiling = _Tiling(height, width, _ROWS_PER_CALL // height * height, by_panel)
+        height = _height(b, width, rows or _ROWS_PER_CALL**2)
+        streams = weights >= _LARGE_WEIGHTS and width == b.unit.panel
+        tiling = _Tiling(height, width, _ROWS_PER_CALL // height * height, by_panel, streams)
         _add(b, products.convolve, operands, panels, tiling, ending._asdict())
 
 
@@ -86,17 +89,26 @@ def weight_gradient(b: Builder, operands: Operands, strips: Sequence[Strip]) -> 
     """Sums over the batch, or, where the weights are a part's own, over that part's images."""
     by_panel = not (operands.weights + 0).is_own
     for width, panels in _by_width(strips):
-        tallest, taps = b.unit.tile_height(width), panels[0].taps
-        heights = (tallest, tallest - 1, (tallest + 1) // 2)
-        height = min(heights, key=lambda height: -(-taps // height) * (height + 1))
+        height = _height(b, width, panels[0].taps)
+        streams = operands.dense.pitch > 2 * width == 2 * b.unit.panel and panels[0].taps >= 64
         if by_panel:
             stride = operands.weight_stride or width
-            panels = [piece for panel in panels for piece in _cut(panel, 16 * height, stride)]
+            pieces = max(-(-4 * b.threads // len(panels)), -(-panels[0].taps // 512))
+            most = round_up(-(-panels[0].taps // pieces), height)
+            panels = [piece for panel in panels for piece in _cut(panel, most, stride)]
         block, pixels = min(_L1_FLOATS // width, 256), operands.dense.pixels
         block = -(-pixels // -(-pixels // block)) if pixels > block else block
-        adds = {"adds": 0 if by_panel else CHUNK_INDEX}
-        tiling = _Tiling(height, width, block, by_panel)
-        _add(b, products.weight_gradient, operands, panels, tiling, adds)
+        extra = {"adds": 0 if by_panel else CHUNK_INDEX}
+        extra |= {"spare": Buffer(round_up(block * width, LINE)).own} if streams else {}
+        tiling = _Tiling(height, width, block, by_panel, streams)
+        _add(b, products.weight_gradient, operands, panels, tiling, extra)
+
+
+def _height(b: Builder, width: int, rows: int) -> int:
+    """The tile height that does so many rows soonest. Each is a kernel to compile, so few count."""
+    tallest = b.unit.tile_height(width)
+    heights = [height for height in (tallest, tallest - 1, tallest - 2) if height > 0]
+    return min(heights, key=lambda height: -(-rows // height) * (height + 0.5))
 
 
 def scatter(b: Builder, operands: Operands, strips: Sequence[Strip]) -> None:
@@ -111,6 +123,7 @@ class _Tiling(NamedTuple):
     width: int
     block: int
     by_panel: bool
+    streams: bool = False
 
 
 def _by_width(strips: Sequence[Strip]) -> Iterator[tuple[int, list[Panel]]]:
@@ -142,6 +155,7 @@ def _add(
         "height": tiling.height,
         "width": tiling.width,
         "depthwise": operands.depthwise,
+        "streams": tiling.streams,
         "image": image.buffer,
         "image_stride": image.stride,
         "corners": table(np.arange(spanned)[:, None] * image.stride + operands.corners),
@@ -152,7 +166,7 @@ def _add(
         "dense_stride": dense.pitch,
         "weights": operands.weights,
         "weight_stride": operands.weight_stride or tiling.width,
-        "panels": table(panels),
+        "panels": table([*panels, panels[0]]),
         "panel_count": len(panels),
         "all_pixels": pixels if tiling.by_panel else 0,
     } | extra

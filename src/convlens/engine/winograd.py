@@ -13,11 +13,11 @@ import numpy as np
 from convlens.engine import products
 from convlens.engine.builder import Maps
 from convlens.engine.direct import Direct
-from convlens.engine.memory import LINE
 from convlens.engine.products import Ending, Operands, Strip
 from convlens.engine.program import Buffer, Call, Copies, Place
 from convlens.kernels import winograd
 from convlens.kernels.kernel import Kernel
+from convlens.kernels.processor import LINE
 from convlens.kernels.products import Panel
 from convlens.kernels.winograd import POINTS, TILE
 
@@ -106,7 +106,11 @@ class Winograd(Direct):
         """Images to a chunk: few if the kernels stay in cache, else enough to be worth a pass."""
         floats = POINTS * (self.image.pitch + self.dense.pitch)
         stay = POINTS * self.image.pitch * self.dense.pitch <= 2.5 * _SCRATCH_FLOATS
-        return (min(max(_SCRATCH_FLOATS // floats, 12), 30) if stay else 48) / points.pixels
+        tiles = min(max(_SCRATCH_FLOATS // floats, 12), 32) if stay else 48
+        # Chunks are whole rows of tiles, or whole images where the last row is cut short.
+        is_cut = self.dense.height % TILE or tiles > points.pixels / 2
+        unit = points.pixels if is_cut else points.width
+        return max(1, round(tiles / unit)) * unit / points.pixels
 
     def _transform(
         self, kernel: Kernel, maps: Maps, points: Maps, corner: tuple[int, int], **ending: Any

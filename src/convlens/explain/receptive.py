@@ -92,8 +92,10 @@ def _through(
             return track
         case normalization.BatchNorm(training=training):
             return track.gathered() if training and axis != 1 else track
-        case Linear() | normalization.LayerNorm() | normalization.LocalResponseNorm():
-            return track.gathered() if position or axis == 1 else track
+        case Linear() | normalization.LayerNorm():
+            return track.gathered() if position or axis == len(x) - 1 else track
+        case normalization.LocalResponseNorm():
+            return track.gathered() if axis == 1 else track
         case Conv() | ConvTranspose() if position or axis == 1:
             return track.gathered()
         case Conv() | ConvTranspose() | pooling.Pool() | pooling.Resize():

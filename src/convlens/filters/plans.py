@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from convlens.filters import memory
+from convlens.engine import results
 from convlens.filters.arguments import as_numbers, check_type, without_added_axes
 from convlens.filters.pipeline import FLOAT32, Compiled, Task
 from convlens.kernels.kernel import address
@@ -48,13 +48,13 @@ def running(task: Task, compiled: Compiled, has_planes: bool = False) -> Plan:
     shape = without_added_axes((height, width // task.channels), task.shape)
     shape = (task.planes, *shape) if has_planes else shape
     source_type, target_type = task.source, task.target
-    is_large = math.prod(shape) * target_type.itemsize >= memory.LARGE
-    allocate: Any = memory.large_result if is_large else np.empty
+    is_large = math.prod(shape) * target_type.itemsize >= results.LARGE
+    allocate: Any = results.large_result if is_large else np.empty
     run, scratch_bytes = compiled.program.run, compiled.scratch_bytes
 
     def plan(pixels: Array) -> Array:
         source, result = np.ascontiguousarray(pixels, source_type), allocate(shape, target_type)
-        scratch = memory.scratch(scratch_bytes)
+        scratch = results.scratch(scratch_bytes)
         run((address(source), address(result), scratch.address))
         return result
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from llvmlite import binding
 
+LINE = 16  # floats in a cache line
+
 
 class VectorUnit(NamedTuple):
     lanes: int  # float32 values in a register

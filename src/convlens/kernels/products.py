@@ -16,6 +16,8 @@ from convlens.kernels.language import (
     Ints,
     given,
     helper,
+    prefetch,
+    row,
     rows_at,
     rows_every,
     tile_add,
@@ -27,6 +29,7 @@ from convlens.kernels.language import (
     tile_update,
     tile_zeros,
 )
+from convlens.kernels.processor import LINE
 
 
 class Panel(NamedTuple):
@@ -46,6 +49,7 @@ class Product(NamedTuple):
     height: Fixed
     width: Fixed
     depthwise: Fixed  # each lane reads its own channel, and channels are not summed over
+    streams: Fixed  # the operands are too large for the cache, so it fetches ahead
     image: Floats
     image_stride: int
     corners: Ints  # of the pixels of a few images, at least `block` more than one image has
@@ -56,7 +60,7 @@ class Product(NamedTuple):
     dense_stride: int
     weights: Floats
     weight_stride: int
-    panels: Ints
+    panels: Ints  # with the first one again at the end
     panel_count: int
     all_pixels: int  # 0 where the items are pixels; else they are panels, over this many pixels
     # `convolve` ends with max((sum + bias) · scale + shift + residual, floor). Any may be None.
@@ -66,6 +70,7 @@ class Product(NamedTuple):
     residual: Floats
     floor: float
     adds: int  # for `weight_gradient`: whether `weights` already holds a sum
+    spare: Floats  # where `weight_gradient` streams: room for a block of one panel of `dense`
 
 
 @helper
@@ -86,14 +91,18 @@ def convolve(p: Product, start: int, stop: int) -> None:
         for index in range(first_panel, last_panel):
             panel = p.panels + index * PANEL_SIZE
             taps, depth = p.taps + panel[FIRST_TAP], panel[TAPS]
-            column = panel[DENSE]
+            column, following = panel[DENSE], panel[PANEL_SIZE + WEIGHTS] - panel[WEIGHTS]
             for m in range(0, count, p.height):
                 valid, at = count - m, (pixel + m) * p.dense_stride + column
                 windows = rows_at(image + panel[IMAGE], corners + m, 1, valid, p.height)
                 tile = tile_start(p.bias, column, p.height, p.width)
                 weights = p.weights + panel[WEIGHTS]
+                # Each of the first few tiles fetches a share of the next panel's weights.
+                ahead = following + m // p.height * LINE % p.width
                 for t in range(depth):
                     tile = tile_update(tile, windows, taps[t], weights, p.depthwise)
+                    if p.streams:
+                        prefetch(weights + ahead)
                     weights += p.weight_stride
                 if given(p.scale):
                     tile = tile_scale(tile, p.scale + column, p.shift + column)
@@ -117,16 +126,22 @@ def weight_gradient(p: Product, start: int, stop: int) -> None:
         image, corners = p.image + pixel // p.pixels * p.image_stride, p.corners + pixel % p.pixels
         for index in range(first_panel, last_panel):
             panel = p.panels + index * PANEL_SIZE
+            block, stride = p.dense + pixel * p.dense_stride + panel[DENSE], p.dense_stride
+            if p.streams:
+                # Rows that lie far apart would compete for a few sets of the cache.
+                for m in range(count):
+                    target = rows_every(p.spare + m * p.width, 0, 1, 1)
+                    tile_store(target, tile_start(block, m * stride, 1, p.width))
+                block, stride = p.spare, p.width
             for t in range(0, panel[TAPS], p.height):
-                valid = panel[TAPS] - t
-                cells = rows_at(
-                    image + panel[IMAGE], p.taps + panel[FIRST_TAP] + t, 1, valid, p.height
-                )
-                tile = tile_zeros(p.height, p.width)
-                dense = p.dense + pixel * p.dense_stride + panel[DENSE]
+                valid, taps = panel[TAPS] - t, p.taps + panel[FIRST_TAP] + t
+                cells = rows_at(image + panel[IMAGE], taps, 1, valid, p.height)
+                tile, dense = tile_zeros(p.height, p.width), block
                 for m in range(count):
                     tile = tile_update(tile, cells, corners[m], dense, p.depthwise)
-                    dense += p.dense_stride
+                    if p.streams:
+                        prefetch(row(cells, 0) + corners[m] + 2 * LINE)
+                    dense += stride
                 weights = p.weights + panel[WEIGHTS] + t * p.weight_stride
                 targets = rows_every(weights, p.weight_stride, valid, p.height)
                 if adds:

@@ -18,6 +18,7 @@ from convlens.kernels.language import (
     helper,
     load,
     load_run,
+    prefetch,
     splat,
     stack_floats,
     store,
@@ -130,11 +131,18 @@ def spread_images(t: Tiles, start: int, stop: int) -> None:
     for tile in range(start, stop):
         first, top, left = _corner(t, tile)
         points = t.points + tile * POINTS * t.point_stride
+        is_inside = 0 <= top <= t.height - SIDE and 0 <= left <= t.width - SIDE
         for c in range(0, t.pitch, t.lanes):
             for i in range(SIDE):
-                width = t.width if 0 <= top + i < t.height else 0
                 row = t.image + first + (top + i) * line + c
-                cells = load_run(row, t.pitch, left, width, SIDE, t.lanes)
+                if is_inside:
+                    cells = load_run(row + left * t.pitch, t.pitch, 0, SIDE, SIDE, t.lanes)
+                else:
+                    width = t.width if 0 <= top + i < t.height else 0
+                    cells = load_run(row, t.pitch, left, width, SIDE, t.lanes)
+                if i >= SIDE - TILE:
+                    for j in range(SIDE, SIDE + TILE):  # the cells that only the next tile reads
+                        prefetch(row + (left + j) * t.pitch)
                 _store_six(half + i * t.lanes, SIDE * t.lanes, _spread_image(cells))
             for j in range(SIDE):
                 cells = load_run(half + j * SIDE * t.lanes, t.lanes, 0, SIDE, SIDE, t.lanes)

@@ -51,6 +51,8 @@ class _OnKernels(Optimizer):
             for parameter in group["params"]:
                 if parameter._grad is not None:
                     state = self.state[parameter]
+                    if state.get("momentum_buffer") is not None:
+                        state.setdefault("step", 1)  # PyTorch's SGD does not count its steps
                     row = _arrays(parameter, state, names)
                     if not row[0].flags.c_contiguous:
                         strided.append((row[0], row))

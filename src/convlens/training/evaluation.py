@@ -126,7 +126,7 @@ def evaluate(
 
 
 def batch_size_for(preprocessing: Preprocessing) -> int:
-    return min(max(PIXELS_IN_A_BATCH // math.prod(preprocessing.shape[1:]), 4), 256)
+    return min(max(PIXELS_IN_A_BATCH // math.prod(preprocessing.shape[1:]), 16), 256)
 
 
 @contextmanager

@@ -28,7 +28,11 @@ def svg(pages: Pages) -> bytes:
 
 
 def gif(pages: Pages) -> bytes:
-    first, *others = (frame_image(frame).quantize(kmeans=1) for frame in _frames(pages))
+    from PIL.Image import Quantize
+
+    # This method keeps flat colours, such as the white of the page, exact.
+    images = map(frame_image, _frames(pages))
+    first, *others = (image.quantize(method=Quantize.MAXCOVERAGE, kmeans=1) for image in images)
     # The finished output stays for a while before the loop starts again.
     durations = [1000 * SECONDS_PER_STEP] * len(others) + [3000 * SECONDS_PER_STEP]
     file = io.BytesIO()

@@ -159,6 +159,7 @@ def crop(image: Any, top: Any, left: Any, size: tuple[int, int]) -> Any:
         return image
     if isinstance(image, Tensor):
         return wrap(images.planes_of(image)[..., top : top + height, left : left + width].copy())
+    left, top = int(left), int(top)  # Pillow takes no NumPy integers
     return image.crop((left, top, left + width, top + height))
 
 

@@ -1,7 +1,8 @@
 """Memory for results and for scratch.
 
-The system clears every fresh page, which for a large image takes longer than a small filter. So
-the memory of a large result is used again, once the result and all its views are gone.
+The system clears every fresh page, which for a large image takes longer than a small filter, and
+for a large net's gradients is a twentieth of a step. So the memory of a large result is used again,
+once the result and all its views are gone.
 """
 
 import math
@@ -16,7 +17,7 @@ from convlens.kernels.plain.windows import Array, Shape
 ALIGNMENT = 64
 LARGE = 256 << 10  # bytes; smaller results are ordinary arrays
 MOST_SPARE_BYTES = 256 << 20
-MOST_SPARE_BLOCKS = 4
+MOST_SPARE_BLOCKS = 128
 MOST_KEPT_SCRATCH = 16 << 20
 
 
