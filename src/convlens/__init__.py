@@ -11,7 +11,7 @@ __version__ = "0.1.0"
 
 _MODULES = (
     *("autograd", "backends", "cuda", "data", "datasets", "explain", "linalg", "models", "mps"),
-    *("filters", "interop", "nn", "optim", "transforms", "utils"),
+    *("accelerator", "filters", "interop", "nn", "optim", "transforms", "utils"),
 )
 _HOMES = {
     "Run": "training",
@@ -25,6 +25,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from convlens import accelerator as accelerator
     from convlens import autograd as autograd
     from convlens import backends as backends
     from convlens import cuda as cuda

@@ -30,7 +30,11 @@ def test_the_usual_set_up_lines_run():
     device = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
     torch.cuda.manual_seed_all(0)
     torch.backends.cudnn.deterministic = True
-    x = torch.ones(2, device=device)
+    assert not torch.accelerator.is_available()
+    assert torch.accelerator.current_accelerator() is None
+    torch.set_default_device(device)
+    torch.set_float32_matmul_precision("high")
+    x = torch.ones(2, device=torch.get_default_device())
     assert not torch.backends.mps.is_available()
     assert x.to(device, non_blocking=True) is x.cpu() is x.float() is x
     assert (x.device, x.device.type, f"{device}") == (device, "cpu", "cpu")

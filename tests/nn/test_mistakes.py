@@ -210,6 +210,12 @@ def test_a_target_that_broadcasts_is_warned_of():
     "lacking",
     [
         lambda: nn.LSTM,
+        lambda: convlens.optim.LBFGS,
+        lambda: convlens.backends.mkl,
+        lambda: convlens.backends.cudnn.version,
+        lambda: convlens.mps.profiler,
+        lambda: convlens.accelerator.current_stream,
+        lambda: convlens.set_default_device("cuda"),
         lambda: F.grid_sample,
         lambda: nn.init.sparse_,
         lambda: nn.utils.weight_norm,

@@ -278,3 +278,14 @@ def test_a_tracer_sees_dropout_and_changes_no_buffer(monkeypatch):
         model(x)
     assert seen == [("BatchNorm", True), ("Dropout", False)]
     assert snapshot(model) == before
+
+
+def test_a_part_replaced_through_its_registry_is_the_one_that_runs():
+    layer = nn.BatchNorm1d(1, eps=0).eval()
+    x = convlens.ones(1, 1)
+    assert layer(x).item() == 1
+    layer._parameters["weight"] = nn.Parameter(convlens.tensor([3.0]))
+    layer._buffers["running_mean"] = convlens.tensor([-1.0])
+    assert layer(x).item() == 6
+    del layer._parameters["bias"]
+    assert not hasattr(layer, "bias")

@@ -142,6 +142,8 @@ def test_a_nan_gradient_reaches_only_its_own_cell(kind):
     ("kind", "options", "error"),
     [
         ("SGD", {"lr": -1}, ArgumentError),
+        ("SGD", {"lr": "1e-3"}, ArgumentError),
+        ("Adam", {"betas": 0.9}, ArgumentError),
         ("SGD", {"nesterov": True}, ArgumentError),
         ("Adam", {"betas": (0.9, 1.0)}, ArgumentError),
         ("Adam", {"differentiable": True}, UnsupportedError),
@@ -156,3 +158,24 @@ def test_wrong_settings_are_named(kind, options, error):
 def test_another_optimisers_state_is_refused():
     with pytest.raises(ArgumentError, match="another optimiser"):
         start(convlens, "Adam", {})[1].load_state_dict(start(convlens, "SGD", {})[1].state_dict())
+
+
+def test_a_closure_gets_gradients_even_under_no_grad():
+    weight = convlens.ones(1, requires_grad=True)
+    with convlens.no_grad():
+        optim.SGD([weight], lr=0.25).step(lambda: (2 * weight).sum().backward())
+    assert weight.item() == 0.5
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda layer: optim.SGD([{"param": layer.weight}]), "the key 'params'"),
+        (lambda layer: optim.SGD([{"params": layer.weight}, layer.bias]), "the key 'params'"),
+        (lambda layer: optim.SGD([layer.parameters()]), "for two models"),
+        (lambda layer: optim.SGD([layer.weight]).load_state_dict({"epoch": 1}), "the checkpoint"),
+    ],
+)
+def test_mistakes(mistake, message):
+    with pytest.raises(ArgumentError, match=message):
+        mistake(nn.Linear(2, 2))

@@ -27,5 +27,5 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         raise AttributeError(
             f"convlens lacks autograd.{name}.\n"
-            "  It has backward(), autograd.grad(), and hooks on tensors and modules."
+            "  It has x.backward(), autograd.grad(), and hooks on tensors and modules."
         )

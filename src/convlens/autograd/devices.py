@@ -42,6 +42,18 @@ def require_cpu(wanted: Device) -> None:
         device(wanted)
 
 
+def set_default_device(device: Device) -> None:
+    require_cpu(device)
+
+
+def get_default_device() -> device:
+    return CPU
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """Does nothing: it only allows less precision, and products here are always full float32."""
+
+
 def no_gpu(what: str) -> UnsupportedError:
     return UnsupportedError(
         f"convlens lacks {what}: its tensors live on the CPU.\n"

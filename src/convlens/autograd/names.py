@@ -251,6 +251,9 @@ save = _serialization.save
 load = _serialization.load
 
 device = _devices.device
+get_default_device = _devices.get_default_device
+set_default_device = _devices.set_default_device
+set_float32_matmul_precision = _devices.set_float32_matmul_precision
 
 Size = _size.Size
 

@@ -1,9 +1,18 @@
 """Switches for a GPU library. They can be set, and change nothing on a CPU."""
 
+from typing import TYPE_CHECKING
+
 from convlens.cuda import is_available
+from convlens.nn.missing import lacks
 
 __all__ = ["benchmark", "deterministic", "enabled", "is_available"]
 
 benchmark = False
 deterministic = False
 enabled = True
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        raise lacks(__name__, name)

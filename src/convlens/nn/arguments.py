@@ -74,7 +74,10 @@ def real(
 ) -> float:
     number = float(value) if hasattr(value, "__float__") else math.nan
     if not math.isfinite(number):
-        raise ArgumentError(f"{layer} expects a finite number for {name} but got {value!r}.")
+        hint = "Convert the text with float()" if isinstance(value, str) else "Check the call"
+        raise ArgumentError(
+            f"{layer} expects a finite number for {name} but got {value!r}.\n  {hint}."
+        )
     if not least <= number <= most:
         bound = f"at least {least}" if most == math.inf else f"{least} to {most}"
         raise ArgumentError(f"{layer} got {name}={number}.\n  Use a value of {bound}.")

@@ -42,7 +42,7 @@ class Part(Module):
             program = self._in_own_mode(program)
         results = program.run(inputs, _call)
         if program.trains_batch_norm and state.tracer is None:
-            count = self._buffers.get("num_batches_tracked")
+            count = self._own_buffers.get("num_batches_tracked")
             if count is not None and count._array is not None:
                 count._array[...] += 1  # reading the tensor would end the fusion
         return results[0] if len(results) == 1 else tuple(results)

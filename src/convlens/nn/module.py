@@ -124,7 +124,7 @@ class Module(Tree):
         """The parameters and buffers by name. They share the module's memory."""
         found = OrderedDict() if destination is None else destination
         for path, module in self.named_modules(remove_duplicate=False):
-            for name, tensor in (module._parameters | module._buffers).items():
+            for name, tensor in (module._own_parameters | module._own_buffers).items():
                 if tensor is not None and name not in module._unsaved_buffers:
                     key = f"{prefix}{path}.{name}" if path else prefix + name
                     found[key] = tensor if keep_vars else tensor.detach()

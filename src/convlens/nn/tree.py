@@ -5,7 +5,7 @@ Each of them is also an ordinary attribute, so that `self.conv` in `forward` cos
 
 from __future__ import annotations
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any, cast
 
 from convlens.autograd import Tensor
@@ -20,8 +20,8 @@ class Tree:
     """The part of `Module` that knows what it holds."""
 
     def __init__(self) -> None:
-        self._parameters: dict[str, Parameter | None] = {}
-        self._buffers: dict[str, Tensor | None] = {}
+        self._own_parameters: dict[str, Parameter | None] = {}
+        self._own_buffers: dict[str, Tensor | None] = {}
         self._unsaved_buffers: set[str] = set()
         self._children: dict[str, Any] = {}
 
@@ -31,27 +31,27 @@ class Tree:
 
     def __setattr__(self, name: str, value: Any) -> None:
         attributes = self.__dict__
-        if isinstance(value, Parameter) or name in attributes.get("_parameters", ()):
+        if isinstance(value, Parameter) or name in attributes.get("_own_parameters", ()):
             self.register_parameter(name, value)
         elif isinstance(value, Tree) or name in attributes.get("_children", ()):
             self.add_module(name, value)
-        elif name in attributes.get("_buffers", ()):
-            self.register_buffer(name, value, name not in self._unsaved_buffers)
+        elif name in attributes.get("_own_buffers", ()):
+            self._replace_buffer(name, value)
         else:
             object.__setattr__(self, name, value)
 
     def __delattr__(self, name: str) -> None:
         object.__delattr__(self, name)
-        for registry in (self._parameters, self._buffers, self._children):
+        for registry in (self._own_parameters, self._own_buffers, self._children):
             registry.pop(name, None)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         repair = "Wrap it in nn.Parameter(...), or assign to the parameter's .data"
-        self._register("_parameters", name, param, Parameter, repair)
+        self._register("_own_parameters", name, param, Parameter, repair)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Adds a tensor that is saved with the weights but not trained."""
-        self._register("_buffers", name, tensor, Tensor, "Make it a tensor with tensor(...)")
+        self._register("_own_buffers", name, tensor, Tensor, "Make it a tensor with tensor(...)")
         if not persistent:
             self._unsaved_buffers.add(name)
 
@@ -97,10 +97,21 @@ class Tree:
                 "  Write super().__init__() as the first line of its __init__."
             )
 
+    # PyTorch's names for the three registries, through which lessons also replace parts.
     @property
-    def _modules(self) -> MutableMapping[str, Any]:
-        """PyTorch's name for the children, through which lessons also replace them."""
-        return Children(self)
+    def _modules(self) -> Registry:
+        return Registry(self, self._children, self.add_module)
+
+    @property
+    def _parameters(self) -> Registry:
+        return Registry(self, self._own_parameters, self.register_parameter)
+
+    @property
+    def _buffers(self) -> Registry:
+        return Registry(self, self._own_buffers, self._replace_buffer)
+
+    def _replace_buffer(self, name: str, tensor: Tensor | None) -> None:
+        self.register_buffer(name, tensor, name not in self._unsaved_buffers)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         self._require_init()
@@ -134,7 +145,7 @@ class Tree:
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        return self._named_tensors("_parameters", prefix, recurse, remove_duplicate)
+        return self._named_tensors("_own_parameters", prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
@@ -142,7 +153,7 @@ class Tree:
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
-        return self._named_tensors("_buffers", prefix, recurse, remove_duplicate)
+        return self._named_tensors("_own_buffers", prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
@@ -177,30 +188,32 @@ class Tree:
         return named[target]
 
 
-class Children(MutableMapping[str, Any]):
-    """A module's children as a dictionary. Changing it changes the module."""
+class Registry(MutableMapping[str, Any]):
+    """One kind of a module's parts, as a dictionary. Changing it changes the module."""
 
-    def __init__(self, owner: Tree) -> None:
-        self._owner = owner
+    def __init__(
+        self, owner: Tree, parts: dict[str, Any], register: Callable[[str, Any], None]
+    ) -> None:
+        self._owner, self._parts, self._register = owner, parts, register
 
     def __getitem__(self, name: str) -> Any:
-        return self._owner._children[name]
+        return self._parts[name]
 
-    def __setitem__(self, name: str, module: Any) -> None:
-        self._owner.add_module(name, module)
+    def __setitem__(self, name: str, part: Any) -> None:
+        self._register(name, part)
 
     def __delitem__(self, name: str) -> None:
-        del self._owner._children[name]
+        del self._parts[name]
         delattr(self._owner, name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._owner._children)
+        return iter(self._parts)
 
     def __len__(self) -> int:
-        return len(self._owner._children)
+        return len(self._parts)
 
     def __repr__(self) -> str:
-        return repr(self._owner._children)
+        return repr(self._parts)
 
 
 def _joined(path: str, name: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -38,12 +38,22 @@ class Optimizer:
             self.add_param_group(group)
 
     def add_param_group(self, param_group: Group) -> None:
+        if not isinstance(param_group, dict) or "params" not in param_group:
+            raise ArgumentError(
+                "Each parameter group is a dictionary with the key 'params'.\n"
+                "  Write it as {'params': layer.parameters(), 'lr': 0.01}."
+            )
         given = param_group["params"]
         params = [given] if isinstance(given, Tensor) else list(given)
         params = [named[1] if isinstance(named, tuple) else named for named in params]
         known = {id(p) for group in self.param_groups for p in group["params"]}
         for parameter in params:
-            if not isinstance(parameter, Tensor) or not parameter.is_leaf:
+            if not isinstance(parameter, Tensor):
+                raise ArgumentError(
+                    f"An optimiser expects tensors but got a {type(parameter).__name__}.\n"
+                    "  Pass model.parameters(); for two models, [*a.parameters(), *b.parameters()]."
+                )
+            if not parameter.is_leaf:
                 raise ArgumentError(
                     "An optimiser can update only parameters and other leaf tensors.\n"
                     "  Pass model.parameters(), or tensor.detach().requires_grad_()."
@@ -79,6 +89,11 @@ class Optimizer:
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if not isinstance(state_dict, Mapping) or "param_groups" not in state_dict:
+            raise ArgumentError(
+                "This is not an optimiser's state: it has no 'param_groups'.\n"
+                "  Pass the part of the checkpoint that came from optimizer.state_dict()."
+            )
         saved = state_dict["param_groups"]
         ours, theirs = ([len(g["params"]) for g in groups] for groups in (self.param_groups, saved))
         if ours != theirs or any(self.defaults.keys() - group.keys() for group in saved):

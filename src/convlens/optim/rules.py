@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from convlens.autograd import Tensor, read, wrap, writable
+from convlens.autograd import Tensor, enable_grad, read, wrap, writable
 from convlens.autograd.core import FLOAT32
 from convlens.engine.updates import update
 from convlens.errors import ArgumentError, DtypeError, ShapeError, UnsupportedError
 from convlens.graph.operation import Array
 from convlens.kernels import updates
+from convlens.nn.arguments import real
 from convlens.optim.optimizer import Group, Optimizer, Parameters
 
 _SPEED_HINTS = ("foreach", "fused", "capturable")  # they choose among PyTorch's implementations
@@ -26,12 +27,15 @@ class _OnKernels(Optimizer):
         name = type(self).__name__
         for hint, value in hints.items():
             if hint not in _SPEED_HINTS and (hint != "differentiable" or value):
-                raise UnsupportedError(f"convlens's {name} lacks the argument {hint}.")
+                raise UnsupportedError(
+                    f"convlens lacks the argument {hint} of {name}.\n"
+                    f"  Its settings are {', '.join(defaults)}."
+                )
         for setting, value in defaults.items():
-            is_right = all(0 <= v < 1 for v in value) if setting == "betas" else value >= 0
-            if not is_right:
-                limits = "from 0 up to 1" if setting == "betas" else "0 or more"
-                raise ArgumentError(f"{name} got {setting}={value}. It must be {limits}.")
+            if setting == "betas":
+                defaults[setting] = _checked_betas(name, value)
+            else:
+                real(name, setting, value, least=0)
         super().__init__(params, defaults)
 
     def state_names(self, group: Group) -> Sequence[str]:
@@ -43,7 +47,7 @@ class _OnKernels(Optimizer):
         raise NotImplementedError
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        loss = closure() if closure else None
+        loss = enable_grad()(closure)() if closure else None
         for group in self.param_groups:
             names = self.state_names(group)
             by_step: dict[int, list[list[Array]]] = {}
@@ -69,6 +73,15 @@ class _OnKernels(Optimizer):
             for array, row in strided:
                 array[...] = row[0]
         return loss
+
+
+def _checked_betas(name: str, given: Any) -> tuple[Any, ...]:
+    betas = tuple(given) if isinstance(given, Iterable) else ()
+    if len(betas) != 2 or not all(0 <= real(name, "betas", beta) < 1 for beta in betas):
+        raise ArgumentError(
+            f"{name} got betas={given!r}.\n  Give two numbers from 0 up to 1, such as (0.9, 0.999)."
+        )
+    return betas
 
 
 def _arrays(parameter: Tensor, state: dict[str, Any], names: Sequence[str]) -> list[Array]:
@@ -144,7 +157,7 @@ class Adam(_OnKernels):
         decoupled_weight_decay: bool = False,
         **hints: Any,
     ) -> None:
-        own = {"betas": tuple(betas), "eps": eps, "amsgrad": amsgrad}
+        own = {"betas": betas, "eps": eps, "amsgrad": amsgrad}
         own["decoupled_weight_decay"] = decoupled_weight_decay
         super().__init__(params, hints, lr=lr, weight_decay=weight_decay, maximize=maximize, **own)
 

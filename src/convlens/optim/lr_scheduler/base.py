@@ -1,0 +1,101 @@
+"""What all schedules share: setting the rates, and saving their state."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from convlens.errors import ArgumentError, UnsupportedError
+from convlens.nn.arguments import integer, real
+
+
+class LRScheduler:
+    """The base of every schedule. A subclass defines `get_lr`, from `last_epoch`."""
+
+    _unsaved = ("optimizer", "lr_lambdas")
+
+    def __init__(self, optimizer: Any, last_epoch: int = -1) -> None:
+        self._attach(optimizer)
+        self.last_epoch = integer(type(self).__name__, "last_epoch", last_epoch, least=-1)
+        for group in optimizer.param_groups:
+            if last_epoch == -1:
+                group.setdefault("initial_lr", group["lr"])
+            elif "initial_lr" not in group:
+                raise ArgumentError(
+                    f"{type(self).__name__} cannot resume an optimiser that had no schedule.\n"
+                    "  Load the optimiser's state first, or leave last_epoch at -1."
+                )
+        self.base_lrs = [group["initial_lr"] for group in optimizer.param_groups]
+        self._step_count = 0
+        self.step()
+
+    def get_lr(self) -> list[float]:
+        """The rate of each parameter group for `last_epoch`."""
+        raise NotImplementedError
+
+    def get_last_lr(self) -> list[float]:
+        """The rates that this schedule last set."""
+        return list(self._last_lr)
+
+    def step(self, epoch: Any = None) -> None:
+        if epoch is not None:
+            raise UnsupportedError(
+                f"convlens lacks {type(self).__name__}.step(epoch), which PyTorch has deprecated.\n"
+                "  Call step() with no argument. Only ReduceLROnPlateau takes a score."
+            )
+        self._step_count += 1
+        self.last_epoch += 1
+        self._set_rates(self.get_lr())
+
+    def state_dict(self) -> dict[str, Any]:
+        """Numbers, strings and lists of them. The rates in force are in the optimiser's state."""
+        saved = {name: value for name, value in vars(self).items() if name not in self._unsaved}
+        return copy.deepcopy(saved)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        missing = [name for name in self.state_dict() if name not in state_dict]
+        if missing:
+            raise ArgumentError(
+                f"This state was not saved by a {type(self).__name__}: it lacks "
+                f"{', '.join(missing)}.\n  Make the kind of schedule that was saved."
+            )
+        vars(self).update(copy.deepcopy(dict(state_dict)))
+
+    def _attach(self, optimizer: Any) -> None:
+        if not hasattr(optimizer, "param_groups"):
+            raise ArgumentError(
+                f"{type(self).__name__} expects an optimiser but got {type(optimizer).__name__}.\n"
+                "  Make one first, as with optim.SGD(model.parameters(), lr=0.1)."
+            )
+        self.optimizer = optimizer
+        self._last_lr = self._rates()
+
+    def _rates(self, factor: float = 1) -> list[float]:
+        return [group["lr"] * factor for group in self.optimizer.param_groups]
+
+    def _set_rates(self, rates: list[float]) -> None:
+        # A group that was added later keeps its own rate where the schedule knows no base for it.
+        for group, rate in zip(self.optimizer.param_groups, rates, strict=False):
+            group["lr"] = rate
+        self._last_lr = rates
+
+    def _per_group(self, name: str, value: Any) -> list[Any]:
+        groups = len(self.optimizer.param_groups)
+        if not isinstance(value, Sequence):
+            return [value] * groups
+        if len(value) != groups:
+            raise ArgumentError(
+                f"{type(self).__name__} got {len(value)} values of {name} for {groups} parameter "
+                "groups.\n  Give one value, or one for each group."
+            )
+        return list(value)
+
+    def _numbers(self, name: str, value: Any) -> list[float]:
+        return [real(type(self).__name__, name, each, 0) for each in self._per_group(name, value)]
+
+
+def cosine_fall(done: float) -> float:
+    """Falls smoothly from 1 to 0 as `done` goes from 0 to 1."""
+    return (1 + math.cos(math.pi * done)) / 2
