@@ -164,6 +164,8 @@ MISTAKES = [
     (lambda: filters.parse_kernel(""), ArgumentError, "no kernel"),
     (lambda: filters.parse_kernel("1 2; 3"), ArgumentError, "2, 1 numbers"),
     (lambda: filters.parse_kernel("1 nan"), ArgumentError, "'nan'"),
+    (lambda: filters.parse_kernel("[[[1, 2]], [[3, 4]]]"), ArgumentError, "rows and columns"),
+    (lambda: filters.parse_kernel("[[1, 2]], [[3, 4]]"), ArgumentError, "rows and columns"),
     (lambda: filters.parse_kernel("1/0"), ArgumentError, "'1/0'"),
 ]
 

@@ -55,6 +55,11 @@ def parse_kernel(text: str) -> Array:
             f"There is no kernel called {text!r}.\n"
             f'  Type its numbers, as in "1 0; 0 -1", or choose from {", ".join(KERNELS)}.'
         )
+    if re.search(r"\[[^\]]*\[[^\]]*\[|\][\s,]*\][\s,;]*\[", text):
+        raise ArgumentError(
+            f"{text!r} has more than rows and columns in its brackets.\n"
+            '  Type one table, as in "[[1, 0], [0, -1]]". In steps, put | between channels.'
+        )
     lines = re.split(r"[;\n\]]", text.replace("−", "-"))
     rows = [words for line in lines if (words := re.findall(r"[^\s,\[]+", line))]
     lengths = [len(row) for row in rows]
