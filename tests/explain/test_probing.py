@@ -1,3 +1,5 @@
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -135,3 +137,52 @@ def test_threads_share_a_model():
     for one, other in zip(alone, together, strict=True):
         assert_array_equal(one, other)
     assert all(module.training for module in model.modules())
+
+
+def small_net():
+    convlens.manual_seed(0)
+    return nn.Sequential(nn.Conv2d(3, 4, 3), nn.LeakyReLU(0.1), nn.MaxPool2d(2)).eval()
+
+
+def test_an_unchanged_net_is_traced_once_and_can_still_be_freed():
+    model = small_net()
+    assert Probe(model, X.shape).traced is Probe(model, X.shape).traced
+    alive = weakref.ref(model)
+    del model
+    gc.collect()
+    assert alive() is None
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: setattr(model[0], "stride", (2, 2)),
+        lambda model: setattr(model[0], "bias", None),
+        lambda model: setattr(model[0].weight, "data", convlens.ones(4, 3, 5, 5)),
+        lambda model: setattr(model[1], "negative_slope", 0.5),
+        lambda model: setattr(model[1], "forward", lambda x: 2 * x),
+        lambda model: model[1].register_forward_hook(lambda _, __, output: -output),
+        lambda model: model.__setitem__(1, nn.Tanh()),
+        lambda model: model.append(nn.Tanh()),
+    ],
+)
+def test_a_changed_net_is_traced_again(change):
+    model = small_net()
+    Probe(model, X.shape).run(X)
+    change(model)
+    probe = Probe(model, X.shape)
+    assert_allclose(probe.run(X).output, plain(model, X), atol=1e-5)
+    assert probe.layers[-1].shape == plain(model, X).shape
+
+
+def test_a_users_forward_is_traced_every_time():
+    gains = [1.0]
+
+    class Gain(nn.Module):
+        def forward(self, x):
+            return x * gains[0]
+
+    model = nn.Sequential(Gain())
+    Probe(model, X.shape).run(X)
+    gains[0] = 3.0
+    assert_allclose(Probe(model, X.shape).run(X).output, 3 * X)

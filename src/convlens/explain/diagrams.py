@@ -10,7 +10,7 @@ from typing import Any
 from convlens.errors import ArgumentError
 from convlens.explain.probing import Probe
 from convlens.explain.subjects import Net
-from convlens.explain.summarizing import BATCH, _for_one_input, summary
+from convlens.explain.summarizing import BATCH, for_one_input, summary
 from convlens.explain.taps import Tap
 from convlens.figures import boards
 from convlens.figures.flowcharts import Block, flowchart
@@ -55,7 +55,7 @@ def diagram(model: Any, input_shape: Sequence[int] | None = None) -> Diagram:
     for place, (tap, sources) in enumerate(zip(probe.layers, feeds, strict=True)):
         operation = probe.traced.graph.nodes[tap.ref.key].operation
         title, fill = _look(probe.traced, tap, len(sources))
-        shape = _times(_for_one_input(tap.shape))
+        shape = _times(for_one_input(tap.shape))
         is_alone = sources == [place - 1] and readers[place - 1] == 1
         if is_alone and isinstance(operation, FOLLOWERS) and counts[-1] < MOST_IN_A_BOX:
             blocks[-1] = blocks[-1]._replace(title=f"{blocks[-1].title}, {title}", shape=shape)

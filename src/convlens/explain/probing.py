@@ -19,7 +19,8 @@ import numpy as np
 from convlens import nn
 from convlens.autograd import grad, read, wrap
 from convlens.errors import UnsupportedError
-from convlens.explain.replaying import Change, Replay, follow
+from convlens.explain.following import follow
+from convlens.explain.replaying import Change, Replay
 from convlens.explain.taps import Tap, Taps
 from convlens.graph.operation import Array, Shape
 from convlens.graph.softmax import LogSoftmax, Softmax

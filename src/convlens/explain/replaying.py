@@ -1,21 +1,19 @@
-"""Traces a model along the path that one input takes, and runs the nodes of such a trace."""
+"""Runs the nodes of a traced graph, and keeps, changes or differentiates some of their values."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from convlens import nn
-from convlens.autograd import Tensor, read, recording, set_grad_enabled, tracing, wrap
+from convlens.autograd import Tensor, read, recording, set_grad_enabled, wrap
 from convlens.autograd.recording import state
 from convlens.errors import ShapeError
-from convlens.graph.inference import hollow
 from convlens.graph.normalization import Dropout
 from convlens.graph.operation import Array, Layer
-from convlens.graph.traced import INPUT, Graph, Ref, Traced, map_output, output_refs
+from convlens.graph.traced import INPUT, Graph, Ref, output_refs
 from convlens.nn.programs import _run_node
 
 Change = Callable[[Array], Array]
@@ -96,44 +94,3 @@ def _changed(tensor: Tensor, change: Change) -> Tensor:
     if value.shape != tensor._shape:
         raise ShapeError(f"A layer's value of {tensor._shape} cannot be replaced by {value.shape}.")
     return wrap(value)
-
-
-class _Follower(tracing._Tracer):
-    """Computes each value that the forward reads, so an `if` goes as it would for this input."""
-
-    def __init__(self, model: nn.Module, x: Array) -> None:
-        super().__init__(model)
-        self.model, self.x = model, x
-
-    def note_read(self, tensor: Tensor) -> None:
-        super().note_read(tensor)
-        ref = self.refs.get(id(tensor))
-        if ref is not None and ref.kind != "tensor":
-            with self.paused():
-                graph = Graph(self.nodes, self.modules.calls, ref)
-                replay = Replay(graph, self.model.state_dict(keep_vars=True), self.constants)
-                tensor._array = read(replay.run(self.x, {ref}, {})[ref])
-
-
-def follow(model: nn.Module, x: Array) -> Traced:
-    """The graph of evaluation mode. If it has doubts, it holds only for this input."""
-    tracer = _Follower(model, x)
-    with _restoring(list(model.modules())), tracing._in_mode(model, False), tracer.watching():
-        output = map_output(tracer.ref, model(tracer.placeholder(INPUT, hollow(x.shape))))
-    graph = Graph(tracer.nodes, tracer.modules.calls, output)
-    shapes = {ref: array.shape for ref, array in tracer.arrays.items()}
-    dtypes = {ref: array.dtype for ref, array in tracer.arrays.items()}
-    return Traced(graph, shapes, dtypes, tracer.constants, tracer.doubts)
-
-
-@contextmanager
-def _restoring(modules: Sequence[nn.Module]) -> Iterator[None]:
-    """Puts back what a forward keeps on its modules, such as `self.features = x`."""
-    before = [(vars(module), dict(vars(module))) for module in modules]
-    try:
-        yield
-    finally:
-        for attributes, earlier in before:
-            attributes.update(earlier)
-            for name in attributes.keys() - earlier.keys():
-                del attributes[name]

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-import re
 from collections.abc import Sequence
 
 from convlens import nn
 from convlens.autograd.tracing import checked_input_shape, trace
 from convlens.errors import ArgumentError, ShapeError
 from convlens.explain import layers
+from convlens.explain.grouping import layers_of, weights_by_node
 from convlens.explain.receptive import receptive_fields
 from convlens.explain.table import Row, Summary
 from convlens.graph.operation import Layer, Shape
-from convlens.graph.traced import INPUT, Graph, Ref, Step, Traced, output_refs
+from convlens.graph.traced import Ref, Step, Traced, output_refs
 
 BATCH = 2  # with one input, squeeze() would drop the batch axis
 
@@ -62,22 +61,17 @@ def _advice(model: nn.Module, shape: Shape) -> str:
 
 def _rows(model: nn.Module, traced: Traced, sizes: dict[Ref, int]) -> list[Row]:
     graph, fields = traced.graph, receptive_fields(traced)
-    modules = dict(model.named_modules())
-    weights = _weights_by_node(graph, sizes)
+    weights = weights_by_node(graph, sizes)
     counted: set[Ref] = set()
     rows = []
-    for indexes, is_module in _groups(model, graph, list(weights)):
+    for name, kind, indexes in layers_of(model, traced):
         refs = [Ref("node", index) for index in indexes]
         nodes = [graph.nodes[index] for index in indexes]
         facts = [
             (node.operation, _operand_shapes(traced, node), traced.shapes[ref])
             for node, ref in zip(nodes, refs, strict=True)
         ]
-        path, output = graph.calls[nodes[0].call].path, traced.shapes[refs[-1]]
-        kind = layers.type_name(nodes[0].operation, output)
-        if is_module:
-            kind = type(modules[path]).__name__
-        name = path if is_module and path else f"{path}.{_snake_case(kind)}".lstrip(".")
+        output = traced.shapes[refs[-1]]
         used = set().union(*[weights[index] for index in indexes])
         owners = [ref for ref in refs if not graph.nodes[ref.key].operation.is_view][-1:]
         main = next((fact for fact in facts if isinstance(fact[0], Layer)), facts[-1])
@@ -85,7 +79,7 @@ def _rows(model: nn.Module, traced: Traced, sizes: dict[Ref, int]) -> list[Row]:
             Row(
                 name=name,
                 type=kind,
-                output_shape=_for_one_input(output),
+                output_shape=for_one_input(output),
                 formula=layers.formula(*main) if main[2] == output else "",
                 parameters=sum(sizes[ref] for ref in used - counted),
                 shares_parameters=bool(used & counted),
@@ -96,40 +90,6 @@ def _rows(model: nn.Module, traced: Traced, sizes: dict[Ref, int]) -> list[Row]:
         )
         counted |= used
     return rows
-
-
-def _weights_by_node(graph: Graph, sizes: dict[Ref, int]) -> dict[int, set[Ref]]:
-    """The nodes that depend on the input, each with the parameters that it uses."""
-    made_from = {ref: {ref} for ref in sizes}  # also weights that are reshaped or scaled first
-    from_input = {INPUT}
-    weights = {}
-    for index, node in enumerate(graph.nodes):
-        used: set[Ref] = set().union(*[made_from.get(ref, ()) for ref in node.reads()])
-        if from_input.isdisjoint(node.reads()):
-            made_from[Ref("node", index)] = used
-            continue
-        weights[index] = used
-        from_input.add(Ref("node", index))
-        from_input.update(graph.memory_of(node.writes))
-    return weights
-
-
-def _groups(model: nn.Module, graph: Graph, indexes: list[int]) -> list[tuple[list[int], bool]]:
-    """The nodes of each row, and whether they are a whole module: one layer, and its reshapes."""
-    composites = {
-        graph.calls[call].parent for node in graph.nodes for call in graph.callers(node.call)
-    }
-    if not type(model).__module__.startswith("convlens.nn") or isinstance(model, nn.GraphModule):
-        composites.add(0)
-    groups = []
-    for call, run in itertools.groupby(indexes, lambda index: graph.nodes[index].call):
-        members = list(run)
-        layer_count = sum(isinstance(graph.nodes[index].operation, Layer) for index in members)
-        if call in composites or layer_count > 1:
-            groups += [([index], False) for index in members]
-        else:
-            groups.append((members, True))
-    return groups
 
 
 def _notes(traced: Traced, unused: int) -> list[str]:
@@ -154,11 +114,7 @@ def _bytes(traced: Traced, ref: Ref) -> int:
     return math.prod(traced.shapes[ref]) * traced.dtypes[ref].itemsize
 
 
-def _for_one_input(shape: Shape) -> Shape:
+def for_one_input(shape: Shape) -> Shape:
     if not shape or shape[0] % BATCH:
         return shape
     return shape[1:] if shape[0] == BATCH else (shape[0] // BATCH, *shape[1:])
-
-
-def _snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", name).lower()

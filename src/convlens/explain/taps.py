@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 from convlens import nn
 from convlens.errors import ArgumentError
-from convlens.explain import layers
-from convlens.explain.summarizing import _groups, _snake_case, _weights_by_node
+from convlens.explain.grouping import layers_of
 from convlens.graph.layout import Permute
 from convlens.graph.operation import Array, Shape
 from convlens.graph.traced import INPUT, Ref, Traced
@@ -51,17 +50,13 @@ class Taps:
         self._traced = traced
         self._modules = dict(model.named_modules())
         self._permuted = _channels_last(traced)
-        self._indexes = list(_weights_by_node(traced.graph, {}))
+        groups = layers_of(model, traced)
+        self._indexes = [index for group in groups for index in group.indexes]
         self.layers: list[Tap] = []
         uses: Counter[str] = Counter()
-        for indexes, is_module in _groups(model, traced.graph, self._indexes):
-            node, ref = traced.graph.nodes[indexes[0]], Ref("node", indexes[-1])
-            path = traced.graph.calls[node.call].path
-            kind = layers.type_name(node.operation, traced.shapes[ref])
-            if is_module:
-                kind = type(self._modules[path]).__name__
-            name = path if is_module and path else f"{path}.{_snake_case(kind)}".lstrip(".")
+        for name, kind, indexes in groups:
             uses[name] += 1
+            ref = Ref("node", indexes[-1])
             self.layers.append(self._tap(name + f"#{uses[name]}" * (uses[name] > 1), kind, ref))
 
     def find(self, layer: Any) -> Tap:
