@@ -1,9 +1,13 @@
-"""Takes the screenshot in docs/explorer.md. It needs the test extra, and Chromium on the PATH."""
+"""Takes the screenshot in docs/explorer.md. It needs the test extra, and Chromium on the PATH.
+
+The page looks best with the Inter font installed.
+"""
 
 import io
 import sys
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageOps
 
 from convlens.explorer.opening import open_network
@@ -17,14 +21,23 @@ THREE = [
 ]
 
 
+def rounded(stroke):
+    """Cuts each corner twice."""
+    points = np.array(stroke)
+    for _ in range(2):
+        doubled = points.repeat(2, axis=0)
+        points = (doubled[:-2] + 2 * doubled[1:-1] + doubled[2:]) / 4
+    return points.tolist()
+
+
 def main():
     sys.path.insert(0, str(ROOT / "tests"))
     import browsing
 
     with serving(open_network()) as address, browsing.chromium() as browser:
-        page = browser.new_page(viewport={"width": 1440, "height": 860}, color_scheme="dark")
+        page = browser.new_page(viewport={"width": 1440, "height": 1020}, color_scheme="dark")
         browsing.visit(page, address)
-        browsing.draw(page, [THREE])
+        browsing.draw(page, [rounded(THREE[:8]), rounded(THREE[7:])])
         page.mouse.click(*browsing.point_in(page, browsing.map_of(5, 7), 0.55, 0.45))
         page.wait_for_selector("#inspector")
         page.mouse.move(0, 0)

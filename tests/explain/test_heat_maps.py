@@ -160,6 +160,12 @@ def test_the_layer_that_grad_cam_picks(build, side, layer):
     assert explain.grad_cam(build((1, side, side)), images(1, side, side)).layer == layer
 
 
+def test_grad_cam_is_seldom_empty_for_the_default_net(tmp_path):
+    run = convlens.fit(None, "sample", epochs=2, out=tmp_path / "run", verbose=False)
+    digits = convlens.data.load("sample").test.images[:500]
+    assert explain.grad_cam(run, run.preprocessing(digits)).raw.any(axis=(1, 2)).mean() > 0.95
+
+
 def test_heat_lies_on_handwriting_that_was_cropped_and_centred():
     page = Image.new("L", (900, 700), 230)
     ImageDraw.Draw(page).line([(600, 120), (720, 115), (650, 330)], fill=20, width=14)

@@ -144,10 +144,19 @@ def test_a_channel_that_is_off_acts_as_a_zeroed_kernel():
 def test_heat_is_the_librarys_grad_cam(assorted):
     heat = assorted.heat({"scene": SCENE, "unit": 5, "layer": 3})
     x = assorted.run.preprocessing(PIXELS[None])
-    expected = grad_cam(assorted.run.model, x, 5, assorted.rows[3].ref).maps
+    expected = grad_cam(assorted.run.model, x, 5, assorted.rows[3].ref).placed()
     shades = np.frombuffer(base64.b64decode(heat["map"]["bytes"]), np.uint8)
     assert expected.any()
     np.testing.assert_allclose(shades / 127 - 1, expected.ravel(), atol=0.005)
+
+
+def test_heat_stays_off_the_rim_that_unpadded_layers_lose(network):
+    example = network.examples[-1]
+    heat = network.heat({"scene": {"picture": example["picture"]}, "unit": int(example["said"])})
+    shades = np.frombuffer(base64.b64decode(heat["map"]["bytes"]), np.uint8).reshape(28, 28).copy()
+    assert shades.max() == 254
+    shades[2:-2, 2:-2] = 127
+    assert (shades == 127).all()
 
 
 def test_a_pose_moves_right_and_turns_clockwise(network):

@@ -216,3 +216,11 @@ def test_names_stay_text(tab, network, tmp_path):
     tab.locator("#examples button").last.click()
     expect(tab.locator("#answer strong")).to_have_text(markup + named.examples[-1]["said"])
     assert tab.locator("img").count() == 0
+
+
+@pytest.mark.parametrize("name", ["8", "ant", "蚂蚁", "worm", "black and gold garden spider"])
+def test_the_answer_stays_clear_of_its_probability(tab, network, name, tmp_path):
+    named = Network(replace(network.run, classes=[name] * 10), "net", network.examples[-1:])
+    handout.save(named, tmp_path / "page.html", named.examples)
+    visit(tab, (tmp_path / "page.html").as_uri())
+    assert tab.locator("#answer strong").evaluate("label => label.scrollWidth <= label.clientWidth")

@@ -64,11 +64,12 @@ class HeatMap(boards.Shown):
 
     def on_photo(self, index: int = 0) -> Array:
         """One image's map as it is drawn, at the size of its original photo."""
-        return self.subject.photos[index].aligned(self._placed(index))
+        return self.subject.photos[index].aligned(self.placed(index))
 
-    def _placed(self, index: int) -> Array:
-        """Layers without padding lose a rim of the image, so a stretched map would slip outwards.
+    def placed(self, index: int = 0) -> Array:
+        """One image's map as it is drawn, at the size of the model's input.
 
+        Layers without padding lose a rim of the image, so a stretched map would slip outwards.
         Each cell then goes to the middle of its receptive field, and the map fades beyond them.
         """
         if self._unpadded_frame is None:
@@ -98,7 +99,7 @@ class HeatMap(boards.Shown):
         """The photo with its map on it, as RGB. `side` is the length of its longer side."""
         photo = self.subject.photos[index]
         photo = photo.fitted(side) if side else photo
-        heat = self._placed(index)
+        heat = self.placed(index)
         if self.is_spiky:
             heat = heat / (np.quantile(heat, 0.99) or 1)
         return overlays.with_heat(photo, heat, self.is_signed)

@@ -12,7 +12,7 @@ from convlens.errors import ArgumentError
 from convlens.explain.subjects import Net
 from convlens.explain.taps import titled
 from convlens.figures import boards, mosaics
-from convlens.figures.scales import signed_colours
+from convlens.figures.scales import colour_kernels, signed_colours
 from convlens.graph.operation import Array
 
 IN_A_ROW = 16
@@ -40,10 +40,7 @@ class Kernels(boards.Shown):
         if filters <= 2 * IN_A_ROW:
             side, columns = 72, IN_A_ROW // 2
         if channels == 3:
-            peaks = np.abs(shown).max(axis=(1, 2, 3), keepdims=True)
-            # Each has its own contrast, up to a point, so that an unused filter stays grey.
-            shares = np.nan_to_num(shown / np.maximum(peaks, peaks.max() / 4 or 1))
-            tiles = np.rint(127.5 + 127.5 * shares).astype(np.uint8).transpose(0, 2, 3, 1)
+            tiles = colour_kernels(shown)
             note = "Each shows the colours that it responds to. Grey is zero."
         else:
             if channels > 1:

@@ -100,7 +100,7 @@ class Network:
         return self.explain(scene, at, cell, self.values(scene, self.needed_for(at)))
 
     def heat(self, request: Json) -> Json:
-        """Grad-CAM for the class `unit`, at a `layer` or the last, with every channel on."""
+        """Grad-CAM for the class `unit`, at a `layer` or its own choice, with every channel on."""
         x = self.run.preprocessing(self.scene(request).pixels[None])
         unit = whole(request.get("unit"), "class", 0, len(self.run.classes) - 1)
         layer = request.get("layer")
@@ -108,7 +108,7 @@ class Network:
         if ref == PROBABILITIES:
             raise ArgumentError("Grad-CAM needs a layer with feature maps.")
         found = grad_cam(self.run.model, x, unit, ref)
-        shades = pack_shades(found.maps, 1.0)
+        shades = pack_shades(found.placed()[None], 1.0)
         return {"unit": unit, "layer": found.layer, "empty": not found.raw.any(), "map": shades}
 
     def scene(self, request: Json) -> Scene:

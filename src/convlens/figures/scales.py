@@ -4,7 +4,7 @@ Blue against orange stays distinct under the common kinds of colour blindness. B
 at the same rate, so equal sizes look equally strong, in a grey print too.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -71,3 +71,11 @@ def ink_on(colour: ArrayLike) -> str:
     light = (np.asarray(colour) / 255) ** 2.2
     luminance = float(light @ (0.2126, 0.7152, 0.0722))
     return "#000000" if luminance > 0.18 else "#ffffff"
+
+
+def colour_kernels(weights: NDArray[Any]) -> NDArray[np.uint8]:
+    """(N, 3, H, W) weights as (N, H, W, 3) patches of the colours that excite them. Grey is 0."""
+    peaks = np.abs(weights).max(axis=(1, 2, 3), keepdims=True)
+    # Each has its own contrast, up to a point, so that an unused filter stays grey.
+    shares = np.nan_to_num(weights / np.maximum(peaks, peaks.max() / 4 or 1))
+    return np.asarray(np.rint(127.5 + 127.5 * shares), np.uint8).transpose(0, 2, 3, 1)

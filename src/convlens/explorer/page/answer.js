@@ -35,7 +35,8 @@ function showAnswer({ ranked, picture }) {
   best = ranked[0].unit;
   const [label, share] = $("#answer").children;
   label.textContent = net.classes[best];
-  label.className = net.classes[best].length > 4 ? "long" : "";
+  const letters = net.classes[best].length;
+  label.className = letters > 4 ? "long" : letters > 1 ? "long word" : "";
   share.textContent = percent(ranked[0].probability);
   $("#answer").dataset.probability = ranked[0].probability;
   const truth = net.examples[scene.example]?.truth;
@@ -73,7 +74,7 @@ function showOff() {
 function listTargets(units) {
   const chosen = target.value;
   const options = units.map((unit) => el("option", { value: unit }, net.classes[unit]));
-  target.replaceChildren(el("option", { value: "" }, "the answer"), ...options);
+  target.replaceChildren(el("option", { value: "" }, "answer"), ...options);
   target.value = units.map(String).includes(chosen) ? chosen : "";
 }
 

@@ -25,13 +25,13 @@ function bar(term, limit, tag, properties) {
   const fill = el("i", { className: term.value < 0 ? "below" : "above" });
   fill.style.height = `${(50 * Math.abs(term.value)) / (limit || 1)}%`;
   const factors =
-    "weight" in term && el("small", {}, `${written(term.input, 2)} × ${written(term.weight, 2)}`);
+    "weight" in term ? [written(term.input, 2), `× ${written(term.weight, 2)}`] : [];
   const node = el(
     tag,
     { className: "term", ...properties },
     el("span", { className: "track" }, fill),
     el("b", {}, written(term.value)),
-    factors,
+    ...factors.map((text) => el("small", {}, text)),
     el("small", {}, term.label),
   );
   node.dataset.value = term.value;

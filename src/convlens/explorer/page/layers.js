@@ -17,9 +17,10 @@ const board = $("#layers");
 
 export const rows = net.layers.map(makeRow);
 
-function mapsInALine({ shape: [channels, height, width], page }, at) {
-  const side = Math.max(height, width);
-  if (side > 32 || (channels <= 8 && at)) return 8;
+function mapsInALine({ shape, page }) {
+  const side = Math.max(...shape.slice(1));
+  const isLikeTheInput = String(shape) === String(net.layers[0].shape);
+  if (side > 32 || (shape[0] <= 8 && !isLikeTheInput)) return 8;
   return side <= 6 && page > 16 ? 32 : 16;
 }
 
@@ -42,7 +43,7 @@ function makeRow(layer, at) {
     row.maps.classList.add("list", row.lines > 1 || row.columns > 32 ? "long" : "short");
     row.maps.style.setProperty("--lines", row.lines);
   } else {
-    row.columns = mapsInALine(layer, at);
+    row.columns = mapsInALine(layer);
     row.maps.classList.add(`of-${row.columns}`);
     row.maps.classList.toggle("smooth", width > 64);
   }

@@ -10,7 +10,7 @@ from convlens.autograd import read, wrap
 from convlens.errors import ConvlensError
 from convlens.figures.inline import photo_address, png_address
 from convlens.figures.overlays import Photo, with_heat
-from convlens.figures.scales import signed_colours, signed_limit
+from convlens.figures.scales import colour_kernels, signed_colours
 from convlens.training.evaluation import Mistake
 from convlens.training.run import Run
 
@@ -34,7 +34,7 @@ class Kernels(NamedTuple):
 def heat_method(macs: int) -> str:
     """Occlusion where its hundreds of passes are quick, and Grad-CAM for larger nets.
 
-    Small nets mostly flatten their feature maps, and for those Grad-CAM is often empty.
+    Small nets mostly flatten their feature maps, and for those occlusion is the better guide.
     """
     return "occlusion" if macs <= MOST_MACS_TO_OCCLUDE else "grad_cam"
 
@@ -57,8 +57,8 @@ def _heat_maps(run: Run, mistakes: list[Mistake], method: str) -> list[str] | No
     except ConvlensError:  # as for Grad-CAM on a net with no convolution
         return None
     return [
-        photo_address(with_heat(Photo(image), values, heat.is_signed))
-        for image, values in zip(images, heat.maps, strict=True)
+        photo_address(with_heat(Photo(image), heat.placed(index), heat.is_signed))
+        for index, image in enumerate(images)
     ]
 
 
@@ -67,11 +67,8 @@ def first_kernels(model: nn.Module, channels: int) -> Kernels | None:
     for name, parameter in model.named_parameters():
         if len(parameter.shape) != 4 or parameter.shape[1] != channels:
             continue
-        kernels = read(parameter)[:MOST_KERNELS].transpose(0, 2, 3, 1)
-        if channels == 1:
-            tiles = list(signed_colours(kernels[..., 0]))
-        else:
-            tiles = [(127.5 + 127.5 * k / signed_limit(k)).astype(np.uint8) for k in kernels]
+        kernels = read(parameter)[:MOST_KERNELS]
+        tiles = colour_kernels(kernels) if channels == 3 else signed_colours(kernels[:, 0])
         pictures = [png_address(tile) for tile in tiles]
         return Kernels(name.removesuffix(".weight"), tuple(parameter.shape), pictures)
     return None
