@@ -106,7 +106,9 @@ CASES = [
     case("Flatten", (3, 4)),
     case("Flatten", IMAGES, 0, 2),
     case("Unflatten", IMAGES, -1, (3, -1)),
-    case("ZeroPad2d", IMAGES, 2),
+    *[c for kind in ("Zero", "Reflection", "Replication") for c in on_both(f"{kind}Pad", 2)],
+    *on_both("ConstantPad", 1, 0.5),
+    case("ConstantPad1d", SIGNALS, (3, 0), 0),
     case("ZeroPad2d", IMAGES[1:], (1, 0, -2, 3)),
 ]
 
@@ -147,6 +149,14 @@ FUNCTIONS = [
     (lambda F, x: [F.tanh(x), F.sigmoid(x), F.gelu(x), F.silu(x), F.relu(x)], np.linspace(-9, 9)),
     (lambda F, x: [f(x * 60) for f in (F.tanh, F.sigmoid, F.gelu, F.silu)], (99,)),
     (lambda F, x: F.dropout(x, training=False), IMAGES),
+    (lambda F, x: [F.unfold(x, 3), F.unfold(x[0], (2, 3), (2, 1), (0, 2), (1, 3))], IMAGES),
+    (lambda F, x: [F.normalize(x), F.normalize(x, 1, -1), F.normalize(x * 0, eps=1)], SIGNALS),
+    (lambda F, x, y: [F.cosine_similarity(x, y), F.cosine_similarity(x, y, -1)], SIGNALS, (4, 1)),
+    (
+        lambda F, x, y: [F.pairwise_distance(x, y), F.pairwise_distance(x, y, 1, 0, True)],
+        (3, 5),
+        (5,),
+    ),
     (lambda F, x: F.pad(x, (1, 2), value=7), SIGNALS),
     (lambda F, x: F.pad(x, [0, 0, 2, -1, 1, 0]), IMAGES),
     (lambda F, x: F.pad(x, (3, 1, 6, 0), "reflect"), IMAGES),

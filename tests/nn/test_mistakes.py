@@ -210,6 +210,7 @@ def test_a_target_that_broadcasts_is_warned_of():
     "lacking",
     [
         lambda: nn.LSTM,
+        lambda: nn.ReLU().type(convlens.DoubleTensor),
         lambda: convlens.optim.LBFGS,
         lambda: convlens.backends.mkl,
         lambda: convlens.backends.cudnn.version,

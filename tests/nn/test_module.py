@@ -289,3 +289,9 @@ def test_a_part_replaced_through_its_registry_is_the_one_that_runs():
     assert layer(x).item() == 6
     del layer._parameters["bias"]
     assert not hasattr(layer, "bias")
+
+
+@pytest.mark.parametrize("spelling", [convlens.FloatTensor, convlens.float32, "torch.FloatTensor"])
+def test_type_accepts_float32(spelling):
+    net = Net()
+    assert net.type(spelling) is net

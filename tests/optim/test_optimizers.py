@@ -179,3 +179,14 @@ def test_a_closure_gets_gradients_even_under_no_grad():
 def test_mistakes(mistake, message):
     with pytest.raises(ArgumentError, match=message):
         mistake(nn.Linear(2, 2))
+
+
+def test_momentum_that_is_switched_on_later_starts_undamped():
+    weight = convlens.zeros(1, requires_grad=True)
+    weight.grad = convlens.ones(1)
+    optimizer = optim.SGD([weight], lr=1)
+    optimizer.step()
+    assert optimizer.state_dict()["state"] == {}
+    optimizer.param_groups[0].update(momentum=0.9, dampening=0.5)
+    optimizer.step()
+    assert weight.item() == -2

@@ -25,6 +25,16 @@ from convlens.nn.normalization import (
     LayerNorm,
     LocalResponseNorm,
 )
+from convlens.nn.padding import (
+    ConstantPad1d,
+    ConstantPad2d,
+    ReflectionPad1d,
+    ReflectionPad2d,
+    ReplicationPad1d,
+    ReplicationPad2d,
+    ZeroPad1d,
+    ZeroPad2d,
+)
 from convlens.nn.parameter import Parameter
 from convlens.nn.pooling import (
     AdaptiveAvgPool1d,
@@ -37,7 +47,7 @@ from convlens.nn.pooling import (
     MaxPool2d,
     Upsample,
 )
-from convlens.nn.shapes import Flatten, Identity, Unflatten, ZeroPad2d
+from convlens.nn.shapes import Flatten, Identity, Unflatten
 
 __all__ = [
     "GELU",
@@ -51,6 +61,8 @@ __all__ = [
     "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",
+    "ConstantPad1d",
+    "ConstantPad2d",
     "Conv1d",
     "Conv2d",
     "ConvTranspose1d",
@@ -76,6 +88,10 @@ __all__ = [
     "NLLLoss",
     "Parameter",
     "ReLU",
+    "ReflectionPad1d",
+    "ReflectionPad2d",
+    "ReplicationPad1d",
+    "ReplicationPad2d",
     "Sequential",
     "SiLU",
     "Sigmoid",
@@ -83,6 +99,7 @@ __all__ = [
     "Tanh",
     "Unflatten",
     "Upsample",
+    "ZeroPad1d",
     "ZeroPad2d",
     "functional",
     "init",

@@ -108,6 +108,10 @@ class Module(Tree):
                 tensor.data, tensor.grad = tensor.detach().float(), None
         return self
 
+    def type(self, dst_type: Any) -> Self:
+        """Accepts float32, in any spelling that `Tensor.type` takes."""
+        return self.to(Tensor().type(dst_type)).float()
+
     def double(self) -> Self:
         raise only_float32("float64")
 

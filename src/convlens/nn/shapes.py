@@ -1,4 +1,4 @@
-"""Layers that only move cells."""
+"""Layers that only change the shape."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ from typing import Any
 
 from convlens.autograd import Tensor
 from convlens.errors import ShapeError
-from convlens.nn.arguments import LARGEST_SIZE, Sizes, shape_of, sizes
+from convlens.nn.arguments import shape_of
 from convlens.nn.functional.axes import reshaped
-from convlens.nn.functional.padding import pad
 from convlens.nn.module import Module
 
 
@@ -59,17 +58,3 @@ class Unflatten(Module):
 
     def extra_repr(self) -> str:
         return self._settings("dim", "unflattened_size")
-
-
-class ZeroPad2d(Module):
-    """Adds zeros around an image: one width for all sides, or (left, right, top, bottom)."""
-
-    def __init__(self, padding: Sizes) -> None:
-        super().__init__()
-        self.padding = sizes("ZeroPad2d", "padding", padding, 4, least=-LARGEST_SIZE)
-
-    def forward(self, input: Tensor) -> Tensor:
-        return pad(input, self.padding)
-
-    def extra_repr(self) -> str:
-        return str(self.padding)

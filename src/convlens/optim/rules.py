@@ -61,7 +61,9 @@ class _OnKernels(Optimizer):
                     if not row[0].flags.c_contiguous:
                         strided.append((row[0], row))
                         row[0] = row[0].copy()
-                    step = state["step"] = state.get("step", 0) + 1
+                    step = state.get("step", 0) + 1
+                    if names:  # SGD's count starts with its momentum, which may be set later
+                        state["step"] = step
                     by_step.setdefault(step, []).append(row)
             sign, decay, shrink = -1 if group["maximize"] else 1, group["weight_decay"], 1
             if group.get("decoupled_weight_decay"):

@@ -20,6 +20,7 @@ from convlens.nn.functional.convolution import (
     conv_transpose1d,
     conv_transpose2d,
     linear,
+    unfold,
 )
 from convlens.nn.functional.losses import (
     binary_cross_entropy,
@@ -46,6 +47,7 @@ from convlens.nn.functional.pooling import (
     max_pool1d,
     max_pool2d,
 )
+from convlens.nn.functional.vectors import cosine_similarity, normalize, pairwise_distance
 from convlens.nn.missing import lacks
 
 __all__ = [
@@ -62,6 +64,7 @@ __all__ = [
     "conv2d",
     "conv_transpose1d",
     "conv_transpose2d",
+    "cosine_similarity",
     "cross_entropy",
     "dropout",
     "dropout2d",
@@ -77,14 +80,17 @@ __all__ = [
     "max_pool2d",
     "mse_loss",
     "nll_loss",
+    "normalize",
     "one_hot",
     "pad",
+    "pairwise_distance",
     "relu",
     "relu_",
     "sigmoid",
     "silu",
     "softmax",
     "tanh",
+    "unfold",
 ]
 
 

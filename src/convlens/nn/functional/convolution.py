@@ -13,6 +13,7 @@ from convlens.graph.windows import times
 from convlens.nn.arguments import Sizes, cached, choice, integer, shape_of, sizes
 from convlens.nn.diagnosis import shape_before_flattening
 from convlens.nn.functional.axes import on_images, reshaped
+from convlens.nn.functional.padding import pad
 
 PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 _LINEAR = Linear()
@@ -76,6 +77,26 @@ def conv_transpose2d(
     """Stamps weight (C, O / groups, KH, KW) at each cell of the input."""
     layer = transposed_layer(2, stride, padding, output_padding, dilation, groups)
     return convolve("ConvTranspose2d", layer, input, weight, bias)
+
+
+def unfold(
+    input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
+) -> Tensor:
+    """im2col: each window of (N, C, H, W) as a column of (N, C * KH * KW, windows)."""
+    shape = shape_of("unfold", input)
+    if len(shape) not in (3, 4):
+        raise ShapeError(
+            f"unfold expects (N, C, H, W) or (C, H, W) but got {shape}.\n"
+            "  Add missing batch and channel axes with x[None, None]."
+        )
+    kernel = sizes("unfold", "kernel_size", kernel_size, 2)
+    layer = conv_layer(2, kernel, stride, padding, dilation, 1, "zeros")
+    (top, bottom), (left, right) = layer.padding
+    windows = pad(input, (left, right, top, bottom))
+    for size, gap, step in zip(kernel, layer.dilation, layer.stride, strict=True):
+        # Each turn adds an axis at the end, so -2 is first the rows and then the columns.
+        windows = windows.unfold(-2, gap * (size - 1) + 1, step)[..., ::gap]
+    return windows.flatten(-4, -3).movedim(-3, -1).flatten(-4, -2)
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
