@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,10 +11,13 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 from toy_data import bars, write_class_folders
+from typer.main import get_command
 from typer.testing import CliRunner
 
 import convlens
 from convlens.cli.app import app
+from convlens.cli.options import MODEL_HELP
+from convlens.models.catalog import BUILT_IN
 from convlens.training.predictions import Prediction, as_table, write_csv
 
 CLASSES = ["=1+1", "[red]猫"]
@@ -66,6 +70,27 @@ def test_help_loads_no_heavy_library():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"numpy", "numba", "llvmlite", "PIL", "matplotlib"}
+
+
+def test_the_help_names_every_built_in_model():
+    assert {name.removesuffix("_bn") for name in BUILT_IN} <= set(re.split("[ ,.]", MODEL_HELP))
+
+
+def test_the_manual_lists_every_command():
+    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text("utf-8")
+    listed = re.findall(r"^\| \[`(\w+)", manual, re.MULTILINE)
+    assert sorted(listed) == sorted(get_command(app).commands)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "shape"), [("ascii", "1x16x16"), ("cp1252", "1×16×16"), ("gbk", "1×16×16")]
+)
+def test_a_console_that_lacks_some_letters(encoding, shape):
+    command = [sys.executable, "-m", "convlens", "train", "photos", "--epochs", "1"]
+    environment = os.environ | {"PYTHONIOENCODING": encoding}
+    done = subprocess.run(command, env=environment, capture_output=True, check=True)
+    assert shape in done.stderr.decode(encoding).replace(" ", "")
+    assert "[red]猫".encode(encoding, "backslashreplace") in done.stdout
 
 
 def test_train():
@@ -208,6 +233,7 @@ def test_a_table_in_another_encoding():
         ("train photos --weights net.py", "not a safetensors file"),
         ("train sample --model run", "other classes"),
         ("evaluate lenet5 photos", "has not been trained"),
+        ("predict resnet34 photos", "pretrained weights: resnet18"),
         ("evaluate photos run", "is not a run"),
         ("predict net.py:Net photos", "has not been trained"),
         ("predict run gone.png", "gone.png"),

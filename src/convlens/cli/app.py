@@ -1,8 +1,6 @@
 """The list of commands, and what every one of them does about errors."""
 
 import gc
-import io
-import sys
 from typing import Annotated
 
 import typer
@@ -15,7 +13,7 @@ from convlens.cli.explore import explore
 from convlens.cli.export import export
 from convlens.cli.filter import SETTINGS, filter_images
 from convlens.cli.inspect import inspect
-from convlens.cli.output import reporting
+from convlens.cli.output import reporting, suit_any_encoding
 from convlens.cli.predict import predict
 from convlens.cli.steps import steps
 from convlens.cli.summary import summary
@@ -55,11 +53,9 @@ def _convlens(
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A name that the terminal's encoding lacks must not cost the user a result.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    # Importing Numba makes very many lasting objects. Searching them for garbage, during the
-    # imports and again at exit, is a large share of a short run.
+    suit_any_encoding()
+    # Imports make very many lasting objects. Searching them for garbage, as they are made and
+    # again at exit, would slow every short command.
     gc.set_threshold(100_000)
     try:
         app(prog_name="convlens")

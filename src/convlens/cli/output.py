@@ -1,6 +1,8 @@
 """Results go to standard output. Notices and errors go to standard error."""
 
+import codecs
 import functools
+import io
 import json
 import sys
 from collections.abc import Callable
@@ -10,6 +12,24 @@ from typing import Any
 import typer
 
 from convlens.errors import ConvlensError
+
+_PLAIN_SIGNS = str.maketrans(
+    {"×": "x", "−": "-", "÷": "/", "·": "*", "±": "+-", "→": "->", "…": "...", "∞": "inf"}
+)
+
+
+def suit_any_encoding() -> None:
+    """A sign that the console lacks gets a plain spelling, and any other letter an escape."""
+
+    def respell(error: UnicodeError) -> tuple[str, int]:
+        assert isinstance(error, UnicodeEncodeError)
+        plain = error.object[error.start : error.end].translate(_PLAIN_SIGNS)
+        return plain.encode("ascii", "backslashreplace").decode(), error.end
+
+    codecs.register_error("convlens", respell)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="convlens")
 
 
 def reporting(command: Callable[..., str]) -> Callable[..., None]:

@@ -36,7 +36,9 @@ def refusing_other_arguments(what: str) -> Iterator[None]:
 class Shell(nn.Module):
     """Holds one module's tensors, and puts its name on the work that it is given."""
 
-    _description = ""
+    def __init__(self, description: str = "") -> None:
+        super().__init__()
+        self._description = description
 
     def forward(self, work: Callable[[], None]) -> None:
         work()
@@ -56,8 +58,7 @@ class Draft(nn.Module):
         return self._compute(self, x)
 
     def add_shell(self, path: str, kind: str, description: str = "") -> None:
-        shell = type(kind if kind.isidentifier() else "Module", (Shell,), {})()
-        shell._description = description
+        shell = type(kind if kind.isidentifier() else "Module", (Shell,), {})(description)
         owner, name = self.place(path)
         owner.add_module(name, shell)
 
@@ -73,9 +74,9 @@ class Draft(nn.Module):
         *parents, name = key.split(".")
         owner: nn.Module = self
         for parent in parents:
-            if parent not in owner._children:
+            if parent not in owner._modules:
                 owner.add_module(parent, type("Module", (Shell,), {})())
-            owner = owner._children[parent]
+            owner = owner._modules[parent]
         return owner, name
 
     def run(self, instructions: Sequence[Instruction], values: Values, depth: int = 0) -> None:

@@ -1,7 +1,6 @@
 """A convlens model as an ONNX file."""
 
 import dataclasses
-import importlib.metadata
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper
 
-from convlens import nn
+from convlens import __version__, nn
 from convlens.autograd.serialization import write_whole
 from convlens.data import Preprocessing
 from convlens.errors import ShapeError, UnsupportedError
@@ -70,7 +69,7 @@ def export(
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name=PRODUCER,
-        producer_version=importlib.metadata.version(PRODUCER),
+        producer_version=__version__,
     )
     helper.set_model_props(file, {key: json.dumps(value) for key, value in metadata.items()})
     write_whole(path, file.SerializeToString())

@@ -9,7 +9,7 @@ import numpy as np
 from convlens.graph.indexing import ELLIPSIS
 from convlens.interop.onnx_writer import Value, Writer
 from convlens.interop.snapshot import PerBatch, follows_batch
-from convlens.kernels.plain.resizing import _sources
+from convlens.kernels.plain import upsample
 
 OPSET = 20
 _END = np.iinfo(np.int64).max
@@ -107,8 +107,9 @@ def _upsample(w: Writer, op: Any, x: Value) -> Value:
     if op.mode == "nearest" and not is_whole:
         # Runtimes round positions in their own ways, so the cells are named one by one.
         for axis, (old, new, scale) in enumerate(sides, 2):
-            cells = [cell for _, cell, _ in _sources(old, new, "nearest", False, scale)]
-            x = w("Gather", x, cells, axis=axis)
+            places = np.arange(old).reshape(1, 1, 1, old)
+            cells = upsample(places, (1, new), scale=(1, scale) if scale else None)
+            x = w("Gather", x, cells.ravel().astype(np.int64), axis=axis)
         return x
     if is_whole or (op.scale and not op.align_corners):
         target: list[Any] = [np.array([1, 1, *scales], np.float32)]

@@ -1,10 +1,10 @@
 """Small parts that several of the classic networks share."""
 
 from convlens import nn
-from convlens.autograd import Tensor
+from convlens.autograd import Tensor, apply
+from convlens.autograd.recording import state
 from convlens.graph.normalization import Dropout
 from convlens.nn.arguments import real
-from convlens.nn.functional.normalization import _drop
 
 
 class StochasticDepth(nn.Module):
@@ -16,7 +16,8 @@ class StochasticDepth(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         layer = Dropout(self.p, self.training and self.p > 0, whole_images=True)
-        return _drop(layer, x, inplace=False)
+        # An idle layer is only traced, so that summaries and stored graphs have it.
+        return apply(layer, x) if layer.training or state.tracer is not None else x
 
     def extra_repr(self) -> str:
         return f"p={self.p}"

@@ -80,7 +80,7 @@ class Weights:
         newest = folder / "refs" / "main"
         if not newest.is_file():
             return None
-        file = folder / "snapshots" / newest.read_text().strip() / _FILE
+        file = folder / "snapshots" / newest.read_text("ascii").strip() / _FILE
         return file if file.is_file() else None
 
     def _download(self, progress: bool) -> Path:

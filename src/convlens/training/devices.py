@@ -29,7 +29,7 @@ def checked_device(device: Any, ranks: int) -> str:
     except ImportError as error:
         raise ArgumentError(
             f"Training on {name} needs PyTorch.\n"
-            "  Run pip install 'convlens[torch]', or leave out --device."
+            '  Run pip install "convlens[torch]", or leave out --device.'
         ) from error
     if name == "mps" and not torch.backends.mps.is_available():
         raise ArgumentError(

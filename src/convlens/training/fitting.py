@@ -1,7 +1,6 @@
 """`fit`: from a model and data to a saved run."""
 
 import os
-import shlex
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +26,7 @@ from convlens.training.recipe import checked_choices
 from convlens.training.run import Run
 from convlens.training.saving import load_run, write_run
 from convlens.training.seeding import seeded
+from convlens.training.text import command_line
 from convlens.training.trainer import DivergedError, Trainer
 
 
@@ -185,11 +185,11 @@ def _way_to_resume(job: Job, folder: Path) -> str:
     if not job.setup["source"] or isinstance(request.model, nn.Module):
         device = "" if request.device == CPU else f", device={request.device!r}"
         return f"fit(model, data, out={str(folder)!r}, resume=True{device})"
-    words = ["mpiexec", "-n", str(request.ranks.count)] if request.ranks.count > 1 else []
-    words += ["convlens", "train", "--resume", str(folder)]
+    launcher = f"mpiexec -n {request.ranks.count} " if request.ranks.count > 1 else ""
+    words = ["train", "--resume", str(folder)]
     words += [] if job.recipe.model in BUILT_IN else ["--model", job.recipe.model]
     words += [] if request.device == CPU else ["--device", request.device]
-    return shlex.join(words)
+    return launcher + command_line(*words)
 
 
 def _take_steps(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> None:

@@ -49,3 +49,8 @@ class Learner:
 
 
 MakeLearner = Callable[[nn.Module, Batches, optim.Optimizer], Learner]
+
+
+def batch_norms(model: nn.Module) -> list[nn.Module]:
+    """The layers that keep running statistics. Those of a stored graph are of no known class."""
+    return [layer for layer in model.modules() if getattr(layer, "running_mean", None) is not None]

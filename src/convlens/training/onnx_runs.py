@@ -9,7 +9,7 @@ from convlens.interop import to_onnx
 from convlens.interop.extras import require_extra
 from convlens.models.published import CLASSES, MEAN, STD, imagenet_classes
 from convlens.training.progress import Progress
-from convlens.training.run import Run
+from convlens.training.run import Run, plain_pixels
 from convlens.training.saving import checked_image_shape, class_names, count_outputs
 
 
@@ -31,7 +31,7 @@ def open_onnx(path: Path, shape: Shape | None = None) -> Run:
             classes, preprocessing = imagenet_classes(), Preprocessing(shape, MEAN, STD)
         else:
             guess = "it gets pixels of 0 to 1"
-            preprocessing = Preprocessing(shape, (0.0,) * shape[0], (1.0,) * shape[0])
+            preprocessing = plain_pixels(shape)
         Progress().say(
             f"{path} does not say how its images were prepared, so {guess}. If that is wrong, "
             "make a run of it with convlens.interop.from_onnx and convlens.save_run."

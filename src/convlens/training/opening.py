@@ -22,7 +22,7 @@ from convlens.models.user_file import model_from_file, names_a_file
 from convlens.training.folder import WEIGHTS, is_finished
 from convlens.training.onnx_runs import names_onnx, open_onnx
 from convlens.training.progress import Progress
-from convlens.training.run import Run
+from convlens.training.run import Run, plain_pixels
 from convlens.training.saving import checked_image_shape, class_names, count_outputs, load_run
 
 File = str | os.PathLike[str]
@@ -92,10 +92,11 @@ def open_trained(spec: str, weights: File | None = None, shape: Shape | None = N
         _require_own_shape(run, shape)
         return run
     if weights is None and spec not in PUBLISHED:
+        others = f" These have pretrained weights: {', '.join(PUBLISHED)}."
         raise ArgumentError(
             f"{spec} has not been trained, so its answers would be noise.\n"
             f"  Train it with `convlens train DATA --model {spec}` and name the run that makes, "
-            "or add --weights FILE."
+            f"or add --weights FILE.{others if spec in IMAGENET_NETS else ''}"
         )
     if weights is None:
         return _imagenet_run(
@@ -119,7 +120,7 @@ def open_trained(spec: str, weights: File | None = None, shape: Shape | None = N
         f"Weights say nothing of their input, so the model gets {_written(shape)} images with "
         "pixels of 0 to 1. If it was trained on others, make a run of it with convlens.save_run."
     )
-    return Run(model, classes, Preprocessing(shape, (0.0,) * shape[0], (1.0,) * shape[0]))
+    return Run(model, classes, plain_pixels(shape))
 
 
 def _imagenet_run(spec: str, model: nn.Module, shape: Shape) -> Run:
@@ -165,7 +166,7 @@ def open_to_look(spec: str, weights: File | None, shape: Shape | None) -> tuple[
     with _naming_input(shape):
         model = build_model(spec, shape, CLASSES if spec in IMAGENET_NETS else USUAL_CLASSES)
         classes = class_names(None, count_outputs(model, shape))
-    return Run(model, classes, Preprocessing(shape, (0.0,) * shape[0], (1.0,) * shape[0])), False
+    return Run(model, classes, plain_pixels(shape)), False
 
 
 def describe_model(

@@ -19,7 +19,8 @@ class Progress:
         self._has_bar = shown and (sys.stderr.isatty() or "ipykernel" in sys.modules)
         self._drawn = 0
         self._next_draw = 0.0
-        self._first: tuple[int, float] | None = None
+        self._timed: list[float] | None = None  # the losses of the training that `_first` is of
+        self._first = (0, 0.0)
 
     def __enter__(self) -> Self:
         return self
@@ -47,8 +48,8 @@ class Progress:
         done, recent = len(losses), losses[-20:]
         detail = f"loss {sum(recent) / len(recent):.3f}"
         # The pace is measured from the end of the first step, which may include compiling.
-        if self._first is None:
-            self._first = (done, time.monotonic())
+        if losses is not self._timed:
+            self._timed, self._first = losses, (done, time.monotonic())
         else:
             pace = (time.monotonic() - self._first[1]) / (done - self._first[0])
             detail += f"  {duration((total - done) * pace)} left"

@@ -90,7 +90,7 @@ def _connect(count: int) -> Any:
     except (ImportError, RuntimeError) as error:  # the second: mpi4py found no MPI library
         raise RunError(
             f"This is one of {count} MPI ranks, but MPI cannot be loaded: {error}\n"
-            "  Run pip install 'convlens[mpi]', and pip install mpich if there is no MPI library."
+            '  Run pip install "convlens[mpi]", and pip install mpich if there is no MPI library.'
         ) from error
     if MPI.COMM_WORLD.size != count:
         raise RunError(

@@ -27,6 +27,7 @@ from convlens.training.evaluation import Evaluation
 from convlens.training.folder import ARRAYS, CURVES, FORMAT, GRAPH, MANIFEST, WEIGHTS
 from convlens.training.recipe import Recipe
 from convlens.training.run import Run
+from convlens.training.text import command_line
 
 
 class Frozen(NamedTuple):
@@ -192,9 +193,8 @@ def load_run(path: str | os.PathLike[str]) -> Run:
 
 def _require_finished(folder: Path) -> None:
     if folders.is_unfinished(folder):
-        raise RunError(
-            f"{folder} is an unfinished run.\n  Finish it: convlens train --resume --out {folder}"
-        )
+        way = command_line("train", "--resume", folder)
+        raise RunError(f"{folder} is an unfinished run.\n  Finish it: {way}")
     if not folders.is_finished(folder):
         cause = f"is not a run: it holds no {MANIFEST}" if folder.exists() else "does not exist"
         raise RunError(f"{folder} {cause}.\n  Name a folder that training made, such as runs/1.")

@@ -9,7 +9,7 @@ from convlens.autograd import Tensor, read, wrap, writable
 from convlens.autograd.random import default_generator
 from convlens.errors import ArgumentError
 from convlens.training.batches import Batches, Labels
-from convlens.training.learner import Learner
+from convlens.training.learner import Learner, batch_norms
 from convlens.training.ranks import Ranks
 
 
@@ -38,11 +38,7 @@ class RankLearner(Learner):
     ) -> None:
         super().__init__(model, batches, optimizer)
         self.ranks = ranks
-        self.norms = [
-            layer
-            for layer in model.train().modules()
-            if layer.training and getattr(layer, "running_mean", None) is not None
-        ]
+        self.norms = [layer for layer in batch_norms(model.train()) if layer.training]
         _require_enough_images(batches, ranks.count, least=2 if self.norms else 1)
         self.parameters: list[Tensor] = optimizer.param_groups[0]["params"]
         ends = np.cumsum([parameter.numel() for parameter in self.parameters])

@@ -12,7 +12,7 @@ from convlens.training.defaults import last_layer_recipe
 from convlens.training.devices import CPU
 from convlens.training.frozen_features import FeatureBatches
 from convlens.training.job import Job
-from convlens.training.learner import Learner, MakeLearner
+from convlens.training.learner import Learner, MakeLearner, batch_norms
 from convlens.training.progress import Progress
 from convlens.training.recipe import Recipe
 from convlens.training.trainer import Trainer
@@ -33,14 +33,13 @@ class _WithSteadyNorms(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        for layer in self.modules():
-            if getattr(layer, "running_mean", None) is not None:
-                layer.eval()
+        for layer in batch_norms(self):
+            layer.eval()
         return self
 
 
 class _FineTuner(Trainer):
-    def _measure_batch_norms(self) -> None:
+    def measure_batch_norms(self) -> None:
         """They have not moved."""
 
 

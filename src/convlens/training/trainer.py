@@ -14,7 +14,7 @@ from convlens.errors import ArgumentError, RunError
 from convlens.optim.lr_scheduler import OneCycleLR
 from convlens.training.batches import Batches
 from convlens.training.evaluation import evaluating
-from convlens.training.learner import Learner, MakeLearner
+from convlens.training.learner import Learner, MakeLearner, batch_norms
 from convlens.training.recipe import OPTIMIZERS, Recipe
 
 BATCHES_TO_AVERAGE = 24
@@ -73,7 +73,7 @@ class Trainer:
         """Readies the model for use."""
         self.learner.fetch()
         self.optimizer.zero_grad()
-        self._measure_batch_norms()
+        self.measure_batch_norms()
         self.learner.merge_statistics()
         self.model.eval()
         if not all(np.isfinite(read(tensor)).all() for tensor in self.model.state_dict().values()):
@@ -111,9 +111,9 @@ class Trainer:
         self.accuracies = state["accuracies"].tolist()
         self.learner.send()
 
-    def _measure_batch_norms(self) -> None:
+    def measure_batch_norms(self) -> None:
         """Running statistics trail the weights, badly so in a short run. Measure them afresh."""
-        norms = [m for m in self.model.modules() if getattr(m, "running_mean", None) is not None]
+        norms = batch_norms(self.model)
         kinds = (nn.BatchNorm1d, nn.BatchNorm2d)
         momenta = {norm: norm.momentum for norm in norms if isinstance(norm, kinds)}
         wanted = min(BATCHES_TO_AVERAGE, self.batches.per_epoch) if norms else 0
