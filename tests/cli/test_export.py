@@ -73,6 +73,20 @@ def test_a_file_without_metadata_says_what_it_assumes():
     assert as_json("evaluate", "bare.onnx", "photos")["classes"] == ["across", "猫"]
 
 
+def test_another_tools_file_is_trained_further():
+    layers = nn.Conv2d(1, 2, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten()
+    to_onnx(nn.Sequential(*layers), (1, 16, 16), "open.onnx")
+    file = onnx.load("open.onnx")
+    for axis in file.graph.input[0].type.tensor_type.shape.dim[2:]:
+        axis.dim_param = "side"
+    onnx.save(file, "open.onnx")
+    words = "train", "photos", "--epochs", 1, "--model"
+    assert "--size" in run(*words, "open.onnx").stderr
+    trained = convlens.load_run(as_json(*words, "open.onnx", "--size", "8x12")["run"])
+    assert (trained.input_shape, trained.classes) == ((1, 8, 12), ["across", "猫"])
+    assert "takes an input of 1x16x16" in run(*words, "run.onnx", "--size", 8).stderr
+
+
 def test_only_an_earlier_export_is_replaced():
     assert as_json("export", "run", "--out", "run.onnx")["input_shape"] == [1, 16, 16]
     Path("mine.onnx").write_text("my own work")

@@ -30,6 +30,15 @@ def test_a_random_net_comes_back(seed):
     assert_same(outputs(back, images(shape)), outputs(model, images(shape)))
 
 
+@pytest.mark.parametrize("name", ["run", "place", "finished", "model"])
+def test_a_layer_keeps_any_name(name):
+    module, x = nn.Sequential(), images((3,))
+    module.add_module(name, nn.Linear(3, 2))
+    model = from_torch(module, (3,))
+    assert list(model.state_dict()) == list(module.state_dict())
+    assert_same(outputs(model, x), outputs(module, x, torch))
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_operations_go_both_ways(name):
     module, x = model_of(torch, CASES[name]), images(SHAPE)

@@ -47,15 +47,11 @@ class Shell(nn.Module):
         return self._description
 
 
-class Draft(nn.Module):
-    """The imported model. It is only ever traced, so it may hold on to every value."""
+class Draft:
+    """Builds the imported `model`. That is only ever traced, so it may hold on to every value."""
 
-    def __init__(self, compute: Callable[["Draft", Tensor], Any]) -> None:
-        super().__init__()
-        self._compute = compute
-
-    def forward(self, x: Tensor) -> Any:
-        return self._compute(self, x)
+    def __init__(self, kind: str, forward: Callable[[Tensor], Any]) -> None:
+        self.model: nn.Module = type(kind, (nn.Module,), {"forward": staticmethod(forward)})()
 
     def add_shell(self, path: str, kind: str, description: str = "") -> None:
         shell = type(kind if kind.isidentifier() else "Module", (Shell,), {})(description)
@@ -72,7 +68,7 @@ class Draft(nn.Module):
     def place(self, key: str) -> tuple[nn.Module, str]:
         """The module that holds `key`, and its name there. Missing modules are added."""
         *parents, name = key.split(".")
-        owner: nn.Module = self
+        owner = self.model
         for parent in parents:
             if parent not in owner._modules:
                 owner.add_module(parent, type("Module", (Shell,), {})())
@@ -90,6 +86,6 @@ class Draft(nn.Module):
 
     def finished(self, input_shape: Shape) -> GraphModule:
         """The same model as a stored graph, which runs as fast as one written in convlens."""
-        description, constants = freeze(self, input_shape)
-        state: Mapping[str, Tensor] = self.state_dict()
+        description, constants = freeze(self.model, input_shape)
+        state: Mapping[str, Tensor] = self.model.state_dict()
         return thaw(description, {key: read(value) for key, value in state.items()} | constants)

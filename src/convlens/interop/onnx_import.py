@@ -38,7 +38,7 @@ _ROLES = {
     "Mul": ("weight", "weight"),
     "PRelu": _AFFINE,
 }
-_TAKEN_NAMES = {*dir(GraphModule), *dir(Draft), "training", *_ROLES["BatchNormalization"]}
+_TAKEN_NAMES = {*dir(GraphModule), "training", *_ROLES["BatchNormalization"]}
 
 
 class Imported(NamedTuple):
@@ -82,10 +82,12 @@ def _input_shape(file: OnnxFile, path: Path, asked: Shape | None) -> Shape:
         if not sizes or None in sizes:
             raise ShapeError(
                 f"{path} leaves its input open, as {written}.\n"
-                "  Choose one with --input, or with input_shape in Python."
+                "  Choose one with --input (--size in training), or with input_shape in Python."
             )
         return checked_input_shape(sizes)
     asked = checked_input_shape(asked)
+    if len(sizes) == 3 and len(asked) == 2 and sizes[0]:  # only an image's size
+        asked = (sizes[0], *asked)
     pairs = zip(sizes, asked, strict=False)
     if sizes and (len(sizes) != len(asked) or any(a not in (None, b) for a, b in pairs)):
         raise ShapeError(f"{path} takes an input of {written}, not {asked}.")
@@ -120,7 +122,7 @@ class _Importer:
     """Makes a module of each node that works on the images."""
 
     def __init__(self, file: OnnxFile) -> None:
-        self.file, self.draft = file, Draft(self._compute)
+        self.file, self.draft = file, Draft("OnnxModel", self._compute)
         [(self.input, sizes)] = file.inputs.items()
         self.fixed_batch = sizes[0] if sizes else None
         self.tensors = {name: wrap(array) for name, array in file.arrays.items()}
@@ -130,9 +132,9 @@ class _Importer:
         self.counts: Counter[str] = Counter()
         self.instructions = [self._instruction(node) for node in file.nodes]
 
-    def _compute(self, draft: Draft, x: Tensor) -> Any:
+    def _compute(self, x: Tensor) -> Any:
         values: Values = {**self.tensors, self.input: x, "": None}
-        draft.run(self.instructions, values)
+        self.draft.run(self.instructions, values)
         outputs = tuple(values[name] for name in self.file.outputs)
         if self.fixed_batch:
             require(all(y.ndim and y.shape[0] % x.shape[0] == 0 for y in outputs), _FIXED_BATCH)

@@ -40,9 +40,9 @@ def import_module(module: Any, input_shape: Shape) -> GraphModule:
     programs: dict[bool, _Program] = {}
     can_train = True
 
-    def compute(draft: Draft, x: Tensor) -> Any:
+    def compute(x: Tensor) -> Any:
         nonlocal can_train
-        training = draft.training
+        training = draft.model.training
         try:
             if training not in programs or not programs[training].takes_any_batch:
                 programs[training] = _program(module, tuple(x.shape), training)
@@ -54,7 +54,7 @@ def import_module(module: Any, input_shape: Shape) -> GraphModule:
             cause = str(error).partition("\n")[0].rstrip(".")
             raise EvaluationOnlyError(f"could not be imported ({cause})") from error
 
-    draft = _with_parts_of(module, type(type(module).__name__, (Draft,), {})(compute))
+    draft = _with_parts_of(module, Draft(type(module).__name__, compute))
     return draft.finished(shape).train(module.training and can_train)
 
 
@@ -178,7 +178,7 @@ def _as_plain(argument: Any) -> Any:
 
 
 def _replay(program: _Program, draft: Draft, x: Tensor) -> Any:
-    exported, own = program.exported, draft.state_dict(keep_vars=True)
+    exported, own = program.exported, draft.model.state_dict(keep_vars=True)
     values: Values = {}
     for spec in exported.graph_signature.input_specs:
         if spec.target is None:

@@ -26,9 +26,12 @@ from convlens.training import transfer
 from convlens.training.defaults import choose_recipe
 from convlens.training.devices import CPU
 from convlens.training.frozen_features import frozen_sha256
+from convlens.training.onnx_runs import names_onnx
 from convlens.training.opening import (
     File,
     build_model,
+    lacks_class_names,
+    name_classes,
     names_a_run,
     open_run,
     read_weights,
@@ -138,7 +141,7 @@ class Job:
 def prepare(request: Request, progress: Progress) -> Job:
     """Reads the data and builds the model. Whatever cannot work fails here, before any step."""
     spec = request.model
-    base = open_run(spec) if isinstance(spec, str) and names_a_run(spec) else None
+    base = _open_base(spec, request) if isinstance(spec, str) and names_a_run(spec) else None
     if spec is not None and not isinstance(spec, str):
         require_module(spec, "fit's first argument")
     shape = _pretrained_shape(request, base)
@@ -172,6 +175,16 @@ def prepare(request: Request, progress: Progress) -> Job:
     if any(isinstance(last, nn.Softmax) for last in list(model.modules())[-1:]):
         progress.say("The loss has a softmax of its own: the model learns better without Softmax.")
     return Job(request, data, preprocessing, recipe, model, Frozen.of(model, data.shape), base)
+
+
+def _open_base(spec: str, request: Request) -> Run:
+    """Only an ONNX file can leave the images' size open."""
+    size = request.reading.get("size")
+    if size is None:
+        return open_run(spec)
+    if not names_onnx(spec):
+        raise ArgumentError(f"{spec} has an input size of its own.\n  Leave out --size.")
+    return open_run(spec, shape=tuple(size) if isinstance(size, list) else (size, size))
 
 
 def _own_or_new(spec: nn.Module | str, data: Data) -> nn.Module:
@@ -222,16 +235,17 @@ def _pretrained_model(
 
 
 def _load(request: Request, base: Run | None, shape: ImageShape | None, progress: Progress) -> Data:
-    if base and "size" in request.reading:
-        raise ArgumentError(f"{base.path} has an input size of its own.\n  Leave out --size.")
+    shape = base.input_shape if base else shape
     data = convlens.data.load(
         request.data,
-        shape=base.input_shape if base else shape,
+        shape=shape,
         seed=request.seed,
         progress=progress.reading,
         **{name: x for name, x in request.reading.items() if not (shape and name == "size")},
     )
     progress.say(*data.notices)
+    if base and lacks_class_names(base):
+        name_classes(base, data.classes)
     if base and base.classes != data.classes:
         raise ArgumentError(
             f"{base.path} has other classes than {data.source}, so it cannot be trained on that.\n"

@@ -140,19 +140,24 @@ def open_to_evaluate(
     spec = spelled_out(spec)
     if _is_run(spec, weights) or weights is None or home_of(weights):
         run = open_trained(spec, weights, shape)
-        if names_onnx(spec) and run.classes == class_names(None, len(run.classes)):
-            _name_classes(run, convlens.data.load(data, shape=run.input_shape, **reading).classes)
+        if lacks_class_names(run):
+            name_classes(run, convlens.data.load(data, shape=run.input_shape, **reading).classes)
         return run
     if spec in IMAGENET_NETS:
         shape = shape or _usual_shape(spec)
     wanted = None if shape is None else checked_image_shape(shape)
     loaded = convlens.data.load(data, shape=wanted, **reading)
     run = open_trained(spec, weights, loaded.shape)
-    _name_classes(run, loaded.classes)
+    name_classes(run, loaded.classes)
     return run
 
 
-def _name_classes(run: Run, names: list[str]) -> None:
+def lacks_class_names(run: Run) -> bool:
+    """True of another tool's ONNX file, whose outputs are only numbered."""
+    return names_onnx(str(run.path)) and run.classes == class_names(None, len(run.classes))
+
+
+def name_classes(run: Run, names: list[str]) -> None:
     if not set(names) <= set(run.classes):
         run.classes = class_names(names, len(run.classes))
 
