@@ -224,3 +224,23 @@ def test_printing():
 def test_mistakes_are_explained(mistake, error, words):
     with pytest.raises(error, match=words):
         mistake()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda pair: T.Pad(pair(2, 3)),
+        lambda pair: T.CenterCrop(pair(8, 9)),
+        lambda pair: T.Resize(pair(8, 9)),
+        lambda pair: T.RandomRotation(20, center=pair(3, 4)),
+        lambda pair: T.RandomAffine(5, pair(0.1, 0.2), pair(0.9, 1.1), center=pair(3, 4)),
+    ],
+)
+def test_a_pair_may_be_an_array(make):
+    picture = Image.fromarray(np.arange(240, dtype=np.uint8).reshape(12, 20))
+    for image in (picture, T.ToTensor()(picture)):
+        results = []
+        for pair in (lambda *both: both, lambda *both: np.array(both)):
+            convlens.manual_seed(0)
+            results.append(np.asarray(make(pair)(image)))
+        assert np.array_equal(*results)

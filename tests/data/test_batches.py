@@ -6,6 +6,7 @@ from data_files import digits, noise, smooth_colours, write_folders, write_image
 from PIL import Image, ImageDraw, ImageFilter
 
 from convlens.data import Preprocessing, load, read_batches
+from convlens.data.reading import Crop
 from convlens.errors import ArgumentError, DataError, ShapeError
 
 IMAGES, LABELS = digits(200)
@@ -138,3 +139,15 @@ def test_a_model_of_photos_gets_them_unchanged():
     batch = only_batch(Image.fromarray(photograph(IMAGES[0], "plain")), FOR_COLOURS)
     assert batch.images.mean() > 150
     assert not batch.notices
+
+
+def test_one_image_as_a_grid_of_cells(tmp_path):
+    np.savetxt(tmp_path / "digit.csv", IMAGES[0], "%d", ",")
+    assert np.array_equal(only_batch(tmp_path / "digit.csv").images[..., 0], IMAGES[:1])
+
+
+def test_preprocessing_takes_numpys_numbers():
+    crop = Crop(0.875, "bilinear")
+    given = Preprocessing(np.array([3, 8, 8]), np.zeros(3, "f"), np.ones(3, "f"), crop=crop)
+    assert Preprocessing.from_json(json.loads(json.dumps(given.to_json()))) == given
+    assert only_batch(Image.fromarray(noise(0, (20, 30, 3))), given).images.shape == (1, 8, 8, 3)

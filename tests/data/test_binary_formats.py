@@ -17,6 +17,7 @@ from data_files import (
     write_idx,
     zip_of,
 )
+from PIL import Image
 
 from convlens.data import load
 from convlens.errors import DataError
@@ -221,3 +222,19 @@ def test_cifar_batches_loose_or_in_their_archive(tmp_path):
     (folder / "test_batch.bin").write_bytes(bytes(3000))
     with pytest.raises(DataError, match=r"test_batch\.bin is not whole"):
         load(folder)
+
+
+def test_pillow_images_in_memory_have_their_true_colours():
+    pictures = [Image.fromarray(image).quantize() for image in COLOURS]
+    colours = [np.asarray(picture.convert("RGB")) for picture in pictures]
+    assert contents(load((pictures, PARITY))) == expected(colours, PARITY)
+
+
+def test_numpys_numbers_as_a_shape():
+    assert load((IMAGES, LABELS), shape=np.array([3, 8, 9])).shape == (3, 8, 9)
+
+
+def test_a_gap_among_pandas_labels():
+    labels = pytest.importorskip("pandas").Series([*"ababababa", None], dtype="string")
+    with pytest.raises(DataError, match="missing"):
+        load((COLOURS, labels))

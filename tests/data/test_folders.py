@@ -190,3 +190,21 @@ def test_listing_for_image_folder(tmp_path):
 def test_real_photos_with_a_gif_among_them(shared):
     data = load(shared / "ants-bees.zip")
     assert (data.classes, sizes(data), data.ignored) == (["ants", "bees"], (245, 153), [])
+
+
+@pytest.mark.parametrize("left", [None, ".DS_Store"])
+def test_an_empty_class_folder_is_named(tmp_path, left):
+    folder = write_folders(tmp_path / "set", {"cat": 3, "dog": 3})
+    (folder / "ant").mkdir()
+    if left:
+        (folder / "ant" / left).touch()
+    for source in (folder, zip_of(folder)):
+        (notice,) = load(source).notices
+        assert notice.endswith("ant: an empty folder.")
+
+
+def test_the_listing_keeps_empty_classes_and_composes_accents(tmp_path):
+    write_folders(tmp_path, {unicodedata.normalize("NFD", "café"): 1})
+    (tmp_path / "ant").mkdir()
+    classes, samples = list_class_folders(tmp_path)
+    assert (classes, [label for _, label in samples]) == (["ant", "café"], [1])

@@ -1,4 +1,6 @@
 import struct
+import subprocess
+import sys
 import zlib
 
 import numpy as np
@@ -80,6 +82,7 @@ def test_strokes_on_a_transparent_ground_stay_visible(tmp_path, channels, stroke
 
 
 @pytest.mark.parametrize("side", [17_000, 100_000])
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_too_many_pixels_are_refused_from_the_header(tmp_path, side):
     packed = bytearray(write_image(tmp_path / "a.png", noise(0)).read_bytes())
     packed[16:24] = struct.pack(">II", side, side)
@@ -117,3 +120,12 @@ def test_pngsuite(shared):
 def test_real_exif_photos(shared, orientation):
     photos = [read_image(shared / "exif" / f"Landscape_{n}.jpg") for n in (1, orientation)]
     assert difference(*photos).mean() < 5
+
+
+def test_broken_metadata_is_passed_over_in_silence(tmp_path):
+    path = write_image(tmp_path / "a.jpg", noise(0), exif=b"Exif\0\0II*\0\x08\0\0\0\x05\0")
+    script = "import sys, convlens.data as d; print(d.read_image(sys.argv[1]).shape)"
+    done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("(8, 8, 3)\n", "")
+    with pytest.warns(UserWarning, match="EXIF"):  # to those who ask
+        read_image(path)

@@ -112,3 +112,22 @@ def test_a_list_of_classes_beside_class_folders_is_not_the_labels(tmp_path):
         write_image(tmp_path / LABELS[number] / f"{number}.png", image)
     (tmp_path / "labels.csv").write_text("id,name\n0,dog\n1,cat\n")
     assert contents(load(tmp_path)) == RIGHT
+
+
+def test_a_table_in_each_part_takes_its_folders_role(tmp_path):
+    for part, numbers in (("train", range(6)), ("valid", range(6, 10))):
+        for number in numbers:
+            write_image(tmp_path / part / f"p{number}.png", IMAGES[number])
+        write(tmp_path / part / "metadata.csv", "file_name,label", "p{n}.png,{label}", numbers)
+    data = load(tmp_path)
+    assert (contents(data), len(data.train), data.has_own_split) == (RIGHT, 6, True)
+
+
+def test_a_column_for_each_class(folder):
+    path = folder / "_classes.csv"
+    rows = "".join(f"p{n}.png, {1 - n % 2}.0, {n % 2}\n" for n in range(10))
+    path.write_text(f"filename, cat, dog\n{rows}")
+    assert contents(load(folder)) == RIGHT
+    path.write_text(f"filename, cat, dog\n{rows}p0.png, 1, 1")
+    with pytest.raises(DataError, match="--label-column"):
+        load(folder)

@@ -244,3 +244,32 @@ def test_any_table_is_read_or_refused_in_words(tmp_path, rows, separator):
     else:
         message = data.source
     assert "d.csv" in message
+
+
+@pytest.mark.parametrize("pack", [lambda row: " ".join(map(str, row)), lambda row: f'"{row}"'])
+def test_all_pixels_in_one_cell(tmp_path, pack):
+    rows = [["emotion", "pixels"], *([row[0], pack(row[1:])] for row in FIRST)]
+    assert contents(load(write(tmp_path / "a.csv", rows))) == RIGHT
+
+
+def test_a_column_gives_the_split_and_others_are_named(tmp_path):
+    parts = ["Usage", *["Training"] * 50, *["PublicTest"] * 10]
+    rows = [[*row, part, "writer"] for row, part in zip(CLEAN, parts, strict=True)]
+    data = load(write(tmp_path / "a.csv", rows))
+    assert contents(data) == RIGHT
+    assert np.array_equal(data.test.images[..., 0], IMAGES[50:])
+    assert [item.name.split(", ")[-1] for item in data.ignored] == ["column writer"]
+
+
+def test_tables_take_their_folders_roles(tmp_path):
+    for part, rows in (("train", FIRST[:50]), ("test", FIRST[50:])):
+        (tmp_path / part).mkdir()
+        write(tmp_path / part / "data.csv", [CLEAN[0], *rows])
+    data = load(tmp_path)
+    assert (contents(data), len(data.train), data.has_own_split) == (RIGHT, 50, True)
+
+
+def test_a_class_called_train_is_no_split(tmp_path):
+    labels = ["train"] * 50 + ["bus"] * 10
+    rows = [["vehicle", *PIXELS], *([label, *row] for label, row in zip(labels, ROWS, strict=True))]
+    assert contents(load(write(tmp_path / "a.csv", rows))) == expected(IMAGES, labels)

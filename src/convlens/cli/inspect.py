@@ -28,6 +28,7 @@ def inspect(
     """Show how DATA is read, and what in it is ignored."""
     from convlens import figures
     from convlens.data import contact_sheet, describe, load
+    from convlens.data.inspection import require_apart
     from convlens.training.progress import Progress
 
     with Progress() as progress:
@@ -43,6 +44,7 @@ def inspect(
         )
         progress.say(*loaded.notices)
         if out:
+            require_apart(out, loaded)
             progress.say(*figures.save(contact_sheet(loaded), out))
             progress.say(f"The contact sheet is in {out}.")
         elif not json:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, cast
 
@@ -28,6 +29,7 @@ CLUTTER = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 CLUTTER_REASON = "hidden, or left by the system"
+EMPTY_REASON = "an empty folder"
 READ_ERRORS = (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError)
 
 
@@ -144,8 +146,8 @@ def _walk(
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError as error:
         raise unreadable(folder, error) from error
-    if parts and not entries:
-        reading.ignore([str(folder)], "an empty folder")
+    if parts and all(CLUTTER.fullmatch(entry.name) for entry in entries):
+        reading.ignore([str(folder)], EMPTY_REASON)
     if parts and any(entry.name.endswith(".safetensors") for entry in entries):
         reading.ignored.append(Ignored(str(folder), "a trained run"))
         return
@@ -168,13 +170,17 @@ def _list_zip(path: Path, archive: zipfile.ZipFile, reading: Reading) -> list[Fi
     members = archive.infolist()
     limits.check_unpacked_size(str(path), sum(member.file_size for member in members))
     files = []
+    folders: set[tuple[str, ...]] = set()
     for member in members:
         inner = member.filename.replace("\\", "/")
         parts = tuple(part for part in inner.split("/") if part not in ("", ".", ".."))
         name = f"{path}/{inner}"
+        shown = tuple(takewhile(lambda part: not CLUTTER.fullmatch(part), parts))
         if inner.endswith("/") or not parts:
+            folders.add(shown)
             continue
-        if any(map(CLUTTER.fullmatch, parts)):
+        if shown != parts:
+            folders.add(shown)
             reading.ignored.append(Ignored(name, CLUTTER_REASON))
             continue
         if member.flag_bits & 1:
@@ -186,4 +192,8 @@ def _list_zip(path: Path, archive: zipfile.ZipFile, reading: Reading) -> list[Fi
                 f"one image is {limits.MAX_FILE_BYTES // 2**30} GB.\n  Remove it from the zip."
             )
         files.append(file)
+    paths = [*folders, *(file.parts for file in files)]
+    filled = {parts[:depth] for parts in paths for depth in range(len(parts))}
+    empty = sorted(folders - filled - {()})
+    reading.ignore(["/".join((str(path), *parts)) for parts in empty], EMPTY_REASON)
     return files

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from convlens.errors import DataError
 
 GAPS = ("", "nan", "na", "n/a", "null", "none", "?")
+DECIMAL = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?([eE][+-][0-9]+)?")
 SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 
 
@@ -37,9 +38,7 @@ def tidy(cell: str) -> str:
     name = unicodedata.normalize("NFC", cell.strip())
     if name.isdecimal():  # a Chinese keyboard types full-width digits
         return unicodedata.normalize("NFKC", name)
-    if re.fullmatch(r"[+-]?[0-9]+([.,][0-9]+)?([eE][+-][0-9]+)?", name) and not is_whole_number(
-        name
-    ):
+    if DECIMAL.fullmatch(name) and not is_whole_number(name):
         value = float(name.replace(",", "."))
         if value.is_integer():
             return str(int(value))
@@ -73,7 +72,8 @@ def encode_array(labels: NDArray[Any], name: str) -> tuple[NDArray[np.int64], li
             "  Give one label for each image, or rows that each hold a single 1."
         )
     if labels.dtype.kind == "O":
-        if any(label is None or label != label for label in labels):
+        # None, NaN and pandas's NA, which cannot be compared.
+        if any(not isinstance(it, str) and str(it) in ("None", "nan", "<NA>") for it in labels):
             raise DataError(f"Some labels of {name} are missing.\n  Give each image a label.")
         labels = labels.astype(str)
     if labels.dtype.kind == "f":

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,11 @@ from convlens.data.blocks import Block, gather
 from convlens.data.classes import notice_likenesses, with_model_classes, with_shared_classes
 from convlens.data.downloads import NAMED_SETS, Root, read_parts
 from convlens.data.files import existing_path
-from convlens.data.formats.arrays import Array, read_keyed, read_pair
+from convlens.data.formats.memory import read_memory
 from convlens.data.parts import Data, Part
 from convlens.data.preprocessing import Preprocessing
 from convlens.data.reading import Progress, Reading, Subset, counted
-from convlens.data.roles import Role, pick_parts
+from convlens.data.roles import Role
 from convlens.data.sources import read_path
 from convlens.data.splitting import split
 from convlens.data.store import in_blocks
@@ -61,13 +61,13 @@ def load(
         raise ArgumentError(f"A seed is a whole number from 0 up, not {seed!r}.")
     if shape is not None and (size is not None or len(shape) != 3):
         raise ArgumentError("Give either size, or shape as (channels, height, width).")
-    sides: Any = shape[1:] if shape else size
+    sides: Any = size if shape is None else shape[1:]
     reading = Reading(
         size=None if sides is None else tuple(sides) if np.ndim(sides) else (sides, sides),
-        channels=shape[0] if shape else None,
+        channels=None if shape is None else shape[0],
         encoding=encoding,
         skip_bad=skip_bad,
-        label_column=None if label_column is None else str(label_column),
+        label_column=label_column,
         pixel_order=pixel_order,
         progress=progress,
     )
@@ -114,25 +114,19 @@ def load_test(
     fingerprints are in `trained_on`. The other arguments are `load`'s.
     """
     seen = np.asarray([] if trained_on is None else trained_on, np.uint64)
-    reading = Reading(
-        size=preprocessing.shape[1:],
-        channels=preprocessing.shape[0],
+    reading = preprocessing.reading(
         encoding=encoding,
         skip_bad=skip_bad,
-        label_column=None if label_column is None else str(label_column),
+        label_column=label_column,
         pixel_order=pixel_order,
         progress=progress,
         model_classes=classes,
-        strokes=preprocessing.strokes,
-        crop=preprocessing.crop,
         trained_on=frozenset(seen.tolist()),
     )
     name = _name_of(source)
     if isinstance(source, Data):
-        subset, record = (
-            Subset(_conformed(source.test, name, reading), source.classes),
-            source.split,
-        )
+        subset = Subset(_conformed(source.test, name, reading), source.classes)
+        record = source.split
     else:
         ((role, subset),) = _read(source, root, reading).items()
         record = OWN_SPLIT if role == "test" else NO_SPLIT
@@ -157,7 +151,7 @@ def _name_of(source: Any) -> str:
 
 def _read(source: Any, root: Root, reading: Reading) -> dict[Role, Subset]:
     if not isinstance(source, str | os.PathLike):
-        return _read_memory(source, reading)
+        return read_memory(source, reading)
     if source == "sample":
         if Path("sample").exists():
             reading.notice("These are the shipped digits. For the folder here, name ./sample.")
@@ -175,33 +169,6 @@ def _read(source: Any, root: Root, reading: Reading) -> dict[Role, Subset]:
             f"{source} does not exist.\n  Give a path, or one of sample, {', '.join(NAMED_SETS)}."
         )
     return read_path(existing_path(source), reading)
-
-
-def _read_memory(source: Any, reading: Reading) -> dict[Role, Subset]:
-    def is_pair(thing: Any) -> bool:
-        return isinstance(thing, tuple | list) and len(thing) == 2
-
-    def keyed(prefix: str, pair: Any) -> tuple[Array, Array]:
-        return Array.of(pair[0], f"{prefix}images"), Array.of(pair[1], f"{prefix}labels")
-
-    reading.keeps_size = True  # the caller may have built a model for it
-    if isinstance(source, Mapping):
-        arrays = {str(key): Array.of(values, str(key)) for key, values in source.items()}
-        return read_keyed(arrays, "the arrays", reading)
-    if not is_pair(source):
-        raise DataError(
-            f"Data cannot be read from {type(source).__name__}.\n"
-            "  Give a path, a data set's name, or (images, labels)."
-        )
-    found: list[tuple[Role, str, tuple[Array, Array]]]
-    if is_pair(source[1]) and np.ndim(source[1][0]) > 1:
-        found = [
-            ("train", "", keyed("training ", source[0])),
-            ("test", "", keyed("test ", source[1])),
-        ]
-    else:
-        found = [("all", "", keyed("", source))]
-    return {role: read_pair(*pair, reading) for role, pair in pick_parts(found, reading).items()}
 
 
 def _reshaped(data: Data, reading: Reading) -> Data:

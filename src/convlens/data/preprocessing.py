@@ -1,6 +1,7 @@
 """From uint8 images to what a net takes. Training and prediction share it."""
 
 import math
+import operator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convlens.data import limits
-from convlens.data.reading import Crop
+from convlens.data.reading import Crop, Reading
 from convlens.data.store import Images, Pixels
 from convlens.data.strokes import Strokes, recognise_strokes
 from convlens.errors import ArgumentError, ShapeError
@@ -31,6 +32,9 @@ class Preprocessing:
     crop: Crop | None = None
 
     def __post_init__(self) -> None:
+        # NumPy's numbers suit neither JSON nor Pillow.
+        for name, plain in (("shape", operator.index), ("mean", float), ("std", float)):
+            object.__setattr__(self, name, tuple(map(plain, getattr(self, name))))
         if len(self.shape) != 3 or min(self.shape) < 1:
             raise ArgumentError(f"An input shape is (channels, height, width), not {self.shape}.")
         if not len(self.mean) == len(self.std) == self.shape[0]:
@@ -78,6 +82,11 @@ class Preprocessing:
         batch -= (mean / std).astype(np.float32)
         return batch
 
+    def reading(self, **options: Any) -> Reading:
+        """What has the readers bring images to this input. `options` are `Reading`'s others."""
+        channels, height, width = self.shape
+        return Reading((height, width), channels, strokes=self.strokes, crop=self.crop, **options)
+
     def to_json(self) -> dict[str, Any]:
         return {
             "shape": list(self.shape),
@@ -91,5 +100,4 @@ class Preprocessing:
     def from_json(cls, stored: dict[str, Any]) -> "Preprocessing":
         strokes = Strokes(**stored["strokes"]) if stored.get("strokes") else None
         crop = Crop(**stored["crop"]) if stored.get("crop") else None
-        mean, std = tuple(stored["mean"]), tuple(stored["std"])
-        return cls(tuple(stored["shape"]), mean, std, strokes, crop)
+        return cls(stored["shape"], stored["mean"], stored["std"], strokes, crop)

@@ -40,7 +40,7 @@ class Reading:
     channels: int | None = None
     encoding: str | None = None
     skip_bad: bool = False
-    label_column: str | None = None
+    label_column: str | int | None = None
     pixel_order: str | None = None
     progress: Progress | None = None
     keeps_size: bool = False  # even that of large images
@@ -60,6 +60,8 @@ class Reading:
             raise ArgumentError(
                 f"A size is one or two whole numbers from 1 to {limits.MAX_SIDE}, not {self.size}."
             )
+        if self.size is not None:
+            self.size = int(self.size[0]), int(self.size[1])  # Pillow refuses NumPy's integers
         if self.channels not in (None, 1, 3):
             raise ArgumentError(f"Images are read with 1 or 3 channels, not {self.channels}.")
         if self.pixel_order not in (None, *PIXEL_ORDERS):

@@ -1,7 +1,7 @@
 """Telling training, validation and test parts by their names."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, TypeVar
 
 from convlens.data.reading import Reading, some_of
@@ -32,6 +32,11 @@ def role_of(name: str) -> Role:
         if any(re.fullmatch(pattern, word) for word in words)
     ]
     return roles[0] if len(roles) == 1 else "all"
+
+
+def role_of_path(parts: Sequence[str]) -> Role:
+    """By the file's name or else its nearest folder's, as for `train/metadata.csv`."""
+    return next((role for role in map(role_of, reversed(parts)) if role != "all"), "all")
 
 
 def pick_parts(found: Iterable[tuple[Role, str, Found]], reading: Reading) -> dict[Role, Found]:

@@ -12,7 +12,7 @@ from convlens.data.formats.arrays import read_keyed
 from convlens.data.formats.npz import open_npz
 from convlens.data.parts import Ignored
 from convlens.data.reading import Reading, Subset, some_of
-from convlens.data.roles import Role, pick_parts, role_of
+from convlens.data.roles import Role, pick_parts, role_of_path
 from convlens.data.tables.pixel_tables import read_pixel_tables
 from convlens.data.tables.table import Table
 from convlens.errors import DataError
@@ -130,7 +130,7 @@ def _read_named(
 
 
 def _read_npz_files(files: list[File], reading: Reading) -> dict[Role, Subset]:
-    found = [(role_of(file.parts[-1]), file.name, file) for file in files]
+    found = [(role_of_path(file.parts), file.name, file) for file in files]
     subsets: dict[Role, Subset] = {}
     for role, file in pick_parts(found, reading).items():
         with open_npz(file) as arrays:

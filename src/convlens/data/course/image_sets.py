@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,7 +17,6 @@ from convlens.data.course.collate import default_collate
 from convlens.data.course.datasets import Shortcuts, pick, row_numbers
 from convlens.data.course.transforms.base import transform_batch
 from convlens.data.course.transforms.images import to_picture
-from convlens.data.files import CLUTTER
 from convlens.errors import DataError, DtypeError
 from convlens.graph.operation import Array
 
@@ -163,15 +161,10 @@ class ImageFolder(LabelledImages):
         allow_empty: bool = False,
     ) -> None:
         super().__init__(root, transform, target_transform)
-        filled, found = files.list_class_folders(self.root)
-        # A folder with no image is a class too: without it, the later labels would all shift.
-        folders = [path.name for path in Path(self.root).iterdir() if path.is_dir()]
-        classes = sorted({*filled, *(name for name in folders if not CLUTTER.fullmatch(name))})
+        classes, found = files.list_class_folders(self.root)
         self._name_classes(classes)
         self.samples = self.imgs = [
-            (path, self.class_to_idx[filled[label]])
-            for path, label in found
-            if is_valid_file is None or is_valid_file(path)
+            (path, label) for path, label in found if is_valid_file is None or is_valid_file(path)
         ]
         self.targets = [label for _, label in self.samples]
         self.loader = loader
@@ -194,8 +187,7 @@ class ImageFolder(LabelledImages):
             return super()._many_items(indices)
         # Threads only decode. Transforms run here and in order, so seeded results repeat.
         items: list[tuple[Any, Any]] = []
-        # read_image swaps the warning filters, and threads could put back each other's.
-        with warnings.catch_warnings(), ThreadPoolExecutor(os.cpu_count()) as threads:
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
             for start in range(0, len(indices), DECODED_AT_ONCE):
                 samples = pick(self.samples, indices[start : start + DECODED_AT_ONCE])
                 paths, labels = zip(*samples, strict=True)

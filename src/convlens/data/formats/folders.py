@@ -1,11 +1,12 @@
 """Images labelled by the folder that they are in."""
 
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
-from convlens.data.files import File, existing_path, list_folder
+from convlens.data.files import CLUTTER, File, existing_path, list_folder
 from convlens.data.imaging.decoding import Example
 from convlens.data.labels import match
 from convlens.data.reading import Reading
@@ -118,15 +119,18 @@ def _examples_of(label: str, folder: Folder) -> list[Example]:
 def list_class_folders(root: str | os.PathLike[str]) -> tuple[list[str], list[tuple[str, int]]]:
     """The classes and each image's (path, label), with classes numbered as `ImageFolder` does.
 
-    The folders directly in `root` are the classes. Hidden files and folders are left out.
+    The folders directly in `root` are the classes, but for hidden ones. One with no image is a
+    class too: without it, the later labels would all shift.
     """
-    files = list_folder(existing_path(root), Reading())
-    folders = Folder([file for file in files if file.is_image]).subfolders
-    if not folders:
+    path = existing_path(root)
+    filled = Folder([file for file in list_folder(path, Reading()) if file.is_image]).subfolders
+    if not filled:
         raise DataError(f"{root} has no class folders.\n  Give each class its own folder in it.")
-    classes = sorted(folders)
+    names = [unicodedata.normalize("NFC", inner.name) for inner in path.iterdir() if inner.is_dir()]
+    classes = sorted({name for name in names if not CLUTTER.fullmatch(name)})
     samples: list[tuple[str, int]] = []
     for label, name in enumerate(classes):
-        in_order = sorted(folders[name].files, key=lambda file: "/".join(file.parts[:-1]))
+        files = filled[name].files if name in filled else []
+        in_order = sorted(files, key=lambda file: "/".join(file.parts[:-1]))
         samples.extend((file.name, label) for file in in_order)
     return classes, samples

@@ -66,7 +66,7 @@ def read_examples(parts: dict[Role, list[Example]], reading: Reading) -> dict[Ro
 def _typical_size(files: Sequence[File]) -> tuple[int, int]:
     sizes = []
     for file in files[:: max(1, len(files) // MEASURED_FILES)]:
-        with suppress(images.BadImageError), images.quietly(), images.opened(file) as image:
+        with suppress(images.BadImageError), images.opened(file) as image:
             sizes.append(images.upright_size(image))
     heights, widths = zip(*sizes or [(32, 32)], strict=True)
     return median_low(heights), median_low(widths)
@@ -110,10 +110,8 @@ def decode_each(
     pool = ThreadPoolExecutor(cores)  # Pillow releases the interpreter's lock while it works
     try:
         while start < len(files):
-            with images.quietly():
-                block = files[start : start + step]
-                results = list(pool.map(partial(_decode_one, size=size, reading=reading), block))
-            yield from results
+            block = files[start : start + step]
+            yield from list(pool.map(partial(_decode_one, size=size, reading=reading), block))
             # Blocks start small, since a first coloured image makes the caller begin again.
             start, step = start + step, max(step, min(4 * step, most))
     finally:

@@ -33,6 +33,10 @@ TOO_LARGE = f"it has more than {limits.MAX_IMAGE_PIXELS:,} pixels, which is the 
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, limits.MAX_IMAGE_PIXELS)
 
+# Pillow's format readers warn of odd metadata, which does not touch the pixels. The filter is set
+# once, since `catch_warnings` is not safe on threads, and comes last, so the user's own ones win.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.\w+ImagePlugin", append=True)
+
 
 class BadImageError(Exception):
     """Holds the reason alone, for a caller that lists many files."""
@@ -44,18 +48,10 @@ def read_image(path: str | os.PathLike[str]) -> Pixels:
     What is transparent becomes white.
     """
     try:
-        with quietly(), opened(File.at(existing_path(path))) as image:
+        with opened(File.at(existing_path(path))) as image:
             return np.array(decode(image))
     except BadImageError as error:
         raise DataError(f"{path} cannot be read: {error}.") from error
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Pillow warns of odd metadata, which does not touch the pixels."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="PIL")
-        yield
 
 
 @contextmanager

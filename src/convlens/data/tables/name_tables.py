@@ -11,7 +11,7 @@ from convlens.data.imaging.decoding import Example
 from convlens.data.labels import faults_among, tidy
 from convlens.data.parts import Ignored
 from convlens.data.reading import Reading, some_of
-from convlens.data.roles import Role, pick_parts, role_of
+from convlens.data.roles import Role, pick_parts, role_of, role_of_path
 from convlens.data.tables.table import (
     Row,
     Table,
@@ -45,7 +45,7 @@ class Finder:
             return [File.at(table.path.parent / written)]
         parts = unicodedata.normalize("NFC", written).split("/")
         files = self._by_name.get(parts[-1].casefold(), [])
-        role = role_of(table.parts[-1])
+        role = role_of_path(table.parts)
         preferences: list[Callable[[File], int]] = [
             lambda file: _shared_length(file.parts[-2::-1], parts[-2::-1]),
             lambda file: _shared_length(file.parts[:-1], table.parts[:-1]),
@@ -109,17 +109,16 @@ class NameTable:
         assert self.name_column is not None
         header, rows = self._header_and_rows(self.name_column)
         width = max(len(header or []), *(len(row.cells) for row in rows))
-        columns = [[(*row.cells, *[""] * width)[c] for row in rows] for c in range(width)]
+        columns = [[row.cell(c) for row in rows] for c in range(width)]
         split_column = next((c for c in range(width) if _holds_roles(columns[c])), None)
         others = [c for c in range(width) if c not in (self.name_column, split_column)]
-        label_column = self._find_labels(header, columns, others)
-        if label_column is None or not any(columns[label_column]):
+        labels = [tidy(cell) for cell in self._label_cells(header, columns, others)]
+        if not any(labels):
             return {}
 
-        table_role = role_of(self.table.file.parts[-1])
+        table_role = role_of_path(self.table.file.parts)
         examples: dict[Role, list[Example]] = defaultdict(list)
         labelled: dict[str, str] = {}
-        labels = [tidy(cell) for cell in columns[label_column]]
         label_faults = faults_among(labels)
         for place, row in enumerate(rows):
             cell, label = columns[self.name_column][place], labels[place]
@@ -139,7 +138,7 @@ class NameTable:
     def _header_and_rows(self, names: int) -> tuple[list[str] | None, list[Row]]:
         rows = list(self.table.rows())
         start = next(
-            (n for n, row in enumerate(rows) if any(map(self._is_image, row.cells[names:][:1]))),
+            (n for n, row in enumerate(rows) if self._is_image(row.cell(names))),
             None,
         )
         if start is None:
@@ -155,14 +154,16 @@ class NameTable:
         self.table.reading.ignore(titles, "a title")
         return header, [row for row in rows[first:] if row.cells != header]
 
-    def _find_labels(
+    def _label_cells(
         self, header: list[str] | None, columns: list[list[str]], others: list[int]
-    ) -> int | None:
+    ) -> list[str]:
         headings = dict(enumerate(header or []))
         others = [c for c in others if any(columns[c]) and not is_index_name(headings.get(c, "x"))]
-        if choice := self.table.reading.label_column:
-            return chosen_column(choice, header, others, self.table)
+        if self.table.reading.label_column is not None:
+            return columns[chosen_column(self.table, header, others)]
         candidates = [c for c in label_columns(header or []) if c != self.name_column] or others
+        if marked := _marked_headings({headings.get(c, ""): columns[c] for c in candidates}):
+            return marked
         if len(candidates) > 1:
             # A column whose values all differ numbers the rows.
             repeating = [c for c in candidates if len(set(columns[c])) < len(columns[c])]
@@ -173,7 +174,20 @@ class NameTable:
                 f"The label of {self.table.name} may be any of {some_of(names, 8)}.\n"
                 "  Name it with --label-column."
             )
-        return candidates[0] if candidates else None
+        return columns[candidates[0]] if candidates else []
+
+
+def _marked_headings(columns: dict[str, list[str]]) -> list[str]:
+    """Each row's class, where each class has a column and each row a single 1 among 0s."""
+    if len(columns) < 2 or "" in columns:
+        return []
+    marked = []
+    for cells in zip(*columns.values(), strict=True):
+        marks = list(map(tidy, cells))
+        if marks.count("1") != 1 or marks.count("0") != len(marks) - 1:
+            return []
+        marked.append(list(columns)[marks.index("1")])
+    return marked
 
 
 def _holds_roles(cells: list[str]) -> bool:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from convlens.data.formats import flat
 from convlens.data.reading import some_of
+from convlens.data.roles import role_of
 from convlens.data.tables.table import (
     Row,
     Table,
@@ -28,6 +29,7 @@ class Layout:
     header: list[str] | None
     pixels: list[int] = field(default_factory=list)
     label: int | None = None
+    split: int | None = None  # the column that says train or test
     shape: tuple[int, int, int] = (0, 0, 0)
     order: str | None = None  # of the colours, where the header tells it
     titles: list[int] = field(default_factory=list)
@@ -40,11 +42,11 @@ def find_layout(table: Table, needs_label: bool) -> Layout:
     columns = [
         column
         for column in range(layout.width)
-        if header[column] or any(row.cells[column : column + 1] not in ([], [""]) for row in body)
+        if header[column] or any(row.cell(column) for row in body)
     ]
-    if choice := table.reading.label_column:
+    if table.reading.label_column is not None:
         among = [column for column in columns if not _is_index(column, layout.header, body)]
-        layout.label = chosen_column(choice, layout.header, among, table)
+        layout.label = chosen_column(table, layout.header, among)
     if layout.header:
         columns = _use_headings(layout, header, columns, table, needs_label)
     layout.pixels = [column for column in columns if column != layout.label]
@@ -96,7 +98,7 @@ def _is_index(column: int, header: list[str] | None, rows: list[Row]) -> bool:
     """An index has its heading, or else counts the rows."""
     if header and header[column]:
         return is_index_name(header[column])
-    values = [number_in(row.cells[column]) if column < len(row.cells) else None for row in rows]
+    values = [number_in(row.cell(column)) for row in rows]
     if header and column == 0:
         return len(set(values)) == len(values) or None in values
     return len(values) > 1 and None not in values and bool((np.diff(np.array(values)) == 1).all())
@@ -114,7 +116,12 @@ def _use_headings(
         others += [column for column in numbered[:2] if header[column].startswith("Unnamed")]
     else:
         others = [c for c in named if c in called_label or is_index_name(header[c])]
-    candidates = called_label or [c for c in others if not is_index_name(header[c])]
+    spare = [c for c in others if not is_index_name(header[c])]
+    if layout.label is not None or len(spare) > 1:  # a lone column is the label: train is a class
+        beside = [c for c in spare if c not in (layout.label, *called_label)]
+        layout.split = _find_split(beside, layout, table)
+    spare = [c for c in spare if c != layout.split]
+    candidates = called_label or spare
     if layout.label is None and len(candidates) > 1 and needs_label:
         raise DataError(
             f"The label of {table.name} may be any of "
@@ -123,10 +130,19 @@ def _use_headings(
         )
     if layout.label is None and candidates:
         layout.label = candidates[0]
-    layout.unused = [header[column] for column in candidates if column != layout.label]
+    layout.unused = [header[column] for column in spare if column != layout.label]
     if not header[0] and 0 in columns and _is_index(0, header, table.head[-3:]):
         others.append(0)
     return [column for column in columns if column not in others]
+
+
+def _find_split(columns: list[int], layout: Layout, table: Table) -> int | None:
+    """The column whose first rows hold nothing but the names of parts."""
+    body = [row for row in table.head if row.number >= layout.first_line]
+    for column in columns:
+        if all(role_of(row.cell(column)) != "all" for row in body):
+            return column
+    return None
 
 
 def _use_values(layout: Layout, body: list[Row], table: Table, needs_label: bool) -> None:

@@ -14,7 +14,7 @@ from convlens.data.formats.scaling import Scale, scale_of
 from convlens.data.labels import encode, faults_among, tidy
 from convlens.data.parts import Ignored, Numbered, Part
 from convlens.data.reading import Reading, Subset
-from convlens.data.roles import Role, pick_parts, role_of
+from convlens.data.roles import Role, pick_parts, role_of, role_of_path
 from convlens.data.tables.pixel_columns import Layout, find_layout
 from convlens.data.tables.table import Line, Table, number_in
 from convlens.errors import DataError
@@ -36,10 +36,8 @@ class PixelTable:
     @property
     def has_labels(self) -> bool:
         column = self.layout.label
-        rows = [row.cells for row in self.table.head if row.number >= self.layout.first_line]
-        return column is not None and any(
-            cell not in ("", "?") for cells in rows for cell in cells[column : column + 1]
-        )
+        rows = [row for row in self.table.head if row.number >= self.layout.first_line]
+        return column is not None and any(row.cell(column) not in ("", "?") for row in rows)
 
     def read(self) -> Subset:
         name = self.table.name
@@ -55,6 +53,23 @@ class PixelTable:
         if not classes:
             raise _no_label_error(self)
         return with_known_names(Subset(Part(part.images, labels, part.names), classes), name)
+
+    def read_parts(self) -> dict[Role, Subset]:
+        """Divided by the column that says train or test, if there is one."""
+        subset, column = self.read(), self.layout.split
+        if column is None:
+            return {"all": subset}
+        cells = {row.number: row.cell(column) for row in map(self.table.split, self.table.lines())}
+        assert isinstance(subset.part.names, Numbered)
+        roles = [role_of(cells[number]) for number in subset.part.names.numbers.tolist()]
+        found = [
+            (role, f"{self.table.name} ({role})", np.array(roles) == role)
+            for role in dict.fromkeys(roles)
+        ]
+        return {
+            role: subset._replace(part=subset.part.take(rows))
+            for role, rows in pick_parts(found, self.reading).items()
+        }
 
     def blocks(self) -> Iterator[Block]:
         name, layout = self.table.name, self.layout
@@ -186,7 +201,9 @@ def read_pixel_tables(tables: list[Table], reading: Reading) -> dict[Role, Subse
         raise _no_label_error(readers[0])
     unlabelled = [reader.table.name for reader in readers if not reader.has_labels]
     reading.ignore(unlabelled, "it has no labels, so it is for predict")
-    found = [(role_of(it.table.file.parts[-1]), it.table.name, it) for it in labelled]
+    if len(labelled) == 1:
+        return labelled[0].read_parts()
+    found = [(role_of_path(it.table.file.parts), it.table.name, it) for it in labelled]
     return {role: reader.read() for role, reader in pick_parts(found, reading).items()}
 
 

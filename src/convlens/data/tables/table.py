@@ -21,6 +21,7 @@ from convlens.errors import DataError
 SEPARATORS = ("\t", ";", "|", ",", " ")
 HEAD_LINES = 40
 SAMPLED_CELLS = 250_000
+LEAST_PACKED = 64
 LABEL_NAMES = frozenset(
     {"label", "labels", "class", "classes", "target", "y", "category", "digit", "标签", "类别"}
 )
@@ -36,21 +37,43 @@ class Row(NamedTuple):
     number: int
     cells: list[str]
 
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
 
 class Table:
     def __init__(self, file: File, reading: Reading) -> None:
         self.file = file
         self.name = file.name
         self.reading = reading
-        first_lines = list(islice(self.lines(), HEAD_LINES))
-        if not first_lines:
+        stored = list(islice(self._stored_lines(), HEAD_LINES))
+        if not stored:
             raise DataError(f"{self.name} is empty.")
-        self.separator = _find_separator(first_lines)
+        self.separator = _find_separator(stored)
+        self._packed = _find_packed_cell(_cells(stored[-1].text, self.separator))
+        first_lines = list(map(self._unpacked, stored))
         self.head = [self.split(line) for line in first_lines]
         self.width = _usual_width(first_lines, self.separator)
 
     def lines(self) -> Iterator[Line]:
         """All but those that are blank or hold only separators."""
+        return map(self._unpacked, self._stored_lines())
+
+    def _unpacked(self, line: Line) -> Line:
+        """With a column for each pixel, where the file has all of them in one cell."""
+        if self._packed is None:
+            return line
+        column, count = self._packed
+        cells = _cells(line.text, self.separator)
+        values = _values_in(cells[column]) if column < len(cells) else []
+        if 0 < len(values) < count and all(number_in(value) is None for value in values):
+            values = [f"pixel{place}" for place in range(count)]
+        text = io.StringIO()
+        writer = csv.writer(text, delimiter=self.separator, lineterminator="")
+        writer.writerow([*cells[:column], *values, *cells[column + 1 :]])
+        return Line(line.number, text.getvalue())
+
+    def _stored_lines(self) -> Iterator[Line]:
         with self.file.open() as stream:
             text = io.TextIOWrapper(stream, self.reading.text_encoding)
             number = length = 0
@@ -103,6 +126,15 @@ class Table:
         count = max(HEAD_LINES, SAMPLED_CELLS // self.width)
         return [self.split(line) for line in heapq.nsmallest(count, lines, lambda _: draw.random())]
 
+    def as_grid(self, size: tuple[int, int] | None) -> list[list[float | None]] | None:
+        """The numbers, if the table is one image of that (H, W) with a cell for each pixel."""
+        if size is None or self.width != size[1]:
+            return None
+        lines = islice(self.lines(), size[0] + 1)
+        grid = [list(map(number_in, self.split(line).cells)) for line in lines]
+        is_whole = len(grid) == size[0] and all(None not in row for row in grid)
+        return grid if is_whole else None
+
     @cached_property
     def holds_pixels(self) -> bool:
         """Otherwise it may name image files."""
@@ -129,6 +161,19 @@ def _trimmed(cells: Iterable[str]) -> list[str]:
     while stripped and not stripped[-1]:
         stripped.pop()
     return stripped
+
+
+def _values_in(cell: str) -> list[str]:
+    return cell.strip("[]").replace(",", " ").split()
+
+
+def _find_packed_cell(cells: list[str]) -> tuple[int, int] | None:
+    """The column and the count of a row's pixels, if they are `0 12 255 …` or `[0, 12, …]`."""
+    for column, values in enumerate(map(_values_in, cells)):
+        is_packed = len(values) >= LEAST_PACKED and None not in map(number_in, values)
+        if is_packed and not any(map(names_image, cells)):
+            return column, len(values)
+    return None
 
 
 def _usual_width(lines: list[Line], separator: str) -> int:
@@ -176,8 +221,9 @@ def is_index_name(name: str) -> bool:
     return name in ("", "#") or bool(INDEX_NAMES.intersection(words_of(name)))
 
 
-def chosen_column(choice: str, header: list[str] | None, among: list[int], table: Table) -> int:
+def chosen_column(table: Table, header: list[str] | None, among: list[int]) -> int:
     """The column that --label-column names: by its heading, its number from 1, first or last."""
+    choice = str(table.reading.label_column)
     headings = [name.casefold() for name in header or []]
     if choice.casefold() in headings and not choice.isdecimal():
         return headings.index(choice.casefold())

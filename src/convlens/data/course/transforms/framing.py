@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +27,7 @@ class Margins(NamedTuple):
     @classmethod
     def of(cls, padding: Any) -> Margins:
         """From one number, two (across and down) or four."""
-        sides = list(padding) if isinstance(padding, Sequence) else [padding]
+        sides = np.ravel(padding).tolist()
         if len(sides) not in (1, 2, 4):
             raise ArgumentError(
                 f"padding is one number, (across, down) or (left, top, right, bottom), "

@@ -53,7 +53,7 @@ class RandomRotation(Transform):
         self.degrees = _angles("degrees", degrees)
         self.interpolation = images.interpolation_mode(interpolation)
         self.expand = expand
-        self.center = center
+        self.center = _plain(center)
         self.fill = fill
         self.batches_pictures = not expand  # each angle would give its own size
 
@@ -96,12 +96,12 @@ class RandomAffine(Transform):
         if scale is not None and not (np.size(scale) == 2 and min(scale) > 0):
             raise ArgumentError(f"scale is a positive (least, most) pair, but got {scale}.")
         self.degrees = _angles("degrees", degrees)
-        self.translate = translate
-        self.scale = scale
+        self.translate = _plain(translate)
+        self.scale = _plain(scale)
         self.shear = None if shear is None else _angles("shear", shear, counts=(2, 4))
         self.interpolation = images.interpolation_mode(interpolation)
         self.fill = fill
-        self.center = center
+        self.center = _plain(center)
 
     def apply(self, image: Any, draws: Any) -> Any:
         height, width = size = images.size_of(image)
@@ -178,3 +178,8 @@ def _angles(name: str, value: Any, counts: Sequence[int] = (2,)) -> list[float]:
     if np.size(value) not in counts:
         raise ArgumentError(f"{name} is a positive angle or a (least, most) pair, but got {value}.")
     return [float(angle) for angle in value]
+
+
+def _plain(pair: Sequence[float] | None) -> tuple[float, ...] | None:
+    """An array or a tensor as a tuple, which has a truth value and suits Pillow."""
+    return None if pair is None else tuple(np.ravel(pair).tolist())
