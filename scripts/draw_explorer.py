@@ -35,7 +35,7 @@ def main():
     import browsing
 
     with serving(open_network()) as address, browsing.chromium() as browser:
-        page = browser.new_page(viewport={"width": 1440, "height": 1020}, color_scheme="dark")
+        page = browser.new_page(viewport={"width": 1440, "height": 1046}, color_scheme="dark")
         browsing.visit(page, address)
         browsing.draw(page, [rounded(THREE[:8]), rounded(THREE[7:])])
         page.mouse.click(*browsing.point_in(page, browsing.map_of(5, 7), 0.55, 0.45))

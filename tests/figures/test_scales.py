@@ -12,7 +12,9 @@ def test_the_scale_is_centred_on_zero():
 
 def test_matplotlib_gets_the_same_scale():
     values = np.random.default_rng(0).normal(size=(9, 7))
-    theirs = scales.signed_colormap()(scales.signed_norm(values)(values))[..., :3] * 255
+    theirs = (
+        scales.signed_colormap()(0.5 + 0.5 * values / scales.signed_limit(values))[..., :3] * 255
+    )
     assert np.abs(theirs - scales.signed_colours(values)).max() < 3
 
 

@@ -27,9 +27,9 @@ def test_dollars_stay_text(tmp_path):
 
 
 def test_chinese_is_drawn_where_a_font_has_it_and_else_reported(tmp_path, monkeypatch):
-    if len(style._font_families()) > 1:
+    if len(style.font_families()) > 1:
         assert save(figure_with("猫 crème"), tmp_path / "a.png") == []
-    monkeypatch.setattr(style, "_font_families", lambda: ["DejaVu Sans"])
+    monkeypatch.setattr(style, "font_families", lambda: ["DejaVu Sans"])
     assert "Noto Sans CJK" in save(figure_with("狗"), tmp_path / "a.png")[0]
 
 

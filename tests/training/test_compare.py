@@ -174,7 +174,7 @@ def test_large_images_are_reduced_unless_a_size_is_given():
         (["--models=mlp", "lenet5", "sample"], "DATA goes before --models"),
         (["depth", "--seeds", "0"], "1 or more"),
         (["depth", "--epochs", "0"], "1 or more"),
-        (["depth", "--out", "table.txt"], "must end with"),
+        (["depth", "--out", "table.txt"], "End the name with"),
     ],
 )
 def test_mistakes_get_a_sentence(words, message):

@@ -57,13 +57,13 @@ def compare(
     Each net is trained with several seeds. You get a table with the mean and the spread, and a
     figure with the loss curves.
     """
-    from convlens.figures.style import FORMATS
+    from convlens.figures.saving import checked_path
     from convlens.training import experiments
     from convlens.training.experiments.lessons import LESSONS
     from convlens.training.progress import Progress
 
-    if out and out.suffix.lower() not in FORMATS:  # before the wait
-        raise ArgumentError(f"--out {out} must end with one of {', '.join(FORMATS)}.")
+    if out:
+        checked_path(out)  # before the wait
     if models and data is None and experiment not in LESSONS:
         experiment, data = None, experiment
     comparison = experiments.compare(

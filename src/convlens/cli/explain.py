@@ -69,7 +69,7 @@ def explain(
     """
     import convlens.explain
     from convlens.explain.subjects import subject_of
-    from convlens.figures.boards import checked_path
+    from convlens.figures.saving import checked_path
     from convlens.training.opening import open_to_look
     from convlens.training.text import printable
 

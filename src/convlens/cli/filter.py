@@ -1,13 +1,12 @@
 """`convlens filter`."""
 
-import io
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from convlens.cli.filter_files import places_for, write_gallery, write_response
 from convlens.errors import ArgumentError, DataError, ShapeError
 
 # A typed kernel may start with a minus sign, and is then still no option.
@@ -18,7 +17,6 @@ KERNEL_HELP = (
 )
 OUT_HELP = "The picture to write, or an .npy for the numbers themselves. For a folder, a folder."
 SCALE_HELP = "stretch, signed, absolute or clip. By default it follows from the kernel's sum."
-FORMATS = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".npy")
 
 Writer = Callable[[Any, Path, Path], None]  # takes the pixels, their file, and the file to write
 
@@ -55,12 +53,12 @@ def filter_images(
     write: Writer
     if kernel is None:
         _refuse_options(is_moved or border != "reflect" or scale is not None, "--gallery")
-        label, write = "gallery", _write_gallery
+        label, write = "gallery", write_gallery
     else:
         label, write = _writer(kernel, flip, is_moved, scale, {"border": border, **moves})
 
     source = PHOTO if image == "sample" and not Path(image).exists() else existing_path(image)
-    place, jobs = _places(source, out, label)
+    place, jobs = places_for(source, out, label)
     failures = []
     for file, target in jobs:
         try:
@@ -108,83 +106,6 @@ def _writer(
         name = name if name in filters.KERNELS else "filtered"
 
     def write(pixels: Any, file: Path, target: Path) -> None:
-        _save(function(pixels, **options), scale, target)
+        write_response(function(pixels, **options), scale, target)
 
     return name, write
-
-
-def _save(response: Any, scale: str, target: Path) -> None:
-    import numpy as np
-    from PIL import Image
-
-    from convlens.filters import to_uint8
-
-    suffix = target.suffix.lower()
-    if suffix not in FORMATS:
-        raise ArgumentError(
-            f"An image cannot be saved as {target}.\n"
-            f"  End the name with one of {', '.join(FORMATS)}."
-        )
-    # Encoded in memory first, so a failure cannot leave half a picture over an older one.
-    encoded = io.BytesIO()
-    if suffix == ".npy":
-        np.save(encoded, response)
-    else:
-        picture = Image.fromarray(to_uint8(response, scale))
-        try:
-            picture.save(encoded, Image.registered_extensions()[suffix])
-        except (OSError, ValueError) as error:
-            raise ArgumentError(f"{target} cannot be written: {error}.\n  Try a .png.") from error
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_bytes(encoded.getvalue())
-
-
-def _write_gallery(pixels: Any, file: Path, target: Path) -> None:
-    from convlens import figures, filters
-
-    for notice in figures.save(filters.gallery(pixels, file.name), target):
-        print(notice, file=sys.stderr)
-
-
-def _places(source: Path, out: Path | None, label: str) -> tuple[Path, list[tuple[Path, Path]]]:
-    """Where the results go, and each input with its output. No output is an input."""
-    if source.is_dir():
-        place = (out or Path(f"{source.resolve().name}-{label}")).expanduser()
-        jobs = _folder_jobs(source, place)
-    else:
-        name = f"{source.stem}-{label}.png"
-        place = (out or Path(name)).expanduser()
-        place = place / name if out and place.is_dir() else place
-        jobs = [(source, place)]
-    if out is None and place.exists():
-        raise ArgumentError(f"{place} already exists.\n  Name it with --out to replace it.")
-    inputs = {_identity(file) for file, _ in jobs if file.exists()}
-    for _, target in jobs:
-        if target.exists() and _identity(target) in inputs:
-            raise ArgumentError(
-                f"{target} is an input, and would be lost.\n  Choose another --out."
-            )
-    return place, jobs
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    """The same for every link to one file."""
-    status = path.stat()
-    return status.st_dev, status.st_ino
-
-
-def _folder_jobs(folder: Path, out: Path) -> list[tuple[Path, Path]]:
-    from convlens.data.files import list_folder
-    from convlens.data.reading import Reading
-
-    if out.is_file() or (out.suffix.lower() in FORMATS and not out.is_dir()):
-        raise ArgumentError(f"{folder} is a folder, so --out must name a folder, not {out}.")
-    files = [file for file in list_folder(folder, Reading()) if file.is_image]
-    if not files:
-        raise DataError(f"There are no images in {folder}.")
-    targets = [out.joinpath(*file.parts) for file in files]
-    names = [target.with_suffix(".png") for target in targets]
-    if len({str(name).casefold() for name in names}) < len(names):
-        # Two files such as a.jpg and a.png would share a name, so all keep their endings.
-        names = [Path(f"{target}.png") for target in targets]
-    return [(file.path or Path(file.name), name) for file, name in zip(files, names, strict=True)]

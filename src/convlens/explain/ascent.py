@@ -108,7 +108,7 @@ def maximize(
     x = (images - mean) / std
     output = probe.scores(x) if layer is None else probe.run(x, until=tap).output
     reached = (chosen(output) * output).reshape(len(channels), -1).sum(axis=1)
-    title = "What excites " + ("each class most" if layer is None else f"{titled(tap.name)} most")
+    title = "What excites " + ("a class most" if layer is None else f"{titled(tap.name)} most")
     return Maximized(names, images, reached, title, channel is None or np.ndim(channel) > 0)
 
 

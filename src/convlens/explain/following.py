@@ -64,7 +64,7 @@ def _trace(model: nn.Module, x: Array) -> Traced:
     graph = Graph(tracer.nodes, tracer.modules.calls, output)
     shapes = {ref: array.shape for ref, array in tracer.arrays.items()}
     dtypes = {ref: array.dtype for ref, array in tracer.arrays.items()}
-    return Traced(graph, shapes, dtypes, tracer.constants, tracer.doubts)
+    return Traced(graph, shapes, dtypes, tracer.constants, list(dict.fromkeys(tracer.doubts)))
 
 
 class _Follower(tracing._Tracer):

@@ -91,6 +91,6 @@ def _as_in_a_forward() -> Iterator[None]:
 
 def _changed(tensor: Tensor, change: Change) -> Tensor:
     value = np.ascontiguousarray(change(read(tensor).copy()), tensor.dtype)
-    if value.shape != tensor._shape:
-        raise ShapeError(f"A layer's value of {tensor._shape} cannot be replaced by {value.shape}.")
+    if value.shape != (shape := tuple(tensor.shape)):
+        raise ShapeError(f"A layer's value of {shape} cannot be replaced by {value.shape}.")
     return wrap(value)

@@ -130,7 +130,8 @@ class Subject:
     def only_one(self, function: str) -> Subject:
         if len(self.x) != 1:
             raise ArgumentError(
-                f"{function} takes one image but got {len(self.x)}.\n  Choose one, as with x[0]."
+                f"{function} takes one image but got {len(self.x)}.\n"
+                "  Give it one file, or one image of the batch."
             )
         return self
 

@@ -35,15 +35,15 @@ def summary(model: nn.Module, input_shape: Sequence[int]) -> Summary:
         error.args = (f"{error}{_advice(model, shape)}",)
         raise
     parameters = dict(model.named_parameters())
-    sizes = {Ref("tensor", name): math.prod(p._shape) for name, p in parameters.items()}
+    sizes = {Ref("tensor", name): p.numel() for name, p in parameters.items()}
     rows = _rows(model, traced, sizes)
     return Summary(
         name=type(model).__name__,
         input_shape=shape,
         layers=rows,
         parameters=sum(sizes.values()),
-        trainable=sum(math.prod(p._shape) for p in parameters.values() if p.requires_grad),
-        parameter_bytes=sum(math.prod(p._shape) * p.dtype.itemsize for p in parameters.values()),
+        trainable=sum(p.numel() for p in parameters.values() if p.requires_grad),
+        parameter_bytes=sum(p.numel() * p.dtype.itemsize for p in parameters.values()),
         notes=_notes(traced, sum(sizes.values()) - sum(row.parameters for row in rows)),
     )
 

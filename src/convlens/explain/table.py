@@ -53,7 +53,7 @@ class Row:
             "receptive_offset": field and [_whole_if_possible(extent.offset) for extent in field],
         }
 
-    def _cells(self) -> dict[str, str]:
+    def cells(self) -> dict[str, str]:
         parameters = "shared" if self.shares_parameters else ""
         cells = {
             "Layer": _printable(self.name),
@@ -110,7 +110,7 @@ class Summary:
     def text(self, width: int | None = None) -> str:
         """The table in so many columns: by default the terminal's, from 80 to 120."""
         width = width or min(max(shutil.get_terminal_size((WIDEST, 0)).columns, NARROWEST), WIDEST)
-        lines = _table([row._cells() for row in self.layers], self._headings(), width)
+        lines = _table([row.cells() for row in self.layers], self._headings(), width)
         rule = "-" * min(max(map(_width, lines)), width)
         footer = [part for line in self._footer() for part in textwrap.wrap(line, width)]
         return "\n".join([self._title(), "", lines[0], rule, *lines[1:], rule, *footer])
@@ -128,7 +128,7 @@ class Summary:
             return f"<tr>{''.join(parts)}</tr>"
 
         head = line("th", {heading: heading for heading in self._headings()})
-        body = "\n".join(line("td", row._cells()) for row in self.layers)
+        body = "\n".join(line("td", row.cells()) for row in self.layers)
         footer = "<br>".join(map(html.escape, self._footer()))
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(self._title())}</b></p>'

@@ -45,7 +45,7 @@ def apply(request: Json) -> Json:
         smaller.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
         image = np.asarray(smaller)
     kernel = filters.parse_kernel(str(request.get("kernel")))
-    if kernel.ndim != 2 or max(kernel.shape) > LARGEST_KERNEL:
+    if max(kernel.shape) > LARGEST_KERNEL:
         raise ArgumentError(f"A kernel here has at most {LARGEST_KERNEL} rows and columns.")
     stride = whole(request.get("stride", 1), "stride", 1, 8)
     padding = whole(request.get("padding", 0), "padding", 0, 8)

@@ -5,15 +5,14 @@ import io
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlens.errors import ArgumentError
 from convlens.figures import drawing, style
 from convlens.figures.drawing import Box, Drawing, Label, text_width
 from convlens.figures.overlays import Pixels, in_colour
+from convlens.figures.saving import checked_path, write_file
 
 SCALE = 2  # a picture's pixels to one of the drawing's, for sharp screens
 MARGIN = 14
@@ -96,26 +95,11 @@ class Shown:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the picture, in the format that the path ends with."""
         path = checked_path(path)
-        # Drawn in memory first, so a failure cannot leave half a picture over an older one.
-        contents = encoded(self._page(), path.suffix.lower())
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(contents)
-        except OSError as error:
-            raise ArgumentError(f"{path} cannot be written: {error.strerror}.") from error
+        write_file(path, encoded(self._page(), path.suffix.lower()))
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         board = self._page()
         return encoded(board, ".png"), {"width": round(board.width + 2 * MARGIN)}
-
-
-def checked_path(path: str | os.PathLike[str]) -> Path:
-    if Path(path).suffix.lower() not in style.FORMATS:
-        raise ArgumentError(
-            f"A figure cannot be saved as {path}.\n"
-            f"  End the name with one of {', '.join(style.FORMATS)}."
-        )
-    return Path(path)
 
 
 def encoded(content: Board, suffix: str) -> bytes:
@@ -144,7 +128,7 @@ def _draw_wide_letters(image: Any, label: Label) -> None:
     from matplotlib import font_manager
     from PIL import ImageDraw, ImageFont
 
-    path = font_manager.findfont(font_manager.FontProperties(family=[style._font_families()[-1]]))
+    path = font_manager.findfont(font_manager.FontProperties(family=[style.font_families()[-1]]))
     font = ImageFont.truetype(path, label.size * SCALE)
     start = label.x * SCALE, label.baseline * SCALE
     anchor = "ls" if label.anchor == "start" else "ms"

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 if TYPE_CHECKING:
-    from matplotlib.colors import Colormap, Normalize
+    from matplotlib.colors import Colormap
 
 # Evenly spaced from the most negative value to the most positive.
 _STOPS = np.array(
@@ -44,21 +44,13 @@ def signed_colours(values: ArrayLike, limit: float | None = None) -> NDArray[np.
 
 
 def signed_colormap() -> "Colormap":
-    """The same scale for Matplotlib: `imshow(x, cmap=signed_colormap(), norm=signed_norm(x))`."""
+    """The same scale for Matplotlib."""
     from matplotlib.colors import LinearSegmentedColormap
 
     # An odd count gives zero a colour of its own.
     colormap = LinearSegmentedColormap.from_list("signed", _STOPS / 255, N=255)
     red, green, blue = np.divide(NOT_A_NUMBER, 255)
     return colormap.with_extremes(bad=(red, green, blue))
-
-
-def signed_norm(values: ArrayLike) -> "Normalize":
-    """Centres the scale on zero, and ends it at the values' largest size."""
-    from matplotlib.colors import Normalize
-
-    limit = signed_limit(values)
-    return Normalize(-limit, limit)
 
 
 def hex_colour(colour: ArrayLike) -> str:

@@ -13,17 +13,15 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from convlens.errors import ArgumentError
+from convlens.figures.saving import checked_path, write_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442", "#000000")
-FORMATS = (".png", ".jpg", ".jpeg", ".webp", ".svg", ".pdf")
 
 # Chinese, Japanese and Korean fonts of Linux, macOS and Windows.
 CJK_FONTS = (
@@ -52,7 +50,7 @@ def styled() -> Iterator[None]:
     from cycler import cycler
 
     settings: Any = {
-        "font.family": _font_families(),
+        "font.family": font_families(),
         "font.size": 10,
         "text.parse_math": False,
         "text.usetex": False,
@@ -77,21 +75,12 @@ def new_figure(width: float, height: float) -> "Figure":
 
 def save(figure: "Figure", path: str | os.PathLike[str]) -> list[str]:
     """Write a figure in the format that the path ends with. Returns notices for the user."""
-    path = Path(path)
-    if path.suffix.lower() not in FORMATS:
-        raise ArgumentError(
-            f"A figure cannot be saved as {path}.\n  End the name with one of {', '.join(FORMATS)}."
-        )
-    # Drawn in memory first, so a failure cannot leave half a picture over an older one.
+    path = checked_path(path)
     picture = io.BytesIO()
     with styled(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         figure.savefig(picture, format=path.suffix[1:].lower())
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(picture.getvalue())
-    except OSError as error:
-        raise ArgumentError(f"{path} cannot be written: {error.strerror}.") from error
+    write_file(path, picture.getvalue())
     if any("missing from" in str(warning.message) for warning in caught):
         return [
             f"Some letters in {path} are drawn as boxes, because no known font here has them. "
@@ -101,7 +90,7 @@ def save(figure: "Figure", path: str | os.PathLike[str]) -> list[str]:
 
 
 @cache
-def _font_families() -> list[str]:
+def font_families() -> list[str]:
     from matplotlib import font_manager
 
     manager = font_manager.fontManager

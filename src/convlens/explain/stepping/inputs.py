@@ -97,11 +97,6 @@ def with_axes(array: Numbers, count: int, name: str, shapes: str) -> Numbers:
 
 
 def _typed(text: str, name: str) -> Any:
-    if re.search(r"\[\s*\[\s*\[", text):
-        raise ArgumentError(
-            f"The {name} has brackets three deep.\n"
-            '  Put | between channels, as in "1 2; 3 4 | 5 6; 7 8".'
-        )
     if not all(part.strip() for part in text.split("|")):
         raise ArgumentError(f'The {name}, or a channel of it, is empty.\n  Type it as "1 2; 3 4".')
     channels = [filters.parse_kernel(part) for part in text.split("|")]

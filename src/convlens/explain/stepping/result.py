@@ -12,6 +12,7 @@ from convlens.explain.stepping import files
 from convlens.explain.stepping.layout import lay_out
 from convlens.explain.stepping.lesson import Lesson, Numbers, written
 from convlens.explain.stepping.text import as_text, results_text
+from convlens.figures.saving import checked_path, write_file
 
 # The most steps, and the most cells in all of them together.
 SHEET_ROOM = 16, 4_000
@@ -54,19 +55,12 @@ class Steps:
 
     def save(self, path: str | os.PathLike[str]) -> list[str]:
         """Writes a .png or .svg sheet, an .html slider or a .gif. Returns notices for the user."""
-        path = Path(path)
+        path = checked_path(path, ROOM, "The steps")
         kind = path.suffix.lower()
-        if kind not in ROOM:
-            raise ArgumentError(
-                f"The steps cannot be saved as {path}.\n"
-                f"  End the name with one of {', '.join(ROOM)}."
-            )
         if self._image and path.exists() and self._image.exists() and path.samefile(self._image):
             raise ArgumentError(f"{path} is the input image.\n  Save the steps under another name.")
         chosen = self._choose(*ROOM[kind])
-        content = self._render(kind, chosen)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        write_file(path, self._render(kind, chosen))
         if len(chosen) == len(self) or self._asked is not None:
             return []
         return [
