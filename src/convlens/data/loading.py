@@ -131,7 +131,11 @@ def load_test(
         ((role, subset),) = _read(source, root, reading).items()
         record = OWN_SPLIT if role == "test" else NO_SPLIT
     test = with_model_classes(subset, list(classes), name, reading)
-    if record["method"] != "own" and (was_seen := np.isin(test.fingerprints, seen)).any():
+    was_seen = np.isin(test.fingerprints, seen)
+    if was_seen.any() and record["method"] == "own":
+        copies = counted(int(was_seen.sum()), "test image")
+        reading.notice(f"The run trained on {copies}, which flatters the test accuracy.")
+    elif was_seen.any():
         if was_seen.all():
             raise DataError(
                 f"The model was trained on every image of {name}, so none can test it.\n"
