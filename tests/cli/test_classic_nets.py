@@ -6,15 +6,9 @@ import zipfile
 
 import numpy as np
 import pytest
+from commands import run
 from hub import weights_or_skip
 from PIL import Image
-from typer.testing import CliRunner
-
-from convlens.cli.app import app
-
-
-def run(*words):
-    return CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import as_json, run
 from PIL import Image, ImageDraw
 from toy_data import bars, write_class_folders
 from typer.main import get_command
-from typer.testing import CliRunner
 
 import convlens
 from convlens.cli.app import app
@@ -37,16 +37,6 @@ class Typo(Net):
     def forward(self, x):
         return undefined(x)
 """
-
-
-def run(*words):
-    return CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)
-
-
-def as_json(*words):
-    result = run(*words, "--json")
-    assert result.exit_code == 0, result.stderr
-    return json.loads(result.stdout)
 
 
 @pytest.fixture(scope="module")

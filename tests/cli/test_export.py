@@ -5,28 +5,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import as_json, run
 from interop_cases import import_onnxruntime
 from PIL import Image
 from toy_data import write_class_folders
-from typer.testing import CliRunner
 
 import convlens
 from convlens import nn
-from convlens.cli.app import app
 from convlens.interop import to_onnx, to_torch
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = import_onnxruntime()
-
-
-def run(*words):
-    return CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)
-
-
-def as_json(*words):
-    result = run(*words, "--json")
-    assert result.exit_code == 0, result.stderr
-    return json.loads(result.stdout)
 
 
 @pytest.fixture(scope="module")

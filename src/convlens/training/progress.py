@@ -9,6 +9,7 @@ from convlens.training.text import printable
 
 SECONDS_BETWEEN_DRAWS = 0.1
 BAR_WIDTH = 24
+COLUMNS_FOR_NUMBERS = 40
 
 
 class Progress:
@@ -65,10 +66,10 @@ class Progress:
         return self._has_bar and time.monotonic() >= self._next_draw
 
     def _draw(self, title: str, share: float, detail: str) -> None:
-        bar = "=" * int(BAR_WIDTH * share)
-        line = f"{title}  [{bar:<{BAR_WIDTH}}] {share:4.0%}  {detail}"
-        # A line that wraps cannot be drawn over.
-        line = line.ljust(self._drawn)[: shutil.get_terminal_size().columns - 3]
+        room = shutil.get_terminal_size().columns - 3  # a line that wraps cannot be drawn over
+        width = min(max(room - len(title) - COLUMNS_FOR_NUMBERS, 0), BAR_WIDTH)
+        line = f"{title}  [{'=' * int(width * share):<{width}}] {share:4.0%}  {detail}"
+        line = line.ljust(self._drawn)[:room]
         sys.stderr.write("\r" + line)
         sys.stderr.flush()
         self._drawn = len(line)
