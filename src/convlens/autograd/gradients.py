@@ -1,13 +1,14 @@
-"""The functions of `autograd` that users call."""
+"""Asks for gradients, and clears them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from convlens.autograd import tape
 from convlens.autograd.arguments import require_tensor
 from convlens.autograd.core import Tensor, refuse_second_order
+from convlens.autograd.views import writable
 from convlens.errors import ArgumentError, GradientError
 
 Tensors = Tensor | Sequence[Tensor]
@@ -42,6 +43,15 @@ def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
     """What old lessons wrap their tensors in: the same memory, as a new leaf."""
     require_tensor("Variable", data)
     return data.detach().requires_grad_(requires_grad)
+
+
+def clear_gradients(tensors: Iterable[Tensor], set_to_none: bool) -> None:
+    """What `zero_grad` does, for a module and for an optimiser."""
+    for tensor in tensors:
+        if set_to_none:
+            tensor._grad = None
+        elif tensor._grad is not None:
+            writable(tensor._grad).fill(0)
 
 
 def _listed(tensors: Any) -> list[Any]:

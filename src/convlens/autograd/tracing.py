@@ -12,8 +12,8 @@ import numpy as np
 from convlens.autograd import random, recording
 from convlens.autograd.core import FLOAT32, Tensor, wrap
 from convlens.autograd.recording import state
-from convlens.autograd.views import View, become, overwrite
-from convlens.errors import ArgumentError, ShapeError, UnsupportedError
+from convlens.autograd.views import View, become, check_fits, overwrite
+from convlens.errors import ArgumentError, UnsupportedError
 from convlens.graph.elementwise import Clone, FillLike
 from convlens.graph.indexing import Nonzero, Pick
 from convlens.graph.inference import hollow, infer
@@ -162,11 +162,7 @@ class _Tracer:
                 self.undo.append((array, array.copy()))
             with self.paused():
                 return overwrite(target, lambda _: result)
-        if result._shape != target._shape:
-            raise ShapeError(
-                f"An in-place operation on shape {target._shape} gave shape {result._shape}.\n"
-                "  Write x = x + y in place of x += y."
-            )
+        check_fits(target, result)
         new = self.refs.get(id(result))
         is_fresh = new == Ref("node", len(self.nodes) - 1) and new not in self.aliased
         is_own = is_fresh and result is not target and result.dtype == target.dtype

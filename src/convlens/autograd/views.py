@@ -64,7 +64,7 @@ def overwrite(target: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
         _move(target, old)
         try:
             result = compute(old)
-            _check_fits(old, result)
+            check_fits(old, result)
         except BaseException:
             _move(old, target)
             raise
@@ -73,7 +73,7 @@ def overwrite(target: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
     if follows:
         _refuse_leaf(target)
     result = compute(_copy(target) if follows else target)
-    _check_fits(target, result)
+    check_fits(target, result)
     value = recording.read(result)
     source = tape.edge(result) if follows else None
     if source is not None or (follows and target.requires_grad):
@@ -124,7 +124,8 @@ def _copy(tensor: Tensor) -> Tensor:
     return copy
 
 
-def _check_fits(target: Tensor, result: Tensor) -> None:
+def check_fits(target: Tensor, result: Tensor) -> None:
+    """Refuses a result whose shape or kind of number the target cannot take in place."""
     if result._shape != target._shape:
         raise ShapeError(
             f"An in-place operation on shape {target._shape} gave shape {result._shape}.\n"

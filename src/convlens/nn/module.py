@@ -7,7 +7,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from convlens.autograd import Tensor, recording, writable
+from convlens.autograd import Tensor, recording
+from convlens.autograd.gradients import clear_gradients
 from convlens.autograd.recording import state
 from convlens.autograd.tape import Handle, Hooks
 from convlens.errors import ArgumentError, UnsupportedError
@@ -84,11 +85,7 @@ class Module(Tree):
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        for parameter in self.parameters():
-            if set_to_none:
-                parameter._grad = None
-            elif parameter._grad is not None:
-                writable(parameter._grad).fill(0)
+        clear_gradients(self.parameters(), set_to_none)
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """Accepts the CPU and float32, where every module already is."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from convlens.autograd import Tensor, read, wrap
+from convlens.autograd.gradients import clear_gradients
 from convlens.errors import ArgumentError
 
 Group = dict[str, Any]
@@ -67,11 +68,7 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for group in self.param_groups:
-            for parameter in group["params"]:
-                if set_to_none:
-                    parameter._grad = None
-                elif parameter._grad is not None:
-                    parameter._grad.zero_()
+            clear_gradients(group["params"], set_to_none)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Updates every parameter that has a gradient."""
