@@ -224,3 +224,9 @@ def test_the_answer_stays_clear_of_its_probability(tab, network, name, tmp_path)
     handout.save(named, tmp_path / "page.html", named.examples)
     visit(tab, (tmp_path / "page.html").as_uri())
     assert tab.locator("#answer strong").evaluate("label => label.scrollWidth <= label.clientWidth")
+
+
+def test_the_input_buttons_fit_a_projector_of_1024_pixels(page):
+    page.set_viewport_size({"width": 1024, "height": 768})
+    page.evaluate("document.querySelector('#ink').hidden = false")  # as for a net of colours
+    assert page.locator("#open").evaluate("button => button.scrollWidth <= button.clientWidth")
