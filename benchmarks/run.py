@@ -14,6 +14,7 @@ from harness import HERE, Bench
 SUITES = [
     "small",
     "awkward",
+    "varied",
     "large",
     "inference",
     "layers",

@@ -5,8 +5,8 @@ from harness import Bench, Outcomes, call, least
 from worker import milliseconds
 
 
-def measure(side: str, name: str, budget: float) -> dict[str, float]:
-    torch = libraries.load(side)
+def measure(side: str, name: str, budget: float, threads: int | None = None) -> dict[str, float]:
+    torch = libraries.load(side, threads)
     model = libraries.build(torch, name)
     shape = libraries.batch_shape(name)
     images, labels = torch.randn(*shape), torch.randint(0, libraries.classes(name), shape[:1])

@@ -67,6 +67,20 @@ def test_winograd_on_sizes_that_fill_no_tile(monkeypatch, fresh_plans, case, fro
     check_layer(*case, frozen)
 
 
+@pytest.mark.parametrize(("kernel", "dilation"), [((5, 5), 1), ((3, 3), 2), ((2, 4), 3)])
+@settings(max_examples=20)
+@given(st.data())
+def test_winograd_beyond_three_by_three(monkeypatch, fresh_plans, kernel, dilation, data):
+    monkeypatch.setattr(Winograd, "suits", lambda self: self.applies() or pytest.fail("not used"))
+    groups, inputs, outputs = data.draw(st.sampled_from([(1, 17, 70), (1, 32, 9), (3, 16, 32)]))
+    mode = data.draw(st.sampled_from(["zeros", "zeros", "reflect", "circular"]))
+    padding = data.draw(st.tuples(*[st.tuples(st.integers(0, 5), st.integers(0, 5))] * 2))
+    batch, size = data.draw(st.integers(1, 3)), data.draw(st.tuples(*[st.integers(10, 19)] * 2))
+    shapes = (batch, groups * inputs, *size), (groups * outputs, inputs, *kernel)
+    layer = Conv((1, 1), padding, (dilation, dilation), groups, mode)
+    check_layer(layer, noise(0, *shapes, (groups * outputs,)), data.draw(st.integers(-1, 1)))
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 def test_winograd_in_a_deep_layer(threads, set_threads, algorithms):
     """Its weight gradient is too large for each thread to have a copy."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 
@@ -69,6 +70,8 @@ class Compiled:
         unit, shapes = processor.vector_unit(), [value.shape for value in inputs]
         if len(nodes[-1].shape) not in (2, 3, 4) or all(is_elementwise(n.operation) for n in nodes):
             nodes, inputs = _as_rows(nodes, inputs, unit.lanes)
+        elif len(nodes) == 1 and getattr(nodes[0].operation, "whole_channels", False):
+            nodes, inputs = _as_planes(nodes[0], inputs)
         b = Builder(unit, threads, nodes[-1].shape[0])
         values = [Value(*x, Buffer(math.prod(x.shape), slot=b.new_slot())) for x in inputs]
         output = Buffer(math.prod(nodes[-1].shape), slot=b.new_slot())
@@ -142,4 +145,14 @@ def _as_rows(
     return (
         [node._replace(shape=rows, channels_last=False) for node in nodes],
         [Input(rows, x.needs_grad) if x.shape == shape else x for x in inputs],
+    )
+
+
+def _as_planes(node: Node, inputs: Sequence[Input]) -> tuple[list[Node], list[Input]]:
+    """Dropping channels, by itself, is dropping the rows of PyTorch's layout."""
+    rows = (math.prod(node.shape[:2]), math.prod(node.shape[2:]))
+    dropout = dataclasses.replace(node.operation, whole_channels=False, whole_images=True)  # type: ignore[type-var]
+    return (
+        [node._replace(operation=dropout, shape=rows)],
+        [Input(rows, x.needs_grad) if x.shape == node.shape else x for x in inputs],
     )

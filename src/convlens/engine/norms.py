@@ -6,7 +6,7 @@ from typing import Any
 
 from convlens.engine.builder import Builder, Lowered, Maps, Step, Value, wants
 from convlens.engine.elementwise import activate, through_activation
-from convlens.engine.layouts import channel_vector, cleared, maps_of, residual_of
+from convlens.engine.layouts import Frame, channel_vector, cleared, maps_of, reframed, residual_of
 from convlens.engine.program import CHUNK_INDEX, Buffer, Call, Copies
 from convlens.kernels import row_norms, statistics
 from convlens.kernels.kernel import Kernel
@@ -104,21 +104,24 @@ def lower_batch_norm(b: Builder, step: Step) -> Lowered:
 def lower_layer_norm(b: Builder, step: Step) -> Lowered:
     source, weight, bias = step.operands
     x = maps_of(b, source)
-    standard = b.like(x)
-    shared = {"standard": standard.buffer, "inverses": Buffer(b.batch * x.pixels, by_image=True)}
-    eps = step.operation.eps
-    b.by_pixel(row_norms.standardise, x, 8, x=x.buffer, channels=x.channels, eps=eps, **shared)
-    scale, shift = (channel_vector(b, value, x.pitch) for value in (weight, bias))
+    y = b.like(x)
+    shared = {"x": x.buffer, "weight": channel_vector(b, weight, x.pitch), "channels": x.channels}
+    shared |= {"norms": Buffer(2 * b.batch * x.pixels, by_image=True)}
+    ending = {"bias": channel_vector(b, bias, x.pitch), "eps": step.operation.eps, "y": y.buffer}
+    b.by_pixel(row_norms.layer_norm, x, 8, **ending, **shared)
 
     def backward(grad: Maps) -> None:
-        affine_gradients(b, grad, bias, weight, standard)
+        sums, dx = Buffer(2 * x.pitch), b.like(x)
+        fields = {"grad": grad.buffer, "sums": sums.own, "adds": CHUNK_INDEX}
         if source.needs_grad:
-            grad, dx = activate(b, None, grad, scale=scale) if scale else grad, b.like(x)
-            fields = {"x": grad.buffer, "dx": dx.buffer, "channels": x.channels}
-            b.by_pixel(row_norms.standardise_back, x, 6, **fields, **shared)
+            fields |= {"y": dx.buffer}
             source.gradients.append(dx)
+        b.by_pixel(row_norms.layer_norm_back, x, 10, **fields, **shared)
+        for name, target in _new_gradients(b, weight=weight, bias=bias).items():
+            total = Frame(sums + x.pitch * (name == "bias"), 1, x.channels)
+            b.after([[reframed(b, total, Frame(target, 1, x.channels))]])
 
-    return activate(b, None, standard, scale=scale, shift=shift), backward
+    return y, backward
 
 
 def lower_local_response_norm(b: Builder, step: Step) -> Lowered:

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from convlens.engine.builder import Builder, Lowered, Maps, Step
+from convlens.engine.builder import Builder, Lowered, Maps, Step, Value
 from convlens.engine.layouts import clear, maps_of
-from convlens.engine.program import Call
+from convlens.engine.program import Buffer, Call
 from convlens.engine.resampling import Taps, image_taps
+from convlens.graph.operation import Array
 from convlens.kernels import pooling
-from convlens.kernels.kernel import table
+from convlens.kernels.kernel import Kernel, table
 
 _UNROLLED_TAPS = (2, 4, 9)
 
@@ -24,20 +25,29 @@ def blend(b: Builder, taps: Taps, source: Maps, target: Maps, backwards: bool = 
     if backwards:
         order = np.argsort(cells, kind="stable")
         outputs, cells, shares = cells[order], outputs[order], shares[order]
-    b.by_pixel(
-        pooling.blend,
-        target,
-        4 + 2 * cells.size / target.pixels,
-        source=source.buffer,
-        source_stride=source.stride,
-        starts=table(np.searchsorted(outputs, np.arange(target.pixels + 1))),
-        cells=table(cells * source.pitch),
-        shares=shares.astype(np.float32),
-        pixels=target.pixels,
-        target=target.buffer,
-        around=source.buffer,
-    )
+    fields = {
+        "lanes": target.lanes,
+        "source": source.buffer,
+        "source_stride": source.stride,
+        "starts": table(np.searchsorted(outputs, np.arange(target.pixels + 1))),
+        "cells": table(cells * source.pitch),
+        "shares": shares.astype(np.float32),
+        "pixels": target.pixels,
+        "pitch": target.pitch,
+        "target": target.buffer,
+    }
+    cycles = (4 + 2 * cells.size / target.pixels) * target.buffer.size / target.lanes
+    call = Call(pooling.blend, b.batch * target.pixels, cycles, fields)
+    bands = _own_bands(cells, outputs, source, target)
+    b.by_image(call, *((bands, None) if bands > 1 else (target.pixels, source.buffer)))
     return target
+
+
+def _own_bands(cells: Array, outputs: Array, source: Maps, target: Maps) -> int:
+    """Into how many bands an image can be cut, so that each reads only its own band of cells."""
+    bands = math.gcd(source.height, target.height)
+    is_own = cells // (source.pixels // bands) == outputs // (target.pixels // bands)
+    return bands if is_own.all() else 1
 
 
 def sum_pixels(b: Builder, first: Maps, second: Maps | None, factor: float) -> Maps:
@@ -55,13 +65,29 @@ def sum_pixels(b: Builder, first: Maps, second: Maps | None, factor: float) -> M
 
 def lower_blend(b: Builder, step: Step) -> Lowered:
     (source,) = step.operands
-    x, y = maps_of(b, source), b.maps_for(step.shape)
     taps = image_taps(step.operation, source.shape[2:], step.shape[2:] or (1, 1))
-    if taps.shares.shape == (1, x.pixels) and _is_plain_average(taps):
+    is_global = taps.shares.shape == (1, math.prod(source.shape[2:])) and _is_plain_average(taps)
+    if is_global and source.maps is None:
+        return _lower_plane_means(b, source, taps.shares[0, 0])
+    x = maps_of(b, source)
+    if is_global:
         y = sum_pixels(b, x, None, taps.shares[0, 0])
     else:
-        blend(b, taps, x, y)
+        y = blend(b, taps, x, b.maps_for(step.shape))
     return y, lambda grad: source.gradients.append(blend(b, taps, grad, b.like(x), backwards=True))
+
+
+def _lower_plane_means(b: Builder, source: Value, factor: float) -> Lowered:
+    """A global average of the caller's array, which is quicker than changing its layout."""
+    y = b.new_maps(source.shape[1])
+    sizes = {"pixels": math.prod(source.shape[2:]), "channels": y.channels, "pitch": y.pitch}
+
+    def add(kernel: Kernel, planes: Buffer | None, means: Maps) -> None:
+        fields = {"lanes": b.unit.lanes, "planes": planes, "means": means.buffer, "factor": factor}
+        b.by_image(Call(kernel, b.batch, 2 * source.size / b.unit.lanes, fields | sizes))
+
+    add(pooling.sum_planes, source.plain, y)
+    return y, lambda grad: add(pooling.fill_planes, b.new_gradient(source), grad)
 
 
 def _is_plain_average(taps: Taps) -> bool:
@@ -73,9 +99,7 @@ def lower_max_pool(b: Builder, step: Step) -> Lowered:
     x, y = maps_of(b, source), b.maps_for(step.shape)
     cells = image_taps(step.operation, source.shape[2:], step.shape[2:]).cells
     taps, uses = cells.shape[1], np.bincount(cells.ravel(), minlength=x.pixels)
-    # Where each row of windows has its own equal band of the input, an image can go band by band.
-    rows = np.arange(y.pixels)[:, None] // y.width
-    is_banded = x.pixels % y.height == 0 and bool((cells // (x.pixels // y.height) == rows).all())
+    bands = _own_bands(cells, np.arange(y.pixels)[:, None], x, y)
     shared = {
         "lanes": x.lanes,
         "fixed_taps": taps if taps in _UNROLLED_TAPS else 0,
@@ -90,7 +114,7 @@ def lower_max_pool(b: Builder, step: Step) -> Lowered:
     floor = 0 if step.activation else -math.inf
     fields = {"overlaps": 0, "image": x.buffer, "pooled": y.buffer, "floor": floor}
     call = Call(pooling.max_pool, items, cycles, fields | shared)
-    b.by_image(call, *((y.height, None) if is_banded else (y.pixels, x.buffer)))
+    b.by_image(call, *((bands, None) if bands > 1 else (y.pixels, x.buffer)))
 
     def backward(grad: Maps) -> None:
         dx, overlaps = b.like(x), bool(uses.max() > 1)
@@ -98,7 +122,7 @@ def lower_max_pool(b: Builder, step: Step) -> Lowered:
             clear(b, dx)
         fields = {"overlaps": overlaps, "image": dx.buffer, "pooled": grad.buffer}
         call = Call(pooling.max_unpool, items, cycles, fields | shared, whole_images=overlaps)
-        b.by_image(call, y.height if is_banded else 1)
+        b.by_image(call, bands)
         source.gradients.append(dx)
 
     return y, backward

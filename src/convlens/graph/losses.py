@@ -67,13 +67,17 @@ class LogitCrossEntropy(CellLoss):
     """Operands: scores, targets, and weights for each cell and for positives, or the number 1."""
 
     def cells(self, x: Array, target: Array, weight: Any, positive: Any) -> Array:
-        return weight * (positive * target * _softplus(-x) + (1 - target) * _softplus(x))
+        # Both answers' losses, softplus(-x) and softplus(x), share the costly part.
+        yes, no = _times(positive, target), 1 - target
+        cells = (yes + no) * np.log1p(np.exp(-abs(x)))
+        cells += no * np.maximum(x, 0) - yes * np.minimum(x, 0)
+        return _times(weight, cells)
 
     def slope(self, position: int, x: Array, target: Array, weight: Any, positive: Any) -> Array:
         if position:
             return weight * (positive * _softplus(-x) - _softplus(x))
-        yes, no = 1 / (1 + np.exp(-x)), 1 / (1 + np.exp(x))
-        return weight * ((1 - target) * yes - positive * target * no)
+        yes = _times(positive, target)
+        return _times(weight, (1 - target + yes) / (1 + np.exp(-x)) - yes)
 
 
 class NegativeLogLikelihood(Operation):
@@ -110,6 +114,10 @@ class NegativeLogLikelihood(Operation):
         if weight is None:
             return rows, np.ones(len(rows), x.dtype)
         return rows, weight[labels[rows]].astype(x.dtype)
+
+
+def _times(weight: Any, cells: Array) -> Array:
+    return cells if isinstance(weight, int) else weight * cells
 
 
 def _softplus(x: Array) -> Array:

@@ -16,8 +16,10 @@ class Softmax(Operation):
         return x
 
     def forward(self, x: Array) -> Any:
-        powers = np.exp(_below_peak(x, self.axis))
-        return powers / powers.sum(self.axis, keepdims=True)
+        powers = _below_peak(x, self.axis)
+        np.exp(powers, out=powers)
+        powers *= 1 / powers.sum(self.axis, keepdims=True)
+        return powers
 
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Any:
         return output * (grad - (grad * output).sum(self.axis, keepdims=True))

@@ -9,8 +9,9 @@ from convlens.kernels.language import (
     Fixed,
     Floats,
     Longs,
-    equal,
+    Vec,
     given,
+    helper,
     lane,
     lane_max,
     lane_numbers,
@@ -37,6 +38,15 @@ class Entropy(NamedTuple):
     grad: Floats  # may be None
 
 
+@helper
+def _scores(e: Entropy, logits: Floats, c: int) -> Vec:
+    """Lanes past the last class are minus infinity, which has no probability."""
+    x = load_between(logits + c, 0, e.classes - c, e.lanes)
+    if c + e.lanes > e.classes:
+        x = where(lane_numbers(e.lanes) < e.classes - c, x, -math.inf)
+    return x
+
+
 @Kernel
 def cross_entropy(e: Entropy, start: int, stop: int) -> None:
     """The items are rows. One call must do them all."""
@@ -52,14 +62,18 @@ def cross_entropy(e: Entropy, start: int, stop: int) -> None:
         logits, label = e.logits + n * e.classes, e.labels[n]
         top = splat(-math.inf, e.lanes)
         for c in range(0, e.classes, e.lanes):
-            x = load_between(logits + c, 0, e.classes - c, e.lanes)
-            top = where((lane_numbers(e.lanes) < e.classes - c) & (x > top), x, top)
+            x = _scores(e, logits, c)
+            top = where(x > top, x, top)
         largest = lane_max(top)
         powers = weighted = splat(0, e.lanes)
+        grads = e.grad + n * e.classes
         for c in range(0, e.classes, e.lanes):
-            is_real = lane_numbers(e.lanes) < e.classes - c
-            x = where(is_real, load_between(logits + c, 0, e.classes - c, e.lanes) - largest, 0)
-            powers += where(is_real, exp(x), 0)
+            power = exp(_scores(e, logits, c) - largest)
+            powers += power
+            if given(e.grad):
+                store_first(grads + c, e.classes - c, power)
+        for c in range(0, e.classes if spread else 0, e.lanes):
+            x = load_between(logits + c, 0, e.classes - c, e.lanes) - largest
             weighted += x * load_between(e.weights + c, 0, e.classes - c, e.lanes)
         partition = lane_sum(powers)
         log_partition = lane(log(splat(partition, e.lanes)), 0)
@@ -77,10 +91,11 @@ def cross_entropy(e: Entropy, start: int, stop: int) -> None:
         if given(e.grad):
             mass = (own + spread * all_weights) / partition
             for c in range(0, e.classes, e.lanes):
-                x = load_between(logits + c, 0, e.classes - c, e.lanes) - largest
-                target = spread * load_between(e.weights + c, 0, e.classes - c, e.lanes)
-                target += where(equal(lane_numbers(e.lanes), label - c), own, 0)
-                grad = splat(0, e.lanes) if label == e.ignored else (exp(x) * mass - target) * scale
-                store_first(e.grad + n * e.classes + c, e.classes - c, grad)
+                grad = load_between(grads + c, 0, e.classes - c, e.lanes) * mass
+                grad -= spread * load_between(e.weights + c, 0, e.classes - c, e.lanes)
+                grad = splat(0, e.lanes) if label == e.ignored else grad * scale
+                store_first(grads + c, e.classes - c, grad)
+            if label != e.ignored:
+                grads[label] -= own * scale
     if e.reduction != EACH:
         e.loss[0] = total_loss * scale

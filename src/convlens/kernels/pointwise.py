@@ -105,10 +105,9 @@ class Drop(NamedTuple):
 def drop(d: Drop, start: int, stop: int) -> None:
     seed, draw, shared = d.seed[0], start // d.sharing, start % d.sharing
     for pixel in range(start, stop):
+        chance = splat(lane(uniform(seed, draw, d.lanes), 0) if d.all_channels else 0, d.lanes)
         for c in range(0, d.pitch, d.lanes):
-            if d.all_channels:
-                chance = splat(lane(uniform(seed, draw, d.lanes), 0), d.lanes)
-            else:
+            if not d.all_channels:
                 chance = uniform(seed, draw * d.pitch + c, d.lanes)
             at = pixel * d.pitch + c
             store(d.y + at, load(d.x + at, d.lanes) * where(chance < d.probability, 0, d.scale))

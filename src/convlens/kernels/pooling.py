@@ -9,9 +9,12 @@ from convlens.kernels.language import (
     Ints,
     equal,
     given,
+    lane_sum,
     load,
+    load_between,
     splat,
     store,
+    store_first,
     where,
 )
 
@@ -104,6 +107,40 @@ def sum_pixels(s: PixelSums, start: int, stop: int) -> None:
                     )
                 total = (even + odd) * s.factor
                 store(sums + c, total + load(sums + c, s.lanes) if first else total)
+
+
+class Planes(NamedTuple):
+    """Images in PyTorch's layout, and each one's mean for each channel. The items are images."""
+
+    lanes: Fixed
+    planes: Floats
+    pixels: int
+    channels: int
+    pitch: int
+    factor: float
+    means: Floats
+
+
+@Kernel
+def sum_planes(p: Planes, start: int, stop: int) -> None:
+    for image in range(start, stop):
+        for c in range(p.pitch):
+            plane = p.planes + (image * p.channels + c) * p.pixels
+            even = odd = splat(0, p.lanes)
+            for at in range(0, p.pixels if c < p.channels else 0, p.lanes):
+                even, odd = odd, even + load_between(plane + at, 0, p.pixels - at, p.lanes)
+            p.means[image * p.pitch + c] = lane_sum(even + odd) * p.factor
+
+
+@Kernel
+def fill_planes(p: Planes, start: int, stop: int) -> None:
+    """The gradient of `sum_planes`."""
+    for image in range(start, stop):
+        for c in range(p.channels):
+            plane = p.planes + (image * p.channels + c) * p.pixels
+            value = splat(p.means[image * p.pitch + c] * p.factor, p.lanes)
+            for at in range(0, p.pixels, p.lanes):
+                store_first(plane + at, p.pixels - at, value)
 
 
 class Blend(NamedTuple):

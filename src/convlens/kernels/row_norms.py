@@ -21,47 +21,75 @@ from convlens.kernels.language import (
 )
 
 
-class Standardise(NamedTuple):
+class LayerNorm(NamedTuple):
+    """y = (x - mean) / deviation · weight + bias, over each pixel's channels."""
+
     lanes: Fixed
-    x: Floats  # for the gradient kernel, the gradient of `standard`
-    standard: Floats
-    inverses: Floats  # 1 / deviation of each pixel
-    dx: Floats
+    x: Floats
+    weight: Floats  # these two may be None
+    bias: Floats
+    y: Floats  # for the gradient kernel, dx, which may be None
+    norms: Floats  # (pixels, 2): the mean and 1 / deviation
+    grad: Floats
+    sums: Floats  # (2, pitch): the gradients of the weight and the bias
+    adds: int  # whether those already hold a sum
     channels: int
     pitch: int
     eps: float
 
 
-@Kernel
-def standardise(s: Standardise, start: int, stop: int) -> None:
-    """Gives each pixel's channels a mean of 0 and a variance of 1."""
-    for pixel in range(start, stop):
-        x, y = s.x + pixel * s.pitch, s.standard + pixel * s.pitch
-        total = squares = splat(0, s.lanes)
-        for c in range(0, s.pitch, s.lanes):
-            total += load_between(x + c, 0, s.channels - c, s.lanes)
-        mean = lane_sum(total) / s.channels
-        for c in range(0, s.pitch, s.lanes):
-            centred = where(lane_numbers(s.lanes) < s.channels - c, load(x + c, s.lanes) - mean, 0)
-            squares += centred * centred
-            store(y + c, centred)
-        inverse = s.inverses[pixel] = 1 / math.sqrt(lane_sum(squares) / s.channels + s.eps)
-        for c in range(0, s.pitch, s.lanes):
-            store(y + c, load(y + c, s.lanes) * inverse)
+@helper
+def _centred(n: LayerNorm, x: Floats, c: int, mean: float) -> Vec:
+    centred = load(x + c, n.lanes) - mean
+    if c + n.lanes > n.channels:
+        centred = where(lane_numbers(n.lanes) < n.channels - c, centred, 0)
+    return centred
+
+
+@helper
+def _weighed(n: LayerNorm, value: Vec, c: int) -> Vec:
+    return value * load(n.weight + c, n.lanes) if given(n.weight) else value
 
 
 @Kernel
-def standardise_back(s: Standardise, start: int, stop: int) -> None:
+def layer_norm(n: LayerNorm, start: int, stop: int) -> None:
     for pixel in range(start, stop):
-        grad, y = s.x + pixel * s.pitch, s.standard + pixel * s.pitch
-        total = along = splat(0, s.lanes)
-        for c in range(0, s.pitch, s.lanes):
-            value = load_between(grad + c, 0, s.channels - c, s.lanes)
-            total, along = total + value, along + value * load(y + c, s.lanes)
-        mean, slope = lane_sum(total) / s.channels, lane_sum(along) / s.channels
-        for c in range(0, s.pitch, s.lanes):
-            rest = load(grad + c, s.lanes) - mean - load(y + c, s.lanes) * slope
-            store(s.dx + pixel * s.pitch + c, rest * s.inverses[pixel])
+        x, y = n.x + pixel * n.pitch, n.y + pixel * n.pitch
+        # Two sums take turns, so that no addition waits for the one before.
+        even = odd = splat(0, n.lanes)
+        for c in range(0, n.pitch, n.lanes):
+            even, odd = odd, even + _centred(n, x, c, 0)
+        mean = lane_sum(even + odd) / n.channels
+        even = odd = splat(0, n.lanes)
+        for c in range(0, n.pitch, n.lanes):
+            centred = _centred(n, x, c, mean)
+            even, odd = odd, even + centred * centred
+        inverse = 1 / math.sqrt(lane_sum(even + odd) / n.channels + n.eps)
+        n.norms[2 * pixel], n.norms[2 * pixel + 1] = mean, inverse
+        for c in range(0, n.pitch, n.lanes):
+            value = _weighed(n, _centred(n, x, c, mean) * inverse, c)
+            store(y + c, value + load(n.bias + c, n.lanes) if given(n.bias) else value)
+
+
+@Kernel
+def layer_norm_back(n: LayerNorm, start: int, stop: int) -> None:
+    for c in range(0, 0 if n.adds else 2 * n.pitch, n.lanes):
+        store(n.sums + c, splat(0, n.lanes))
+    for pixel in range(start, stop):
+        x, grads = n.x + pixel * n.pitch, n.grad + pixel * n.pitch
+        mean, inverse = n.norms[2 * pixel], n.norms[2 * pixel + 1]
+        total = along = splat(0, n.lanes)
+        for c in range(0, n.pitch, n.lanes):
+            grad, standard = _centred(n, grads, c, 0), _centred(n, x, c, mean) * inverse
+            store(n.sums + c, load(n.sums + c, n.lanes) + grad * standard)
+            store(n.sums + n.pitch + c, load(n.sums + n.pitch + c, n.lanes) + grad)
+            grad = _weighed(n, grad, c)
+            total, along = total + grad, along + grad * standard
+        level, slope = lane_sum(total) / n.channels, lane_sum(along) * inverse / n.channels
+        for c in range(0, n.pitch if given(n.y) else 0, n.lanes):
+            grad = _weighed(n, load(grads + c, n.lanes), c)
+            rest = grad - level - _centred(n, x, c, mean) * slope
+            store(n.y + pixel * n.pitch + c, rest * inverse)
 
 
 class Response(NamedTuple):

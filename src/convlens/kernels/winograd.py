@@ -1,7 +1,8 @@
-"""Winograd's F(4 × 4, 3 × 3): 36 multiplications where the direct way takes 144.
+"""Winograd's convolution: a 4 × 4 tile under a 3 × 3 kernel takes 36 multiplications, not 144.
 
 Images and kernels are read as polynomials and evaluated at six points along each axis, where
 convolving is only multiplying. These kernels go to the points and back; `products` multiplies.
+Along an axis, a kernel of 2, 3, 4 or 5 cells gives a tile of 5, 4, 3 or 2.
 The points are 0, ±A, ±B and infinity. With A · B near 1 the error is a fraction of what the usual
 1 and 2 give.
 """
@@ -18,16 +19,17 @@ from convlens.kernels.language import (
     helper,
     load,
     load_run,
-    prefetch,
     splat,
     stack_floats,
     store,
     where,
 )
 
-TILE, SIDE, POINTS = 4, 6, 36
+SIDE, POINTS = 6, 36
 A, B = 5 / 8, 3 / 2
 _AA, _BB = A * A, B * B
+_POWERS_OF_A, _POWERS_OF_B = (tuple(x**k for k in range(SIDE)) for x in (A, B))
+# Interpolation divides each point by its distances to the others. The kernels carry that.
 _AT_ZERO, _AT_A, _AT_B = 1 / (_AA * _BB), 0.5 / (_AA * (_AA - _BB)), 0.5 / (_BB * (_BB - _AA))
 
 
@@ -46,42 +48,39 @@ def _spread_image(d: Run) -> Run:
 
 
 @helper
-def _spread_gradient(d: Run) -> Run:
-    even_a, odd_a = d[0] + _AA * d[2], d[1] + _AA * d[3]
-    even_b, odd_b = d[0] + _BB * d[2], d[1] + _BB * d[3]
+def _evaluated(d: Run) -> Run:
+    """The polynomial with these coefficients, at the six points."""
+    even_a = even_b = d[0]
+    odd_a = odd_b = d[1]
+    for k in range(2, len(d)):
+        if k % 2:
+            odd_a, odd_b = odd_a + _POWERS_OF_A[k - 1] * d[k], odd_b + _POWERS_OF_B[k - 1] * d[k]
+        else:
+            even_a, even_b = even_a + _POWERS_OF_A[k] * d[k], even_b + _POWERS_OF_B[k] * d[k]
     return (
         d[0],
         even_a + A * odd_a,
         even_a - A * odd_a,
         even_b + B * odd_b,
         even_b - B * odd_b,
-        d[3],
+        d[-1],
     )
 
 
 @helper
-def _collect_image(m: Run) -> Run:
-    even_a, odd_a, even_b, odd_b = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
-    return (
-        m[0] + even_a + even_b,
-        A * odd_a + B * odd_b,
-        _AA * even_a + _BB * even_b,
-        m[5] + _AA * A * odd_a + _BB * B * odd_b,
-    )
+def _collected(m: Run, k: int, count: int) -> Vec:
+    """The transpose of `_evaluated`: value k of so many."""
+    at_a, at_b = (m[1] - m[2], m[3] - m[4]) if k % 2 else (m[1] + m[2], m[3] + m[4])
+    if k == 0:
+        return m[0] + at_a + at_b
+    if k == count - 1:
+        return m[5] + _POWERS_OF_A[k] * at_a + _POWERS_OF_B[k] * at_b
+    return _POWERS_OF_A[k] * at_a + _POWERS_OF_B[k] * at_b
 
 
 @helper
-def _spread_kernel(first: Vec, middle: Vec, last: Vec) -> Run:
-    even_a, odd_a = _AT_A * (first + _AA * last), _AT_A * A * middle
-    even_b, odd_b = _AT_B * (first + _BB * last), _AT_B * B * middle
-    return _AT_ZERO * first, even_a + odd_a, even_a - odd_a, even_b + odd_b, even_b - odd_b, last
-
-
-@helper
-def _collect_kernel(m: Run) -> Run:
-    even_a, even_b = _AT_A * (m[1] + m[2]), _AT_B * (m[3] + m[4])
-    middle = _AT_A * A * (m[1] - m[2]) + _AT_B * B * (m[3] - m[4])
-    return _AT_ZERO * m[0] + even_a + even_b, middle, m[5] + _AA * even_a + _BB * even_b
+def _weighed(m: Run) -> Run:
+    return m[0] * _AT_ZERO, m[1] * _AT_A, m[2] * _AT_A, m[3] * _AT_B, m[4] * _AT_B, m[5]
 
 
 @helper
@@ -98,6 +97,9 @@ class Tiles(NamedTuple):
     """Images, and the points of their tiles as (tile, point, channel). The items are tiles."""
 
     lanes: Fixed
+    tile_height: Fixed
+    tile_width: Fixed
+    dilation: Fixed  # a tile's cells lie so far apart, with other tiles' between them
     image: Floats
     height: int
     width: int
@@ -117,32 +119,35 @@ class Tiles(NamedTuple):
 
 
 @helper
-def _corner(t: Tiles, tile: int) -> tuple[int, int, int]:
-    """Where the tile's image starts, and its first row and column there."""
+def _along(t: Tiles, index: int, tile: int, padding: int, size: int) -> tuple[int, int, int]:
+    """The lattice that a tile lies on: its first cell, the tile's place on it, and its length."""
+    start = index // t.dilation * t.dilation * tile + index % t.dilation - padding
+    first = start % t.dilation
+    return first, start // t.dilation, (size - first + t.dilation - 1) // t.dilation
+
+
+@helper
+def _lattice(t: Tiles, tile: int) -> tuple[int, int, int, int, int]:
+    """Where the tile's lattice starts, the tile's row and column on it, its height and width."""
     band = tile // t.across
     image = band // t.down
-    row, column = (band - image * t.down) * TILE, (tile - band * t.across) * TILE
-    return image * t.height * t.width * t.pitch, row - t.top, column - t.left
+    row, top, height = _along(t, band - image * t.down, t.tile_height, t.top, t.height)
+    column, left, width = _along(t, tile - band * t.across, t.tile_width, t.left, t.width)
+    return ((image * t.height + row) * t.width + column) * t.pitch, top, left, height, width
 
 
 @Kernel
 def spread_images(t: Tiles, start: int, stop: int) -> None:
-    half, line = stack_floats(t.lanes, POINTS), t.width * t.pitch
+    half, step = stack_floats(t.lanes, POINTS), t.dilation * t.pitch
     for tile in range(start, stop):
-        first, top, left = _corner(t, tile)
+        first, top, left, height, width = _lattice(t, tile)
         points = t.points + tile * POINTS * t.point_stride
-        is_inside = 0 <= top <= t.height - SIDE and 0 <= left <= t.width - SIDE
         for c in range(0, t.pitch, t.lanes):
             for i in range(SIDE):
-                row = t.image + first + (top + i) * line + c
-                if is_inside:
-                    cells = load_run(row + left * t.pitch, t.pitch, 0, SIDE, SIDE, t.lanes)
-                else:
-                    width = t.width if 0 <= top + i < t.height else 0
-                    cells = load_run(row, t.pitch, left, width, SIDE, t.lanes)
-                if i >= SIDE - TILE:
-                    for j in range(SIDE, SIDE + TILE):  # the cells that only the next tile reads
-                        prefetch(row + (left + j) * t.pitch)
+                row = t.image + first + (top + i) * t.width * step + c
+                cells = load_run(
+                    row, step, left, width if 0 <= top + i < height else 0, SIDE, t.lanes
+                )
                 _store_six(half + i * t.lanes, SIDE * t.lanes, _spread_image(cells))
             for j in range(SIDE):
                 cells = load_run(half + j * SIDE * t.lanes, t.lanes, 0, SIDE, SIDE, t.lanes)
@@ -153,28 +158,31 @@ def spread_images(t: Tiles, start: int, stop: int) -> None:
 
 @Kernel
 def spread_gradients(t: Tiles, start: int, stop: int) -> None:
-    half, line = stack_floats(t.lanes, POINTS), t.width * t.pitch
+    half, step = stack_floats(t.lanes, POINTS), t.dilation * t.pitch
     for tile in range(start, stop):
-        first, top, left = _corner(t, tile)
+        first, top, left, height, width = _lattice(t, tile)
         points = t.points + tile * POINTS * t.point_stride
         for c in range(0, t.pitch, t.lanes):
-            for i in range(TILE):
-                width = t.width if top + i < t.height else 0
-                row = t.image + first + (top + i) * line + c
-                cells = load_run(row, t.pitch, left, width, TILE, t.lanes)
-                _store_six(half + i * t.lanes, TILE * t.lanes, _spread_gradient(cells))
+            for i in range(t.tile_height):
+                row = t.image + first + (top + i) * t.width * step + c
+                cells = load_run(
+                    row, step, left, width if top + i < height else 0, t.tile_width, t.lanes
+                )
+                _store_six(half + i * t.lanes, SIDE * t.lanes, _evaluated(cells))
             for j in range(SIDE):
-                cells = load_run(half + j * TILE * t.lanes, t.lanes, 0, TILE, TILE, t.lanes)
+                column = load_run(
+                    half + j * SIDE * t.lanes, t.lanes, 0, SIDE, t.tile_height, t.lanes
+                )
                 _store_six(
-                    points + j * t.point_stride + c, SIDE * t.point_stride, _spread_gradient(cells)
+                    points + j * t.point_stride + c, SIDE * t.point_stride, _evaluated(column)
                 )
 
 
 @Kernel
 def collect_images(t: Tiles, start: int, stop: int) -> None:
-    half = stack_floats(t.lanes, POINTS)
+    half, step = stack_floats(t.lanes, POINTS), t.dilation * t.pitch
     for tile in range(start, stop):
-        first, top, left = _corner(t, tile)
+        first, top, left, height, width = _lattice(t, tile)
         points = t.points + tile * POINTS * t.point_stride
         for c in range(0, t.pitch, t.lanes):
             scale = load(t.scale + c, t.lanes) if given(t.scale) else splat(1, t.lanes)
@@ -183,19 +191,15 @@ def collect_images(t: Tiles, start: int, stop: int) -> None:
                 shift += load(t.bias + c, t.lanes) * scale
             for j in range(SIDE):
                 column = points + j * t.point_stride + c
-                sums = _collect_image(
-                    load_run(column, SIDE * t.point_stride, 0, SIDE, SIDE, t.lanes)
-                )
-                for i in range(TILE):
-                    store(half + (i * SIDE + j) * t.lanes, sums[i])
-            for i in range(min(TILE, t.height - top)):
-                sums = _collect_image(
-                    load_run(half + i * SIDE * t.lanes, t.lanes, 0, SIDE, SIDE, t.lanes)
-                )
-                for j in range(TILE):
-                    if left + j < t.width:
-                        at = first + ((top + i) * t.width + left + j) * t.pitch + c
-                        value = sums[j] * scale + shift
+                sums = load_run(column, SIDE * t.point_stride, 0, SIDE, SIDE, t.lanes)
+                for i in range(t.tile_height):
+                    store(half + (i * SIDE + j) * t.lanes, _collected(sums, i, t.tile_height))
+            for i in range(min(t.tile_height, height - top)):
+                sums = load_run(half + i * SIDE * t.lanes, t.lanes, 0, SIDE, SIDE, t.lanes)
+                for j in range(t.tile_width):
+                    if left + j < width:
+                        at = first + ((top + i) * t.width + left + j) * step + c
+                        value = _collected(sums, j, t.tile_width) * scale + shift
                         if given(t.residual):
                             value += load(t.residual + at, t.lanes)
                         store(t.image + at, where(value < t.floor, t.floor, value))
@@ -205,6 +209,8 @@ class Kernels(NamedTuple):
     """Strips of kernels, and their points as (strip, point, row, width). The items are rows."""
 
     lanes: Fixed
+    kernel_height: Fixed
+    kernel_width: Fixed
     kernels: Floats
     strip_stride: int
     row_stride: int
@@ -226,15 +232,18 @@ def _row_of(k: Kernels, item: int) -> tuple[Floats, Floats]:
 
 @Kernel
 def spread_kernels(k: Kernels, start: int, stop: int) -> None:
+    half = stack_floats(k.lanes, POINTS)
     for item in range(start, stop):
         cells, points = _row_of(k, item)
         for c in range(0, k.width, k.lanes):
-            g = load_run(cells + c, k.cell_stride, 0, 9, 9, k.lanes)
-            left, middle = _spread_kernel(g[0], g[3], g[6]), _spread_kernel(g[1], g[4], g[7])
-            right = _spread_kernel(g[2], g[5], g[8])
-            for i in range(SIDE):
-                spread = _spread_kernel(left[i], middle[i], right[i])
-                _store_six(points + i * SIDE * k.point_stride + c, k.point_stride, spread)
+            for i in range(k.kernel_height):
+                first = cells + i * k.kernel_width * k.cell_stride + c
+                row = load_run(first, k.cell_stride, 0, SIDE, k.kernel_width, k.lanes)
+                _store_six(half + i * k.lanes, SIDE * k.lanes, _weighed(_evaluated(row)))
+            for j in range(SIDE):
+                first = half + j * SIDE * k.lanes
+                column = _evaluated(load_run(first, k.lanes, 0, SIDE, k.kernel_height, k.lanes))
+                _store_six(points + j * k.point_stride + c, SIDE * k.point_stride, _weighed(column))
 
 
 @Kernel
@@ -246,13 +255,14 @@ def collect_kernels(k: Kernels, start: int, stop: int) -> None:
             for copy in range(k.copies):
                 for i in range(SIDE):
                     row = points + copy * k.copy_stride + i * SIDE * k.point_stride + c
-                    sums = _collect_kernel(load_run(row, k.point_stride, 0, SIDE, SIDE, k.lanes))
-                    for j in range(3):
+                    sums = _weighed(load_run(row, k.point_stride, 0, SIDE, SIDE, k.lanes))
+                    for j in range(k.kernel_width):
                         at = half + (j * SIDE + i) * k.lanes
-                        store(at, sums[j] + load(at, k.lanes) if copy else sums[j])
-            for j in range(3):
-                sums = _collect_kernel(
-                    load_run(half + j * SIDE * k.lanes, k.lanes, 0, SIDE, SIDE, k.lanes)
-                )
-                for i in range(3):
-                    store(cells + (i * 3 + j) * k.cell_stride + c, sums[i])
+                        value = _collected(sums, j, k.kernel_width)
+                        store(at, value + load(at, k.lanes) if copy else value)
+            for j in range(k.kernel_width):
+                first = half + j * SIDE * k.lanes
+                sums = _weighed(load_run(first, k.lanes, 0, SIDE, SIDE, k.lanes))
+                for i in range(k.kernel_height):
+                    value = _collected(sums, i, k.kernel_height)
+                    store(cells + (i * k.kernel_width + j) * k.cell_stride + c, value)

@@ -8,15 +8,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import register_model
 
-from convlens.kernels.compiler.tiles import _packed, _unpacked
+from convlens.kernels.compiler.tiles import packed, unpacked
 from convlens.kernels.compiler.types import (
     F32,
     FLOATS,
     I32,
     I64,
+    Model,
     Register,
     Vec,
-    _Model,
     implements,
     llvm,
 )
@@ -33,7 +33,7 @@ class Counts(Register):
         return ir.VectorType(I16, *self.sizes)
 
 
-register_model(Counts)(_Model)
+register_model(Counts)(Model)
 
 
 def _element(pointer: Any) -> Any:
@@ -130,14 +130,14 @@ def _tile_correlate(kind: Any, source: Any, pitch: Any, weights: Any, count: Any
     (height, width), taps = kind.sizes, count.literal_value
 
     def build(b: Any, tile: Any, source: Any, pitch: Any, weights: Any, _: Any) -> Any:
-        sums = _unpacked(b, tile)
+        sums = unpacked(b, tile)
         factors = [broadcast(b, b.load(b.gep(weights, [I64(t)])), width) for t in range(taps)]
         for row in range(height + taps - 1):
             values = read(b, _row(b, source, pitch, row), width)
             for i in range(max(0, row - taps + 1), min(height, row + 1)):
                 operands = values, factors[row - i], sums[i]
                 sums[i] = llvm(b, f"fmuladd.v{width}f32", values.type, *operands)
-        return _packed(b, sums)
+        return packed(b, sums)
 
     return kind, build
 
@@ -145,7 +145,7 @@ def _tile_correlate(kind: Any, source: Any, pitch: Any, weights: Any, count: Any
 @implements(language.tile_store_pixels)
 def _tile_store_pixels(pointer: Any, pitch: Any, kind: Any) -> Any:
     def build(b: Any, target: Any, pitch: Any, tile: Any) -> None:
-        for i, value in enumerate(_unpacked(b, tile)):
+        for i, value in enumerate(unpacked(b, tile)):
             _store(b, _row(b, target, pitch, i), _narrowed(b, value, _element(pointer)))
 
     return types.void, build
@@ -154,7 +154,7 @@ def _tile_store_pixels(pointer: Any, pitch: Any, kind: Any) -> Any:
 @implements(language.tile_stream)
 def _tile_stream(pointer: Any, pitch: Any, kind: Any) -> Any:
     def build(b: Any, target: Any, pitch: Any, tile: Any) -> None:
-        for i, value in enumerate(_unpacked(b, tile)):
+        for i, value in enumerate(unpacked(b, tile)):
             _stream(b, _row(b, target, pitch, i), value, pointer)
 
     return types.void, build

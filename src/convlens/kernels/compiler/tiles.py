@@ -20,11 +20,11 @@ from convlens.kernels.compiler.vectors import (
 )
 
 
-def _unpacked(builder: Any, group: Any) -> list[Any]:
+def unpacked(builder: Any, group: Any) -> list[Any]:
     return [builder.extract_value(group, i) for i in range(len(group.type))]
 
 
-def _packed(builder: Any, values: Iterable[Any]) -> Any:
+def packed(builder: Any, values: Iterable[Any]) -> Any:
     members = list(values)
     group = ir.Constant(ir.LiteralStructType([value.type for value in members]), None)
     for i, value in enumerate(members):
@@ -34,13 +34,13 @@ def _packed(builder: Any, values: Iterable[Any]) -> Any:
 
 def _with_places(b: Any, kind: Tile, tile: Any, rows: Any) -> list[tuple[int, Any, Any]]:
     """Each vector of a tile, with its row and its place in `rows`."""
-    starts, vectors = _unpacked(b, rows), zip(kind.cells(), _unpacked(b, tile), strict=True)
+    starts, vectors = unpacked(b, rows), zip(kind.cells(), unpacked(b, tile), strict=True)
     return [(i, b.gep(starts[i], [I64(column)]), value) for (i, column, _), value in vectors]
 
 
 def _rows(b: Any, base: Any, valid: Any, height: int, offset: Callable[[Any], Any]) -> Any:
     def pointers(index: Callable[[int], Any]) -> Any:
-        return _packed(b, [b.gep(base, [offset(index(i))]) for i in range(height)])
+        return packed(b, [b.gep(base, [offset(index(i))]) for i in range(height)])
 
     return either(
         b,
@@ -77,7 +77,7 @@ def _row(rows: Any, index: Any) -> Any:
 @implements(language.tile_of)
 def _tile_of(value: Any, height: Any) -> Any:
     count = height.literal_value
-    return Tile(count, *value.sizes), lambda b, value, _: _packed(b, [value] * count)
+    return Tile(count, *value.sizes), lambda b, value, _: packed(b, [value] * count)
 
 
 @implements(language.tile_start)
@@ -87,7 +87,7 @@ def _tile_start(values: Any, offset: Any, height: Any, width: Any) -> Any:
     def build(b: Any, values: Any, offset: Any, *_: Any) -> Any:
         def repeated() -> Any:
             places = [(b.add(offset, I64(column)), size) for _, column, size in kind.cells()]
-            return _packed(b, [read(b, b.gep(values, [at]), size) for at, size in places])
+            return packed(b, [read(b, b.gep(values, [at]), size) for at, size in places])
 
         is_given = b.icmp_unsigned("!=", values, values.type(None))
         return either(b, is_given, repeated, lambda: kind.ir_type()(None))
@@ -104,8 +104,8 @@ def _tile_zeros(height: Any, width: Any) -> Any:
 @implements(language.tile_update)
 def _tile_update(kind: Any, rows: Any, column: Any, right: Any, by_lane: Any) -> Any:
     def build(b: Any, tile: Any, rows: Any, column: Any, right: Any, _: Any) -> Any:
-        sums, starts = [], _unpacked(b, rows)
-        for (i, first, lanes), total in zip(kind.cells(), _unpacked(b, tile), strict=True):
+        sums, starts = [], unpacked(b, rows)
+        for (i, first, lanes), total in zip(kind.cells(), unpacked(b, tile), strict=True):
             cell = b.gep(starts[i], [column])
             if by_lane.literal_value:
                 left = read(b, b.gep(cell, [I64(first)]), lanes)
@@ -113,7 +113,7 @@ def _tile_update(kind: Any, rows: Any, column: Any, right: Any, by_lane: Any) ->
                 left = broadcast(b, b.load(cell), lanes)
             factor = read(b, b.gep(right, [I64(first)]), lanes)
             sums.append(multiply_add(b, left, factor, total))
-        return _packed(b, sums)
+        return packed(b, sums)
 
     return kind, build
 
@@ -121,8 +121,8 @@ def _tile_update(kind: Any, rows: Any, column: Any, right: Any, by_lane: Any) ->
 @implements(language.tile_at_least)
 def _tile_at_least(kind: Any, floor: Any) -> Any:
     def build(b: Any, tile: Any, floor: Any) -> Any:
-        pairs = [(as_vector(b, floor, x.type.count), x) for x in _unpacked(b, tile)]
-        return _packed(b, [b.select(b.fcmp_ordered(">", low, x), low, x) for low, x in pairs])
+        pairs = [(as_vector(b, floor, x.type.count), x) for x in unpacked(b, tile)]
+        return packed(b, [b.select(b.fcmp_ordered(">", low, x), low, x) for low, x in pairs])
 
     return kind, build
 
@@ -131,10 +131,10 @@ def _tile_at_least(kind: Any, floor: Any) -> Any:
 def _tile_scale(kind: Any, scale: Any, shift: Any) -> Any:
     def build(b: Any, tile: Any, *vectors: Any) -> Any:
         scaled = []
-        for (_, column, lanes), value in zip(kind.cells(), _unpacked(b, tile), strict=True):
+        for (_, column, lanes), value in zip(kind.cells(), unpacked(b, tile), strict=True):
             scale, shift = (read(b, b.gep(vector, [I64(column)]), lanes) for vector in vectors)
             scaled.append(multiply_add(b, value, scale, shift))
-        return _packed(b, scaled)
+        return packed(b, scaled)
 
     return kind, build
 
@@ -143,7 +143,7 @@ def _tile_scale(kind: Any, scale: Any, shift: Any) -> Any:
 def _tile_plus(kind: Any, rows: Any) -> Any:
     def build(b: Any, tile: Any, rows: Any) -> Any:
         places = _with_places(b, kind, tile, rows)
-        return _packed(b, [b.fadd(x, read(b, place, x.type.count)) for _, place, x in places])
+        return packed(b, [b.fadd(x, read(b, place, x.type.count)) for _, place, x in places])
 
     return kind, build
 
@@ -169,10 +169,10 @@ def _tile_correlate(kind: Any, cells: Any, grads: Any, stride: Any) -> Any:
 
 def _with_terms(b: Any, tile: Any, cells: Any, factors: Any, terms: list[Any]) -> Any:
     """Adds each (cell, row, factor), in the order of the cells, so that each soon leaves."""
-    sums, cells, factors = (_unpacked(b, group) for group in (tile, cells, factors))
+    sums, cells, factors = (unpacked(b, group) for group in (tile, cells, factors))
     for cell, row, factor in sorted(terms):
         sums[row] = multiply_add(b, cells[cell], factors[factor], sums[row])
-    return _packed(b, sums)
+    return packed(b, sums)
 
 
 @implements(language.tile_load)
@@ -181,14 +181,14 @@ def _tile_load(rows: Any, valid: Any, count: Any, width: Any) -> Any:
 
     def build(b: Any, rows: Any, valid: Any, count: Any, _: Any) -> Any:
         def values(mask: Any) -> Any:
-            return _packed(b, [read(b, pointer, lanes, mask) for pointer in _unpacked(b, rows)])
+            return packed(b, [read(b, pointer, lanes, mask) for pointer in unpacked(b, rows)])
 
         tile = whole_or_masked(b, count, lanes, values)
 
         def without_repeats() -> Any:
-            loaded = enumerate(_unpacked(b, tile))
+            loaded = enumerate(unpacked(b, tile))
             kept = [b.select(b.icmp_signed("<", I64(i), valid), x, x.type(None)) for i, x in loaded]
-            return _packed(b, kept)
+            return packed(b, kept)
 
         is_full = b.icmp_signed(">=", valid, I64(len(rows.type)))
         return either(b, is_full, lambda: tile, without_repeats)
@@ -229,7 +229,7 @@ def _tile_add(rows: Any, valid: Any, kind: Any) -> Any:
 
 @implements(language.tile_sum)
 def _tile_sum(kind: Any, other: Any) -> Any:
-    return kind, lambda b, x, y: _packed(b, map(b.fadd, _unpacked(b, x), _unpacked(b, y)))
+    return kind, lambda b, x, y: packed(b, map(b.fadd, unpacked(b, x), unpacked(b, y)))
 
 
 @implements(language.tile_transpose)
@@ -238,7 +238,7 @@ def _tile_transpose(kind: Any) -> Any:
 
     def build(b: Any, tile: Any) -> Any:
         # Swap the off-diagonal blocks of every 2 × 2 arrangement, at each block size in turn.
-        rows, block = _unpacked(b, tile), 1
+        rows, block = unpacked(b, tile), 1
         while block < size:
             upper = [size + j - block if j & block else j for j in range(size)]
             lower = [size + j if j & block else j + block for j in range(size)]
@@ -247,7 +247,7 @@ def _tile_transpose(kind: Any) -> Any:
                 for i in range(size)
             ]
             block *= 2
-        return _packed(b, rows)
+        return packed(b, rows)
 
     return kind, build
 
@@ -263,12 +263,12 @@ def _tile_lane_sums(kind: Any, *others: Any) -> Any:
         width, sums = kind.sizes[1], []
         lanes = max(width, 4)
         zero_filled = [min(i, width) for i in range(lanes)]
-        for row in zip(*(_unpacked(b, tile) for tile in tiles), strict=True):
+        for row in zip(*(unpacked(b, tile) for tile in tiles), strict=True):
             first, second, third, fourth = (shuffle(b, x, x.type(None), zero_filled) for x in row)
             total = fold(b, fold(b, first, second, lanes), fold(b, third, fourth, lanes), lanes)
             while total.type.count > 4:
                 total = fold(b, total, total, total.type.count // 2)
             sums.append(total)
-        return _packed(b, sums)
+        return packed(b, sums)
 
     return Tile(kind.sizes[0], 4), build

@@ -71,13 +71,13 @@ class Arguments(types.Type):
         return I64.as_pointer()
 
 
-class _Model(models.PrimitiveModel):
+class Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, kind.ir_type())
 
 
 for _kind in (Vec, Mask, Rows, Tile, Arguments):
-    register_model(_kind)(_Model)
+    register_model(_kind)(Model)
 
 
 @infer_getattr
