@@ -1,6 +1,7 @@
 """A convlens model as an ONNX file."""
 
 import dataclasses
+import importlib.metadata
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper
 
-from convlens import __version__, nn
+from convlens import nn
 from convlens.autograd.serialization import write_whole
 from convlens.data import Preprocessing
 from convlens.errors import ShapeError, UnsupportedError
@@ -69,7 +70,7 @@ def export(
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name=PRODUCER,
-        producer_version=__version__,
+        producer_version=importlib.metadata.version(PRODUCER),
     )
     helper.set_model_props(file, {key: json.dumps(value) for key, value in metadata.items()})
     write_whole(path, file.SerializeToString())

@@ -75,15 +75,19 @@ def _max_pool(w: Writer, op: Any, x: Value) -> Value:
 
 def _average_pool(w: Writer, op: Any, x: Value) -> Value:
     widths, window = _pool_widths(op, x), {"kernel_shape": op.kernel, "strides": op.stride}
+    counts_padding = op.divisor is not None or (op.count_include_pad and any(op.padding))
+    means = w("AveragePool", x, pads=_pads(widths), count_include_pad=counts_padding, **window)
     if op.divisor is not None:
-        means = w("AveragePool", x, pads=_pads(widths), count_include_pad=1, **window)
         return w("Mul", means, math.prod(op.kernel) / op.divisor)
-    counts_padding = op.count_include_pad and any(op.padding)
-    if counts_padding and any(before != after for before, after in widths):
-        # The padding counts towards the mean, and the cells that ceil_mode adds do not.
-        x = _pad(w, x, [(side, side) for side in (0, 0, *op.padding)])
-        widths, counts_padding = [(0, after - before) for before, after in widths], False
-    return w("AveragePool", x, pads=_pads(widths), count_include_pad=counts_padding, **window)
+    if not counts_padding or all(before == after for before, after in widths):
+        return means
+    # The padding counts towards the mean, and the cells that ceil_mode adds do not. A Pad node
+    # would say that too, but ONNX Runtime 1.20 gives other means for it.
+    factors = np.ones(())
+    for axis, size in zip(op.windows(), x.shape[2:], strict=True):
+        cells_left = size + 2 * axis.before - axis.stride * np.arange(axis.count(size))
+        factors = np.multiply.outer(factors, axis.kernel / np.minimum(cells_left, axis.kernel))
+    return w("Mul", means, factors.astype(w.number_type))
 
 
 def _adaptive_pool(w: Writer, op: Any, x: Value, pool: str, reduction: str) -> Value:

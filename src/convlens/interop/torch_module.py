@@ -22,6 +22,23 @@ class _Replay(NamedTuple):
     follow_batch: set[int]  # the nodes with a setting that depends on the batch size
 
 
+class _Replays:
+    """Made when first needed. PyTorch 2.6 cannot export a module whose own dict grows."""
+
+    def __init__(self, description: dict[str, Any]) -> None:
+        self._description = description
+        self._made: dict[bool, _Replay] = {}
+
+    def in_mode(self, training: bool) -> _Replay:
+        if training not in self._made:
+            graph = free_graph(self._description, training)
+            readers = {ref: i for i, node in enumerate(graph.nodes) for ref in node.reads()}
+            readers |= dict.fromkeys(output_refs(graph.output), len(graph.nodes))
+            follow_batch = {i for i, node in enumerate(graph.nodes) if follows_batch(node)}
+            self._made[training] = _Replay(graph, readers, follow_batch)
+        return self._made[training]
+
+
 class Part(torch.nn.Module):  # type: ignore[misc]
     """Holds the weights and the mode of one module of the original. The whole model runs it."""
 
@@ -46,7 +63,7 @@ class TorchGraph(Part):
     def __init__(self, model: nn.Module, input_shape: Shape) -> None:
         super().__init__(type(model).__name__, "")
         self._frozen, arrays = snapshot(model, input_shape)
-        self._replays: dict[bool, _Replay] = {}
+        self._replays = _Replays(self._frozen)
         forms = self._frozen["graphs"].values()
         used = [node["operation"] for form in forms for node in form.get("nodes", [])]
         problem = "convlens cannot give PyTorch these operations"
@@ -63,7 +80,7 @@ class TorchGraph(Part):
                 f"This model was made for (N, {sizes}) but got {tuple(x.shape)}.\n"
                 "  Resize the input, or call to_torch again for this size."
             )
-        graph, last_readers, follow_batch = self._replay()
+        graph, last_readers, follow_batch = self._replays.in_mode(self.training)
         values = {INPUT: x}
 
         def value_of(operand: Any) -> Any:
@@ -82,15 +99,6 @@ class TorchGraph(Part):
                 if last_readers[ref] == index:
                     values.pop(ref, None)
         return map_output(value_of, at_batch(graph.output, x.shape[0]))
-
-    def _replay(self) -> _Replay:
-        if self.training not in self._replays:
-            graph = free_graph(self._frozen, self.training)
-            readers = {ref: i for i, node in enumerate(graph.nodes) for ref in node.reads()}
-            readers |= dict.fromkeys(output_refs(graph.output), len(graph.nodes))
-            follow_batch = {i for i, node in enumerate(graph.nodes) if follows_batch(node)}
-            self._replays[self.training] = _Replay(graph, readers, follow_batch)
-        return self._replays[self.training]
 
     def _in_own_mode(self, node: Step, path: str) -> Operation:
         """A part can be in `eval()` while the rest trains, as frozen batch norms are."""
