@@ -53,6 +53,15 @@ def check_layer(layer, operands, frozen=-1):
             assert_close(tensors[position].grad, gradient, f"gradient {position}", floor=0.1)
 
 
+def force_winograd(monkeypatch, pieces):
+    """Makes Winograd, with the kernel cut to this size, seem to cost nothing."""
+
+    def cycles(self):
+        return 0 if tuple(axis.kernel for axis in self.axes) == pieces else np.inf
+
+    monkeypatch.setattr("convlens.engine.winograd.Winograd.cycles", cycles)
+
+
 class Chain:
     """Builds a list of steps on random weights. A step's sources are indexes into `values`."""
 

@@ -13,7 +13,7 @@ def fresh_plans():
             cache.cache_clear()
 
     forget()
-    yield
+    yield forget
     forget()
 
 

@@ -6,13 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from layer_cases import noise, twin
-from twin_checks import as_tensor, assert_close, check_layer
+from twin_checks import as_tensor, assert_close, check_layer, force_winograd
 
 import convlens
 from convlens import nn, optim
 from convlens.autograd import apply
-from convlens.engine.winograd import Winograd
-from convlens.graph.convolution import Conv
+from convlens.graph.convolution import Conv, ConvTranspose
 from convlens.nn import functional as F
 
 PADDED = Conv((1, 1), ((1, 1), (1, 1)), (1, 1))
@@ -63,22 +62,45 @@ def test_winograd_keeps_the_bound_on_real_activations(real_layers, index, algori
 @settings(max_examples=25)
 @given(layer_cases.three_by_three_convs(st.sampled_from([8, 17, 70])), st.sampled_from([-1, 0, 1]))
 def test_winograd_on_sizes_that_fill_no_tile(monkeypatch, fresh_plans, case, frozen):
-    monkeypatch.setattr(Winograd, "suits", lambda self: True)
+    force_winograd(monkeypatch, (3, 3))
     check_layer(*case, frozen)
 
 
-@pytest.mark.parametrize(("kernel", "dilation"), [((5, 5), 1), ((3, 3), 2), ((2, 4), 3)])
-@settings(max_examples=20)
+@pytest.mark.parametrize(
+    ("kernel", "stride", "dilation", "pieces"),
+    [
+        ((5, 5), (1, 1), (1, 1), (5, 5)),
+        ((3, 3), (1, 1), (2, 2), (3, 3)),
+        ((2, 4), (1, 1), (3, 1), (2, 4)),
+        ((7, 8), (1, 1), (1, 1), (3, 3)),
+        ((5, 6), (2, 2), (1, 1), (3, 3)),
+        ((3, 7), (2, 3), (2, 1), (3, 3)),
+        ((1, 3), (1, 1), (1, 1), (1, 3)),
+        ((2, 9), (3, 2), (2, 1), (1, 3)),
+        ((7, 1), (1, 2), (1, 1), (4, 1)),
+    ],
+)
+@settings(max_examples=15)
 @given(st.data())
-def test_winograd_beyond_three_by_three(monkeypatch, fresh_plans, kernel, dilation, data):
-    monkeypatch.setattr(Winograd, "suits", lambda self: self.applies() or pytest.fail("not used"))
-    groups, inputs, outputs = data.draw(st.sampled_from([(1, 17, 70), (1, 32, 9), (3, 16, 32)]))
+def test_winograd_on_any_window(monkeypatch, algorithms, kernel, stride, dilation, pieces, data):
+    force_winograd(monkeypatch, pieces)
+    shares = [(1, 17, 70), (1, 32, 9), (1, 3, 16)] + [(3, 16, 32)] * (kernel == pieces)
+    groups, inputs, outputs = data.draw(st.sampled_from(shares))
     mode = data.draw(st.sampled_from(["zeros", "zeros", "reflect", "circular"]))
     padding = data.draw(st.tuples(*[st.tuples(st.integers(0, 5), st.integers(0, 5))] * 2))
     batch, size = data.draw(st.integers(1, 3)), data.draw(st.tuples(*[st.integers(10, 19)] * 2))
     shapes = (batch, groups * inputs, *size), (groups * outputs, inputs, *kernel)
-    layer = Conv((1, 1), padding, (dilation, dilation), groups, mode)
+    layer = Conv(stride, padding, dilation, groups, mode)
     check_layer(layer, noise(0, *shapes, (groups * outputs,)), data.draw(st.integers(-1, 1)))
+    assert set(algorithms) == {"Winograd"}
+
+
+@pytest.mark.parametrize("length", [64, 301])
+def test_winograd_on_signals_and_transposed(length, algorithms):
+    check_layer(Conv((1,), ((7, 7),), (1,)), noise(0, (4, 48, length), (64, 48, 15), (64,)))
+    layer = ConvTranspose((2, 2), (2, 2), (1, 1), (1, 1))
+    check_layer(layer, noise(0, (8, 64, 12, 12), (64, 32, 5, 5), (32,)))
+    assert algorithms == ["Winograd"] * 2
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -91,7 +113,7 @@ def test_winograd_in_a_deep_layer(threads, set_threads, algorithms):
 
 
 @pytest.mark.parametrize("images", [(2, 32, 14, 14), (1, 17, 9, 23), (3, 70, 7, 5), (2, 32, 1, 1)])
-@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)])
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1), (11, 1)])
 def test_depthwise_shapes(kernel, stride, images, algorithms):
     channels, padding = images[1], (kernel // 2,) * 2
     layer = Conv((stride, stride), (padding, padding), (1, 1), channels)
@@ -103,3 +125,28 @@ def test_depthwise_shapes(kernel, stride, images, algorithms):
 @pytest.mark.parametrize("stride", [(1, 1), (2, 2), (3, 1)])
 def test_depthwise_with_uneven_padding(stride, padding):
     check_layer(Conv(stride, padding, (1, 1), 32), noise(0, (2, 32, 10, 12), (32, 1, 2, 3), None))
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 2), (2, 2), (7, 3)])
+@pytest.mark.parametrize("threads", [2, 3])
+def test_threads_share_the_input_gradient_of_one_image(kernel, stride, threads, set_threads):
+    set_threads(threads)
+    layer = Conv((stride, stride), ((1, 1), (1, 1)), (1, 1))
+    check_layer(layer, noise(0, (1, 5, 91, 87), (7, 5, kernel, kernel), None))
+
+
+def test_large_batches_fetch_ahead_and_compute_again(monkeypatch, fresh_plans):
+    """Neither may change a number."""
+
+    def gradients():
+        convlens.manual_seed(0)
+        model = nn.Sequential(*normed(3, 32), *normed(32, 32), nn.Conv2d(32, 32, 1))
+        model(convlens.randn(6, 3, 16, 16)).square().sum().backward()
+        return [parameter.grad.numpy() for parameter in model.parameters()]
+
+    expected = gradients()
+    monkeypatch.setattr("convlens.engine.builder._LARGE_BATCH", 0)
+    monkeypatch.setattr("convlens.engine.lookahead._LEAST_BYTES", 0)
+    fresh_plans()
+    for got, wanted in zip(gradients(), expected, strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-5 * np.abs(wanted).max())

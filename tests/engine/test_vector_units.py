@@ -7,10 +7,9 @@ in a part of one on every unit.
 import numpy as np
 import pytest
 from layer_cases import noise
-from twin_checks import as_tensor, assert_close, check_layer
+from twin_checks import as_tensor, assert_close, check_layer, force_winograd
 
 from convlens import nn, optim
-from convlens.engine.winograd import Winograd
 from convlens.graph.activation import Activation
 from convlens.graph.convolution import Conv, ConvTranspose, Linear
 from convlens.graph.normalization import BatchNorm, LayerNorm, LocalResponseNorm
@@ -52,7 +51,7 @@ def test_layers(name):
 
 
 def test_winograd(monkeypatch):
-    monkeypatch.setattr(Winograd, "suits", lambda self: True)
+    force_winograd(monkeypatch, (3, 3))
     check_layer(Conv(ONES, SAME, ONES), noise(0, IMAGES, (21, 21, 3, 3), (21,)))
 
 

@@ -14,6 +14,7 @@ from convlens.kernels.kernel import Kernel
 from convlens.kernels.processor import VectorUnit
 
 _SMALL_WEIGHTS = 128 * 1024  # floats; larger ones are packed just before use, so they stay in cache
+_SMALL_IMAGE, _LARGE_BATCH = 64 * 1024, 256 * 1024  # floats
 
 Levels = Sequence[Sequence[Call]]
 """Calls that may read what those in earlier levels wrote."""
@@ -90,7 +91,7 @@ class Packing(NamedTuple):
 class Pass:
     """Calls in order, between those that can share a first stage and a last one."""
 
-    early: list[list[Call]] = field(default_factory=lambda: [[], []])
+    early: list[list[Call]] = field(default_factory=lambda: [[], [], []])
     calls: list[Call] = field(default_factory=list)
     late: list[list[Call]] = field(default_factory=lambda: [[], []])
 
@@ -102,6 +103,7 @@ class Builder:
         self.current = Pass()
         self.frozen: set[Value] = set()  # the weights whose packed form can be kept
         self.packings: list[Packing] = []
+        self.recipes: dict[Buffer, Callable[[], Maps]] = {}  # for what is cheap to compute again
         self.gradient_slots: list[tuple[Value, int]] = []
 
     def new_maps(self, channels: int, height: int = 1, width: int = 1) -> Maps:
@@ -115,6 +117,16 @@ class Builder:
 
     def like(self, maps: Maps) -> Maps:
         return maps._replace(buffer=Buffer(maps.buffer.size, by_image=True), is_centred=False)
+
+    def recalled(self, maps: Maps, is_pointwise: bool) -> Maps:
+        """Maps of the forward pass, for the backward pass.
+
+        Computing them again in the cache is quicker than a trip to memory and back.
+        """
+        buffer = maps.buffer
+        stays_in_cache = is_pointwise or maps.stride <= _SMALL_IMAGE
+        is_worthwhile = buffer.slot == ARENA and buffer.size >= _LARGE_BATCH and stays_in_cache
+        return self.recipes[buffer]() if is_worthwhile and buffer in self.recipes else maps
 
     def new_slot(self) -> int:
         self.slots += 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import product
 
 from convlens.engine.builder import Builder, Lowered, Maps, Step
 from convlens.engine.depthwise import Depthwise
@@ -12,6 +13,7 @@ from convlens.engine.layouts import channel_vector, maps_of, residual_of
 from convlens.engine.narrow import SideBySide
 from convlens.engine.norms import affine_gradients, batch_norm_affine
 from convlens.engine.products import Ending
+from convlens.engine.stacking import cuts
 from convlens.engine.winograd import Winograd
 from convlens.graph.convolution import Conv, Linear
 from convlens.graph.windows import Window
@@ -25,10 +27,9 @@ def _algorithm(b: Builder, step: Step, image: Maps, dense: Maps) -> Direct:
     rows, columns = (Window(1), *layer.windows(weight.shape))[-2:]
     mode = layer.padding_mode if isinstance(layer, Conv) else "zeros"
     geometry = (b, image, dense, rows, columns, weight, layer.groups, mode)
-    for special in (Depthwise(*geometry), Winograd(*geometry), SideBySide(*geometry)):
-        if special.suits():
-            return special
-    return Direct(*geometry)
+    ways = [Direct(*geometry), Depthwise(*geometry), SideBySide(*geometry)]
+    ways += [Winograd(*geometry, axes=axes) for axes in product(cuts(rows), cuts(columns))]
+    return min((way for way in ways if way.applies()), key=lambda way: way.cycles())
 
 
 def lower_conv(b: Builder, step: Step) -> Lowered:
@@ -53,7 +54,7 @@ def lower_conv(b: Builder, step: Step) -> Lowered:
         grad = through_activation(b, step.activation, grad, None, y)
         affine_gradients(b, grad, bias)
         if weight.needs_grad:
-            algorithm.weight_gradient(x, grad)
+            algorithm.weight_gradient(b.recalled(x, math.prod(weight.shape[2:]) == 1), grad)
         if source.needs_grad:
             source.gradients.append(algorithm.input_gradient(grad))
 

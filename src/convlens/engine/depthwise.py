@@ -14,16 +14,19 @@ from convlens.engine.program import CHUNK_INDEX, Buffer, Call
 from convlens.kernels import depthwise
 from convlens.kernels.kernel import Kernel
 
-_WIDEST_KERNEL = 7
+_WIDEST_KERNEL = 11
 
 
 class Depthwise(Direct):
     has_ending: ClassVar[bool] = False
 
-    def suits(self) -> bool:
+    def applies(self) -> bool:
         is_small = self.columns.kernel <= _WIDEST_KERNEL and self.columns.stride <= 2
         is_plain = self.rows.dilation == self.columns.dilation == 1 and self.padding_mode == "zeros"
         return self._is_depthwise and is_small and is_plain
+
+    def cycles(self) -> float:
+        return super().cycles() / 2
 
     def forward(self, image: Maps, ending: Ending) -> Maps:
         dense = self.b.like(self.dense)
@@ -59,8 +62,8 @@ class Depthwise(Direct):
         return image
 
     def _by_cell(self) -> Buffer:
-        weights, _, call = self._weights_by_output()
-        self.b.pack(self.weight, ("outputs", self.groups), weights, [[call]])
+        weights, _, packing = self._weights_by_output()
+        self.b.pack(self.weight, ("outputs", self.groups), weights, packing)
         return weights
 
     def _forwards(self) -> dict[str, Any]:

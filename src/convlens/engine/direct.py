@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from convlens.engine import products
-from convlens.engine.builder import Builder, Maps, Value
-from convlens.engine.layouts import Frame, Matrices, clear, reframed, transposed
+from convlens.engine.builder import Builder, Levels, Maps, Value
+from convlens.engine.layouts import Frame, Matrices, clear, cleared, reframed, transposed
 from convlens.engine.pools import blend
 from convlens.engine.products import Ending, Operands, Strip
 from convlens.engine.program import Buffer, Call
@@ -38,9 +38,18 @@ class Direct:
     groups: int = 1
     padding_mode: str = "zeros"
 
+    def applies(self) -> bool:
+        return True
+
+    def cycles(self) -> float:
+        """A rough cost of one pass, to compare with the other ways."""
+        vectors = sum(-(-strip.width // self.b.unit.lanes) for strip in self._strips)
+        depth = self._inputs * self._cells.size
+        return vectors * (self.b.batch * self.dense.pixels * (depth + 4) / 2 + 4 * depth)
+
     def forward(self, image: Maps, ending: Ending) -> Maps:
         b, dense, packed = self.b, self.b.like(self.dense), self._new_packed()
-        b.pack(self.weight, ("strips", self.groups), packed, [self._packing(packed)])
+        b.pack(self.weight, ("strips", self.groups), packed, self._packing(packed))
         operands = self._operands(self._padded(image), dense, packed)
         if sum(strip.width for strip in self._strips) < dense.pitch:
             clear(b, dense)
@@ -56,8 +65,8 @@ class Direct:
 
     def input_gradient(self, dense: Maps) -> Maps:
         b, frame = self.b, self.b.like(self._frame)
-        weights, stride, call = self._weights_by_output()
-        b.pack(self.weight, ("outputs", self.groups), weights, [[call]])
+        weights, stride, packing = self._weights_by_output()
+        b.pack(self.weight, ("outputs", self.groups), weights, packing)
         if self._cells.size == self.groups == 1 and frame.pixels == dense.pixels:
             # Every input pixel is in just one window, so this is a 1 × 1 convolution too.
             corners, taps = np.arange(dense.pixels) * dense.pitch, np.arange(dense.channels)
@@ -70,9 +79,24 @@ class Direct:
             products.scatter(b, operands, self._scattering_strips(stride))
         return self._unpadded(frame)
 
-    def _packing(self, packed: Buffer) -> list[Call]:
+    def _packing(self, packed: Buffer) -> Levels:
         layouts = self._weight_layouts(self._plain, packed)
-        return [transposed(self.b, *layout) for layout in layouts]
+        return self._filling(packed, [transposed(self.b, *layout) for layout in layouts])
+
+    def _filling(self, packed: Buffer, calls: list[Call]) -> Levels:
+        if self._slots == self._cells.size:
+            return [calls]
+        return [[cleared(self.b, packed, math.gcd(packed.size, self.dense.pitch))], calls]
+
+    @property
+    def _slots(self) -> int:
+        """How many cells a packed kernel has room for."""
+        return self._cells.size
+
+    @property
+    def _places(self) -> Array:
+        """Which of those each real cell takes. The others are zero."""
+        return np.arange(self._cells.size)
 
     def _unpacking(self, packed: Buffer) -> list[Call]:
         layouts = self._weight_layouts(self.b.new_gradient(self.weight), packed)
@@ -110,7 +134,7 @@ class Direct:
     @cached_property
     def _strips(self) -> list[Strip]:
         """The output channels, cut so that no strip crosses from one group into the next."""
-        inputs, depth = self._inputs, self._inputs * self._cells.size
+        inputs, depth = self._inputs, self._inputs * self._slots
         is_whole = self.groups == 1 or self._is_depthwise
         outputs = self.dense.pitch if is_whole else self.dense.channels // self.groups
         strips = []
@@ -126,7 +150,7 @@ class Direct:
         return self.image.channels // self.groups
 
     def _new_packed(self) -> Buffer:
-        return Buffer(self.dense.pitch * self._inputs * self._cells.size)
+        return Buffer(self.dense.pitch * self._inputs * self._slots)
 
     def _operands(self, frame: Maps, dense: Maps, weights: Any, stride: int = 0) -> Operands:
         down = np.arange(dense.height) * self.rows.stride * frame.width
@@ -139,19 +163,18 @@ class Direct:
         self, plain: Buffer, packed: Buffer
     ) -> Iterator[tuple[Matrices, Matrices, int, int]]:
         """For each run of like strips: PyTorch's layout, (cell, input, output), count and width."""
-        cells, inputs = self._cells.size, self._inputs
-        depth = cells * inputs
-        order = (np.arange(inputs)[:, None] + np.arange(cells) * inputs).ravel()
+        inputs = self._inputs
+        depth, order = self._cells.size * inputs, np.arange(inputs)[:, None] + self._places * inputs
 
         def likeness(strip: Strip) -> tuple[int, int]:
             return strip.width, min(strip.width, self.dense.channels - strip.panel.dense)
 
         for (width, real), run in itertools.groupby(self._strips, likeness):
             first, *others = run
-            at = first.panel.weights
+            panel = first.panel
             yield (
-                Matrices(plain + at, np.arange(real) * depth, width * depth),
-                Matrices(packed + at, order * width, width * depth),
+                Matrices(plain + panel.dense * depth, np.arange(real) * depth, width * depth),
+                Matrices(packed + panel.weights, order.ravel() * width, width * panel.taps),
                 1 + len(others),
                 width,
             )
@@ -161,21 +184,21 @@ class Direct:
         """The room for one cell's inputs in `_weights_by_output`."""
         return self.image.pitch if self.groups == 1 or self._is_depthwise else self._inputs
 
-    def _weights_by_output(self) -> tuple[Buffer, int, Call]:
-        """The weights as (output, cell, input), their row stride, and the call that fills them."""
+    def _weights_by_output(self) -> tuple[Buffer, int, Levels]:
+        """The weights as (output, cell, input), their row stride, and the calls that fill them."""
         b, cells, pitch = self.b, self._cells.size, self._cell_pitch
         rows, inputs = self.dense.channels, self._inputs
         if self._is_depthwise:
             rows, inputs = 1, self.image.channels
         # Rows a multiple of 1 KB apart would all fall in the same few sets of the cache.
-        stride = cells * pitch + 16 * (cells * pitch % 256 == 0)
+        stride = self._slots * pitch + 16 * (self._slots * pitch % 256 == 0)
         weights = Buffer(rows * stride)
         if cells == 1:
             frames = Frame(self._plain, rows, inputs), Frame(weights, rows, stride)
-            return weights, stride, reframed(b, *frames)
+            return weights, stride, [[reframed(b, *frames)]]
         plain = Matrices(self._plain, np.arange(inputs) * cells, inputs * cells)
-        ordered = Matrices(weights, np.arange(cells) * pitch, stride)
-        return weights, stride, transposed(b, plain, ordered, rows, pitch)
+        ordered = Matrices(weights, self._places * pitch, stride)
+        return weights, stride, self._filling(weights, [transposed(b, plain, ordered, rows, pitch)])
 
     def _scattering_strips(self, stride: int) -> list[Strip]:
         cells, inputs, pitch = self._cells.size, self._inputs, self._cell_pitch

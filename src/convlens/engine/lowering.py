@@ -18,6 +18,7 @@ from convlens.engine import (
 )
 from convlens.engine.builder import Builder, Lowered, Pass, Step, Value
 from convlens.engine.fusion import fuse
+from convlens.engine.lookahead import add_wishes
 from convlens.engine.program import Buffer, Program, Stage, share, side_by_side
 from convlens.engine.stages import stages_of
 from convlens.graph import (
@@ -132,7 +133,10 @@ def _lower_backward(b: Builder, backwards: _Backwards, inputs: list[Value]) -> N
 
 def _laid_out(stages: list[Stage], threads: int) -> int:
     share(stages, threads)
-    return memory.place(stages)
+    size = memory.place(stages)
+    for stage in stages:
+        add_wishes(stage)
+    return size
 
 
 def _as_rows(

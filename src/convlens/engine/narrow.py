@@ -22,15 +22,18 @@ from convlens.engine.program import Buffer
 class SideBySide(Direct):
     has_ending: ClassVar[bool] = False
 
-    def suits(self) -> bool:
+    def applies(self) -> bool:
         saves = self._wide.columns.kernel <= 0.75 * self._together * self.columns.kernel
         return saves and self.groups == self.columns.dilation == 1
+
+    def cycles(self) -> float:
+        return self._wide.cycles()
 
     def forward(self, image: Maps, ending: Ending) -> Maps:
         b, wide, dense = self.b, self._wide, self.b.like(self.dense)
         packed, pitch, bias = wide._new_packed(), dense.pitch, None
         packing = [
-            transposed(b, self._kernels(self._plain), self._places(packed, pixel), 1, pitch)
+            transposed(b, self._kernels(self._plain), self._copy_for(packed, pixel), 1, pitch)
             for pixel in range(self._together)
         ]
         key = ("side by side", self._together, self.columns.stride)
@@ -52,7 +55,7 @@ class SideBySide(Direct):
         operands = wide._operands(self._padded(image), self._widened(dense), parts.own)
         products.weight_gradient(b, operands, wide._strips)
         gradient = self._kernels(b.new_gradient(self.weight))
-        unpacking = transposed(b, self._places(total, 0), gradient, 1)
+        unpacking = transposed(b, self._copy_for(total, 0), gradient, 1)
         unpacking.fields |= {"copies": self._together, "copy_stride": self._pixel_stride}
         adding = reframed(b, Frame(parts, 1, parts.size), Frame(total, 1, total.size))
         b.after([[adding], [unpacking]])
@@ -85,7 +88,7 @@ class SideBySide(Direct):
     def _kernels(self, plain: Buffer) -> Matrices:
         return Matrices(plain, np.arange(self.dense.channels) * self._inputs * self._cells.size)
 
-    def _places(self, packed: Buffer, pixel: int) -> Matrices:
+    def _copy_for(self, packed: Buffer, pixel: int) -> Matrices:
         inputs, rows, columns = np.ogrid[: self._inputs, : self.rows.kernel, : self.columns.kernel]
         taps = (rows * self._wide.columns.kernel + columns) * self._inputs + inputs
         return Matrices(packed + pixel * self._pixel_stride, taps.ravel() * self._wide.dense.pitch)

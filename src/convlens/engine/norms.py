@@ -76,6 +76,8 @@ def lower_batch_norm(b: Builder, step: Step) -> Lowered:
     shared = {"training": training, "norm": norm, "scale": scale}
     residual = residual_of(b, step)
     y = activate(b, step.activation, x, scale=scale, shift=shift, other=residual)
+    if not residual:
+        b.recipes[y.buffer] = lambda: activate(b, step.activation, x, scale=scale, shift=shift)
 
     def backward(grad: Maps) -> None:
         before = None if residual else x

@@ -11,6 +11,7 @@ import numpy as np
 
 from convlens.engine.builder import Builder, Maps
 from convlens.engine.program import CHUNK_INDEX, Buffer, Call, Place
+from convlens.engine.stages import is_balanced
 from convlens.graph.operation import Array
 from convlens.kernels import products
 from convlens.kernels.kernel import Kernel, table
@@ -112,10 +113,24 @@ def _height(b: Builder, width: int, rows: int) -> int:
 
 
 def scatter(b: Builder, operands: Operands, strips: Sequence[Strip]) -> None:
-    for width, panels in _by_width(strips):
-        height = b.unit.tile_height(width)
-        tiling = _Tiling(height, width, 256 // height * height, False)
-        _add(b, products.scatter, operands, panels, tiling, {})
+    band = _band(b, operands)
+    bands = -(-operands.dense.pixels // band // 2) if band else 0
+    for turn in range(2 if band else 1):
+        for width, panels in _by_width(strips):
+            height = b.unit.tile_height(width)
+            tiling = _Tiling(height, width, 256 // height * height, False)
+            extra = {"band": band, "bands": bands, "turn": turn}
+            _add(b, products.scatter, operands, panels, tiling, extra)
+
+
+def _band(b: Builder, operands: Operands) -> int:
+    """How many pixels a thread scatters at a time, or 0 if there are images enough for all."""
+    band, corners = -(-operands.dense.pixels // (2 * b.threads)), operands.corners
+    if is_balanced(b.batch, b.threads) or band < _ROWS_PER_CALL // 4:
+        return 0
+    # Bands that take the same turn must not reach the same cells.
+    reach = operands.taps.max() + operands.image.pitch
+    return band if (corners[band + 1 :] - corners[: -band - 1]).min() >= reach else 0
 
 
 class _Tiling(NamedTuple):
@@ -156,6 +171,7 @@ def _add(
         "width": tiling.width,
         "depthwise": operands.depthwise,
         "streams": tiling.streams,
+        "fetches": False,
         "image": image.buffer,
         "image_stride": image.stride,
         "corners": table(np.arange(spanned)[:, None] * image.stride + operands.corners),
@@ -182,7 +198,9 @@ def _add(
         and (operands.corners == np.arange(dense.pixels) * image.pitch).all()
         and operands.taps.max() < image.pitch
     )
-    if kernel is products.scatter:
+    if extra.get("bands"):
+        b.alone(Call(kernel, b.batch * extra["bands"], cycles / 2, fields))
+    elif kernel is products.scatter:
         call.items = b.batch
         b.by_image(call)
     else:

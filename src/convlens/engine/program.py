@@ -16,6 +16,8 @@ FLOAT = 4
 ARENA = 0  # the slot of the memory that holds every buffer without a slot of its own
 CHUNK_INDEX = object()
 """As a field's value: how many chunks this part has done before this one."""
+WISHES = object()
+"""As a field's value: the part's list of memory to fetch."""
 
 _CYCLES_PER_PART = 8_000  # less work than this is not worth handing to another thread
 
@@ -77,6 +79,13 @@ class Call:
                 yield value + 0
 
 
+class Wish(NamedTuple):
+    """A chunk's share of a buffer, to be fetched before it is needed."""
+
+    buffer: Buffer
+    is_next: bool  # that of the next chunk, and not of this one
+
+
 @dataclass
 class Stage:
     """Calls with no wait between them. Each part takes the same share of every call's items."""
@@ -86,6 +95,7 @@ class Stage:
     chunk: int
     by_image: bool = False  # every call takes the same images, or bands of them
     parts: int = field(init=False, default=1)
+    wishes: list[Wish] = field(init=False, default_factory=list)
 
     def partial_sums(self) -> list[Buffer]:
         return [place.buffer for call in self.calls for place in call.places() if place.is_own]
@@ -119,9 +129,13 @@ class Program:
         self._constants: list[Any] = []
         words = [len(stages)]
         for stage in stages:
-            body = [word for call in stage.calls for word in self._encode(call)]
-            length = runner.STAGE_HEADER + len(body)
-            words += [stage.parts, stage.size, stage.chunk, len(stage.calls), length, *body]
+            body = []
+            for buffer, is_next in reversed(stage.wishes):
+                per_item = FLOAT * buffer.size // stage.size
+                body += [1 + buffer.slot, FLOAT * buffer.offset, per_item, is_next]
+            body += [word for call in stage.calls for word in self._encode(call)]
+            words += [stage.parts, stage.size, stage.chunk, len(stage.calls)]
+            words += [runner.STAGE_HEADER + len(body), len(stage.wishes), *body]
         self._words = np.array(words, np.int64)
         self._address = address(self._words)
         self._parts = max((stage.parts for stage in stages), default=1)
@@ -141,10 +155,10 @@ class Program:
             if isinstance(value, Buffer | Place):
                 buffer, offset, is_own = value + 0
                 per_part = buffer.per_part + is_own * buffer.size
-                links += [index, 1 + buffer.slot, buffer.per_item * FLOAT, per_part * FLOAT, 0]
+                links += [index, 1 + buffer.slot, buffer.per_item * FLOAT, per_part * FLOAT, 0, 0]
                 value = (buffer.offset + offset) * FLOAT
-            elif value is CHUNK_INDEX:
-                links += [index, 0, 0, 0, 1]
+            elif value is CHUNK_INDEX or value is WISHES:
+                links += [index, 0, 0, 0, value is CHUNK_INDEX, value is WISHES]
                 value = 0
             elif isinstance(value, Copies):
                 value = value.of.copies

@@ -37,7 +37,7 @@ def _bands(calls: Sequence[Call]) -> int:
     return math.gcd(*(call.bands for call in calls))
 
 
-def _is_balanced(pieces: int, threads: int) -> bool:
+def is_balanced(pieces: int, threads: int) -> bool:
     return -(-pieces // threads) * threads <= 1.25 * pieces
 
 
@@ -51,7 +51,7 @@ def _can_join(calls: list[Call], call: Call, batch: int, threads: int) -> bool:
         return False
     joined = [*calls, call]
     bands = _bands(joined)
-    if not _is_balanced(batch * bands, threads) and sum(c.cycles for c in joined) > _SMALL_WORK:
+    if not is_balanced(batch * bands, threads) and sum(c.cycles for c in joined) > _SMALL_WORK:
         return False
     if call.follows:
         return True
@@ -68,7 +68,7 @@ def _stage(calls: list[Call], batch: int, threads: int) -> Stage:
     if not first.bands:
         return Stage(calls, first.items, int(first.grain) or first.items)
     bands = _bands(calls)
-    if len(calls) == 1 and not (_is_balanced(batch * bands, threads) or first.whole_images):
+    if len(calls) == 1 and not (is_balanced(batch * bands, threads) or first.whole_images):
         return Stage(calls, first.items, first.items)
     worth_starting = _CYCLES_PER_CALL * len(calls) * batch / sum(call.cycles for call in calls)
     images = max(worth_starting, *(call.grain for call in calls))

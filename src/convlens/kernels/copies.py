@@ -7,9 +7,11 @@ from convlens.kernels.language import (
     Fixed,
     Floats,
     Ints,
+    load,
     load_between,
     rows_at,
     splat,
+    store,
     store_first,
     tile_load,
     tile_store_first,
@@ -44,12 +46,20 @@ def reframe(r: Reframe, start: int, stop: int) -> None:
         source = r.source + ((image * r.source_height + i) * r.source_pitch - r.left)
         target = r.target + item * r.pitch
         copies = r.copies if 0 <= i < r.source_height else 0
-        for j in range(0, r.width, r.lanes):
+        inside = min(r.width, r.left + r.source_width) - r.lanes if copies == 1 else -1
+        j = 0
+        while j < r.width:
+            if r.left <= j <= inside:
+                while j <= inside:
+                    store(target + j, load(source + j, r.lanes))
+                    j += r.lanes
+                continue
             total, first = splat(0, r.lanes), r.left - j
             for copy in range(copies):
                 cells = source + copy * r.copy_stride + j
                 total += load_between(cells, first, first + r.source_width, r.lanes)
             store_first(target + j, r.width - j, total)
+            j += r.lanes
         i += 1
         if i == r.height - r.top:
             image, i = image + 1, -r.top

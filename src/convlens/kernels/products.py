@@ -14,6 +14,7 @@ from convlens.kernels.language import (
     Fixed,
     Floats,
     Ints,
+    Longs,
     given,
     helper,
     prefetch,
@@ -30,6 +31,7 @@ from convlens.kernels.language import (
     tile_zeros,
 )
 from convlens.kernels.processor import LINE
+from convlens.kernels.runner import wished
 
 
 class Panel(NamedTuple):
@@ -50,6 +52,8 @@ class Product(NamedTuple):
     width: Fixed
     depthwise: Fixed  # each lane reads its own channel, and channels are not summed over
     streams: Fixed  # the operands are too large for the cache, so it fetches ahead
+    fetches: Fixed  # it works through `wishes`, a cache line at each step
+    wishes: Longs
     image: Floats
     image_stride: int
     corners: Ints  # of the pixels of a few images, at least `block` more than one image has
@@ -70,6 +74,9 @@ class Product(NamedTuple):
     residual: Floats
     floor: float
     adds: int  # for `weight_gradient`: whether `weights` already holds a sum
+    band: int  # for `scatter`: the pixels of an item
+    bands: int  # the items in an image
+    turn: int  # see `scatter`
     spare: Floats  # where `weight_gradient` streams: room for a block of one panel of `dense`
 
 
@@ -79,6 +86,11 @@ def _share(p: Product, start: int, stop: int) -> tuple[int, int, int, int]:
     if p.all_pixels:
         return 0, p.all_pixels, start, stop
     return start, stop, 0, p.panel_count
+
+
+@helper
+def _wished(p: Product, steps: int, in_cache: Floats) -> Floats:
+    return wished(p.wishes, steps * LINE, in_cache) if p.fetches else in_cache
 
 
 @Kernel
@@ -99,8 +111,11 @@ def convolve(p: Product, start: int, stop: int) -> None:
                 weights = p.weights + panel[WEIGHTS]
                 # Each of the first few tiles fetches a share of the next panel's weights.
                 ahead = following + m // p.height * LINE % p.width
+                wish = _wished(p, depth, weights)
                 for t in range(depth):
                     tile = tile_update(tile, windows, taps[t], weights, p.depthwise)
+                    if p.fetches:
+                        prefetch(wish + t * LINE)
                     if p.streams:
                         prefetch(weights + ahead)
                     weights += p.weight_stride
@@ -137,8 +152,11 @@ def weight_gradient(p: Product, start: int, stop: int) -> None:
                 valid, taps = panel[TAPS] - t, p.taps + panel[FIRST_TAP] + t
                 cells = rows_at(image + panel[IMAGE], taps, 1, valid, p.height)
                 tile, dense = tile_zeros(p.height, p.width), block
+                wish = _wished(p, count, block)
                 for m in range(count):
                     tile = tile_update(tile, cells, corners[m], dense, p.depthwise)
+                    if p.fetches:
+                        prefetch(wish + m * LINE)
                     if p.streams:
                         prefetch(row(cells, 0) + corners[m] + 2 * LINE)
                     dense += stride
@@ -157,9 +175,21 @@ def scatter(p: Product, start: int, stop: int) -> None:
     """Adds Σ dense[pixel, o] · weights[o, j], over o, to image[corners[pixel] + j].
 
     This is the input gradient. It multiplies no zeros, whatever the stride and the padding. A
-    panel is a run of cells in a window, and its `taps` counts the o. The items are images.
+    panel is a run of cells in a window, and its `taps` counts the o.
+
+    The items are images, or, with `bands`, every other band of them, starting at band `turn`:
+    neighbouring bands add to the same cells, so they have to take turns.
     """
-    pixel, end = start * p.pixels, stop * p.pixels
+    for item in range(start, stop if p.bands else start + 1):
+        first, end = start * p.pixels, stop * p.pixels
+        if p.bands:
+            first = item // p.bands * p.pixels + (item % p.bands * 2 + p.turn) * p.band
+            end = min(first + p.band, (item // p.bands + 1) * p.pixels)
+        _scatter(p, first, end)
+
+
+@helper
+def _scatter(p: Product, pixel: int, end: int) -> None:
     while pixel < end:
         count = min(p.block, end - pixel)
         image, corners = p.image + pixel // p.pixels * p.image_stride, p.corners + pixel % p.pixels
@@ -174,8 +204,11 @@ def scatter(p: Product, start: int, stop: int) -> None:
                 dense = p.dense + (pixel + m) * p.dense_stride + panel[DENSE]
                 sources = rows_every(dense, gap * p.dense_stride, valid, p.height)
                 tile, weights = tile_zeros(p.height, p.width), p.weights + panel[WEIGHTS]
+                wish = _wished(p, panel[TAPS], weights)
                 for o in range(panel[TAPS]):
                     tile = tile_update(tile, sources, o, weights, p.depthwise)
+                    if p.fetches:
+                        prefetch(wish + o * LINE)
                     weights += p.weight_stride
                 tile_add(
                     rows_at(image + panel[IMAGE], corners + m, gap, valid, p.height), valid, tile

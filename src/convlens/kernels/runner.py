@@ -5,19 +5,22 @@ goes through all the stage's calls a chunk at a time, so that what one call writ
 cache for the next. A part's results do not depend on which thread ran it.
 
     program     stage count, stages
-    stage       parts, size, chunk, call count, length in words, calls
+    stage       parts, size, chunk, call count, length in words, wish count, wishes, calls
+    wish        base, offset, bytes for each item, and whether it is for the next chunk
     call        kernel, items, word count, link count, words, links
-    link        word, base, and what to add for each first item, part and chunk
+    link        word, base, and what to add for each first item, part and chunk, and the wish list
 """
 
 from convlens.kernels.kernel import Kernel
 from convlens.kernels.language import (
+    Floats,
     Longs,
     address_of,
     atomic_add,
     atomic_read,
     atomic_swap,
     call,
+    floats_at,
     flush_denormals,
     helper,
     longs_at,
@@ -26,7 +29,11 @@ from convlens.kernels.language import (
     stack_longs,
 )
 
-STAGE_HEADER, CALL_HEADER, LINK_SIZE, MOST_WORDS = 5, 4, 5, 40
+STAGE_HEADER, WISH_SIZE, CALL_HEADER, LINK_SIZE, MOST_WORDS = 6, 4, 4, 6, 40
+
+# A wish list is a count, and the start and end of so many stretches of memory. The last is due.
+MOST_WISHES = 15
+_LIST_SIZE = 1 + 2 * MOST_WISHES
 
 # The board is how threads talk. What different threads write lies on different cache lines.
 LINE = 16
@@ -40,24 +47,45 @@ UNCLAIMED, AWAKE = 0, LINE // 2
 _SPINS_PER_YIELD, _YIELDS_BEFORE_SLEEP = 64, 512
 
 
+@helper
+def wished(wishes: Longs, count: int, otherwise: Floats) -> Floats:
+    """Takes so many floats off the wish list, and gives where they start."""
+    if not wishes[0]:
+        return otherwise
+    due = wishes + (2 * wishes[0] - 1)
+    start = due[0]
+    due[0] = start + 4 * count
+    wishes[0] -= due[0] >= due[1]
+    return floats_at(start)
+
+
+@helper
+def _list_wishes(wishes: Longs, bases: Longs, stage: Longs, first: int, last: int) -> None:
+    wishes[0] = stage[5]
+    for index in range(stage[5]):
+        wish = stage + STAGE_HEADER + index * WISH_SIZE
+        start = bases[wish[0]] + wish[1] + wish[2] * (last if wish[3] else first)
+        wishes[1 + 2 * index], wishes[2 + 2 * index] = start, start + wish[2] * (last - first)
+
+
 @Kernel
 def run_part(bases: Longs, stage_address: int, part: int) -> None:
     mode = flush_denormals()
-    stage, words = longs_at(stage_address), stack_longs(MOST_WORDS)
+    stage, words, wishes = longs_at(stage_address), stack_longs(MOST_WORDS), stack_longs(_LIST_SIZE)
     size = stage[1]
     first, end = size * part // stage[0], size * (part + 1) // stage[0]
     chunks = -((first - end) // stage[2])
     for chunk in range(chunks):
         last = first - (first - end) // (chunks - chunk)
-        entry = stage + STAGE_HEADER
+        _list_wishes(wishes, bases, stage, first, last)
+        entry = stage + STAGE_HEADER + stage[5] * WISH_SIZE
         for _ in range(stage[3]):
             for word in range(entry[2]):
                 words[word] = entry[CALL_HEADER + word]
             link = entry + CALL_HEADER + entry[2]
             for _ in range(entry[3]):
-                words[link[0]] += (
-                    bases[link[1]] + link[2] * first + link[3] * part + link[4] * chunk
-                )
+                words[link[0]] += bases[link[1]] + link[2] * first + link[3] * part
+                words[link[0]] += link[4] * chunk + link[5] * address_of(wishes)
                 link += LINK_SIZE
             start, stop = entry[1] * first // size, entry[1] * last // size
             if start < stop:

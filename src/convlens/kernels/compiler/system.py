@@ -19,6 +19,11 @@ def _longs_at(address: Any) -> Any:
     return LONGS, lambda b, address: b.inttoptr(address, I64.as_pointer())
 
 
+@implements(language.floats_at)
+def _floats_at(address: Any) -> Any:
+    return FLOATS, lambda b, address: b.inttoptr(address, F32.as_pointer())
+
+
 @implements(language.address_of)
 def _address_of(pointer: Any) -> Any:
     return types.int64, lambda b, pointer: b.ptrtoint(pointer, I64)
