@@ -10,8 +10,10 @@ from convlens.engine.builder import Builder, Lowered, Maps, Step, Value
 from convlens.engine.program import ARENA, Buffer, Call, Copies, Place
 from convlens.kernels import copies
 from convlens.kernels.kernel import table
+from convlens.kernels.processor import LINE
 
 _BLOCK = 8 * 1024  # floats that a transposition reads at a time
+_UNCACHED = 512 * 1024  # floats; from here on, its many streams of reads or writes need fetching
 
 
 class Matrices(NamedTuple):
@@ -147,6 +149,7 @@ def _from_planes(b: Builder, planes: Buffer, maps: Maps, stride: int) -> Maps:
         b.by_image(reframed(b, *frames, b.batch))
         return maps
     call = transposed(b, *_both_matrices(planes, stride, maps), b.batch, maps.pitch)
+    call.fields |= {"source_ahead": 4 * LINE * (maps.buffer.size >= _UNCACHED)}
     strips, rest = divmod(maps.pixels, call.fields["lanes"])
     b.by_image(call, 1 if rest else strips, planes)
     return maps
@@ -167,6 +170,7 @@ def _to_planes(b: Builder, maps: Maps, planes: Buffer, stride: int) -> None:
     target = Matrices(planes, np.arange(maps.channels) * maps.pixels, stride)
     call = transposed(b, source, target, b.batch * blocks)
     call.fields |= {"blocks": blocks, "block_stride": pixels}
+    call.fields |= {"target_ahead": pixels * (maps.buffer.size >= _UNCACHED)}
     b.by_image(call, blocks if planes.slot != ARENA else 1)
 
 

@@ -29,7 +29,7 @@ from convlens.kernels.processor import LINE
 from convlens.kernels.products import Panel
 
 # Cycles for one vector of channels: at each point, and for each cell of a stacked copy.
-_SPREAD, _COLLECT, _KERNEL, _STACK = 4.5, 3.5, 4.5, 8
+_SPREAD, _COLLECT, _KERNEL, _STACK = 6.5, 7, 4.5, 8
 _DOUBT = 1.15  # it is less exact and needs more kernels, so it has to win clearly
 _SCRATCH_FLOATS = 64 * 1024  # of a chunk's points
 _LARGEST_PARTIAL_SUM = 1024 * 1024

@@ -9,6 +9,7 @@ from convlens.kernels.language import (
     Ints,
     load,
     load_between,
+    prefetch,
     rows_at,
     splat,
     store,
@@ -81,6 +82,8 @@ class Transpose(NamedTuple):
     target_rows: Ints
     columns: int
     padded_rows: int
+    source_ahead: int  # where the rows lie far apart: how far on in each to fetch; else 0
+    target_ahead: int
     blocks: int  # so many matrices in a row go side by side into one target
     block_stride: int
     copies: int
@@ -105,6 +108,10 @@ def transpose(t: Transpose, start: int, stop: int) -> None:
             for copy in range(1, t.copies):
                 rows = rows_at(source + copy * t.copy_stride, offsets, 1, valid, t.lanes)
                 tile = tile_sum(tile, tile_load(rows, valid, t.columns - j, t.lanes))
+            for k in range(min(valid, t.lanes) if t.source_ahead else 0):
+                prefetch(source + offsets[k] + t.source_ahead)
+            for k in range(min(t.columns - j, t.lanes) if t.target_ahead else 0):
+                prefetch(target + i + t.target_rows[j + k] + t.target_ahead)
             targets = rows_at(target + i, t.target_rows + j, 1, t.columns - j, t.lanes)
             tile_store_first(targets, t.padded_rows - i, tile_transpose(tile))
         j += t.lanes
