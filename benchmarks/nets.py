@@ -46,6 +46,22 @@ def vgg_small(nn: Any) -> Any:
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(4096, 10))
 
 
+def odd_blocks(nn: Any) -> Any:
+    return nn.Sequential(*block(nn, 1, 11), *block(nn, 11, 23), nn.Flatten(), nn.Linear(966, 7))
+
+
+def odd_colour(nn: Any) -> Any:
+    blocks = [*block(nn, 3, 7, 5, 0), *block(nn, 7, 14, 4, 1), *block(nn, 14, 29)]
+    return nn.Sequential(*blocks, nn.Flatten(), nn.Linear(464, 53), nn.ReLU(), nn.Linear(53, 13))
+
+
+def odd_normed(nn: Any) -> Any:
+    return nn.Sequential(
+        *[*normed(nn, 2, 9), nn.MaxPool2d(2), *normed(nn, 9, 21), nn.AvgPool2d(2)],
+        *[nn.Conv2d(21, 37, 3, stride=2), nn.ReLU(), nn.Flatten(), nn.Linear(222, 5)],
+    )
+
+
 NETS = {
     "one-block": Net(one_block, (64, 1, 28, 28)),
     "two-block": Net(two_block, (64, 1, 28, 28)),
@@ -55,7 +71,11 @@ NETS = {
 }
 
 # Odd channel counts and sizes, which no kernel was tuned on.
-AWKWARD: dict[str, Net] = {}
+AWKWARD = {
+    "odd-blocks": Net(odd_blocks, (50, 1, 31, 27), 7),
+    "odd-colour": Net(odd_colour, (37, 3, 45, 45), 13),
+    "odd-normed": Net(odd_normed, (45, 2, 23, 35), 5),
+}
 
 # These have the same names in convlens.models and torchvision.models.
 IMAGENET = ("alexnet", "vgg16", "resnet18", "resnet50", "efficientnet_b0", "convnext_tiny")

@@ -94,8 +94,8 @@ def command_row(bench):
 def tables(cases, bench):
     if methods := [case for case in cases if case in IMAGES]:
         note = (
-            f"One {SIDE} × {SIDE} image, or 16. Occlusion hides 49 patches. convlens's time "
-            "includes tracing the model. Tuned PyTorch is channels-last, with frozen weights."
+            f"One {SIDE} × {SIDE} image, or 16. Occlusion hides 49 patches. "
+            "Tuned PyTorch is channels-last, with frozen weights."
         )
         yield Table("Explaining ResNet-18", (row(case, bench) for case in methods), note=note)
     if "command" in cases:

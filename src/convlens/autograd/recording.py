@@ -162,7 +162,7 @@ def _apply_layer(recording: Recording, layer: Layer, operands: Sequence[Any]) ->
         elif type(layer).forward is not Operation.forward:
             return _apply_now(layer, operands)
         else:
-            raise _not_float32(layer, operand, operand is operands[0])
+            raise not_float32(layer, operand, operand is operands[0])
     shape = output_shape(layer, *shapes)
     written = layer.written()
     if (written or recording.writes) and _would_reorder(recording, operands, written):
@@ -279,7 +279,7 @@ def _never_computed() -> GradientError:
     )
 
 
-def _not_float32(layer: Layer, operand: Tensor, is_input: bool) -> DtypeError:
+def not_float32(layer: Layer, operand: Tensor, is_input: bool) -> DtypeError:
     what = "input" if is_input else "weights"
     cause = {
         "float64": "NumPy makes float64 by default. Convert it with x.float()",

@@ -48,8 +48,8 @@ def checked_input_shape(input_shape: Any) -> Shape:
 
 def trace(model: Any, shape: Shape, training: bool = False) -> Traced:
     """The model's graph for a float32 batch of this shape. The model is left as it was."""
-    tracer = _Tracer(model)
-    with _in_mode(model, training), tracer.watching():
+    tracer = GraphTracer(model)
+    with in_mode(model, training), tracer.watching():
         output = model(tracer.placeholder(INPUT, hollow(shape)))
         output = map_output(tracer.ref, output)
     graph = Graph(tracer.nodes, tracer.modules.calls, output)
@@ -59,7 +59,7 @@ def trace(model: Any, shape: Shape, training: bool = False) -> Traced:
 
 
 @contextmanager
-def _in_mode(model: Any, training: bool) -> Iterator[None]:
+def in_mode(model: Any, training: bool) -> Iterator[None]:
     modes = [(module, module.training) for module in model.modules()]
     try:
         model.train(training)
@@ -92,7 +92,7 @@ class _CallStack(list[Any]):
         return super().pop()
 
 
-class _Tracer:
+class GraphTracer:
     """What depends on the input or on the model's state is traced. The rest is computed."""
 
     def __init__(self, model: Any) -> None:
@@ -231,7 +231,7 @@ class _Tracer:
         if isinstance(operation, Layer) and type(operation).forward is Operation.forward:
             for tensor in tensors:
                 if tensor.dtype != FLOAT32:
-                    raise recording._not_float32(operation, tensor, tensor is operands[0])
+                    raise recording.not_float32(operation, tensor, tensor is operands[0])
         refs = tuple(self.ref(operand) for operand in operands)
         masks = [x for x in tensors[1:] if x.dtype.kind == "b" and self.is_traced(x)]
         if isinstance(operation, Nonzero) or (isinstance(operation, Pick) and masks):

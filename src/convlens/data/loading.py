@@ -74,7 +74,7 @@ def load(
     if isinstance(source, Data):
         return _reshaped(source, reading)
 
-    subsets = _read(source, root, reading)
+    subsets = read_subsets(source, root, reading)
     if "all" in subsets:
         classes = subsets["all"].classes
         train, test, record = split(subsets["all"], int(seed), reading)
@@ -128,7 +128,7 @@ def load_test(
         subset = Subset(_conformed(source.test, name, reading), source.classes)
         record = source.split
     else:
-        ((role, subset),) = _read(source, root, reading).items()
+        ((role, subset),) = read_subsets(source, root, reading).items()
         record = OWN_SPLIT if role == "test" else NO_SPLIT
     test = with_model_classes(subset, list(classes), name, reading)
     was_seen = np.isin(test.fingerprints, seen)
@@ -153,7 +153,7 @@ def _name_of(source: Any) -> str:
     return str(source) if isinstance(source, str | os.PathLike) else "arrays"
 
 
-def _read(source: Any, root: Root, reading: Reading) -> dict[Role, Subset]:
+def read_subsets(source: Any, root: Root, reading: Reading) -> dict[Role, Subset]:
     if not isinstance(source, str | os.PathLike):
         return read_memory(source, reading)
     if source == "sample":

@@ -59,7 +59,7 @@ def _settings(model: nn.Module) -> list[Any] | None:
 
 def _trace(model: nn.Module, x: Array) -> Traced:
     tracer = _Follower(model, x)
-    with _restoring(list(model.modules())), tracing._in_mode(model, False), tracer.watching():
+    with _restoring(list(model.modules())), tracing.in_mode(model, False), tracer.watching():
         output = map_output(tracer.ref, model(tracer.placeholder(INPUT, hollow(x.shape))))
     graph = Graph(tracer.nodes, tracer.modules.calls, output)
     shapes = {ref: array.shape for ref, array in tracer.arrays.items()}
@@ -67,7 +67,7 @@ def _trace(model: nn.Module, x: Array) -> Traced:
     return Traced(graph, shapes, dtypes, tracer.constants, list(dict.fromkeys(tracer.doubts)))
 
 
-class _Follower(tracing._Tracer):
+class _Follower(tracing.GraphTracer):
     """Computes each value that the forward reads, so an `if` goes as it would for this input."""
 
     def __init__(self, model: nn.Module, x: Array) -> None:

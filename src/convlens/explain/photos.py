@@ -99,10 +99,10 @@ def _frame_of_drawing(original: Array, seen: Array) -> Frame:
     grey = Image.fromarray(original.squeeze()).convert("L")
     grey.thumbnail((handwriting.WORKING_SIDE, handwriting.WORKING_SIDE))
     page = np.asarray(grey, np.float32)
-    ink = handwriting._find_ink(page if handwriting._has_light_ground(grey) else 255 - page)
+    ink = handwriting.find_ink(page if handwriting.has_light_ground(grey) else 255 - page)
     if ink is None:
         return WHOLE
-    sign = handwriting._main_sign(ink)
+    sign = handwriting.main_sign(ink)
     strokes = box_around(seen[..., 0] > seen.max() / 2)
     scale = max(sign.shape) / max(side.stop - side.start for side in strokes)
     middle = _corner_of(sign, ink) + np.divide(sign.shape, 2)

@@ -14,7 +14,7 @@ from convlens.errors import ShapeError
 from convlens.graph.normalization import Dropout
 from convlens.graph.operation import Array, Layer
 from convlens.graph.traced import INPUT, Graph, Ref, output_refs
-from convlens.nn.programs import _run_node
+from convlens.nn.programs import run_node
 
 Change = Callable[[Array], Array]
 
@@ -65,7 +65,7 @@ class Replay:
         for ref in node.reads():
             if self.last_reader[ref] == index:
                 values.pop(ref, None)  # the engine fuses away only what nobody holds
-        return operands[0] if isinstance(node.operation, Dropout) else _run_node(node, operands)
+        return operands[0] if isinstance(node.operation, Dropout) else run_node(node, operands)
 
     def _own(self, name: str) -> Tensor:
         tensor = self.tensors[name]

@@ -16,6 +16,7 @@ from convlens.errors import ArgumentError, LabelError, RunError, ShapeError
 from convlens.explain.probing import Probe
 from convlens.figures.overlays import Photo, stretched_to_bytes
 from convlens.graph.operation import Array, Shape
+from convlens.graph.softmax import Softmax
 
 if TYPE_CHECKING:
     from convlens.data import Preprocessing
@@ -137,8 +138,7 @@ class Subject:
 
 
 def probabilities(scores: Array) -> Array:
-    powers = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return np.asarray(powers / powers.sum(axis=1, keepdims=True))
+    return Softmax(1).forward(scores)
 
 
 def _require_finite(scores: Array) -> None:

@@ -9,7 +9,7 @@ from convlens.data import Ignored, Preprocessing
 from convlens.data.files import File
 from convlens.data.imaging import fitting
 from convlens.data.imaging.decoding import decode_each
-from convlens.data.imaging.handwriting import _place
+from convlens.data.imaging.handwriting import place_sign
 from convlens.data.reading import Reading
 from convlens.data.store import Pixels
 from convlens.data.strokes import INK, border, box_around
@@ -36,7 +36,7 @@ def from_scene(scene: Json, preprocessing: Preprocessing) -> Pixels:
         # On the pad every mark is ink, so there is no paper to find, as there is in a photo.
         ink = pixels.max(axis=2)
         sign = ink[box_around(ink > INK)] / np.float32(ink.max())
-        pixels = _place(sign, preprocessing.strokes, (height, width))[..., None]
+        pixels = place_sign(sign, preprocessing.strokes, (height, width))[..., None]
     if pixels.shape != (height, width, channels):
         reading = Reading((height, width), channels)
         pixels = fitting.fit(as_image(pixels), (height, width), reading).pixels

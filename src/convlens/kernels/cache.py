@@ -45,7 +45,9 @@ def fingerprint(sources: Path) -> str:
 
 @functools.cache
 def folder() -> Path:
-    return platformdirs.user_cache_path("convlens") / "kernels" / fingerprint(SOURCES)
+    return (
+        platformdirs.user_cache_path("convlens", appauthor=False) / "kernels" / fingerprint(SOURCES)
+    )
 
 
 def address(symbol: str, build: Callable[[Any], bytes]) -> int:

@@ -47,7 +47,7 @@ def photo_cnn(input_shape: ImageShape = (3, 32, 32), num_classes: int = 10) -> n
         channels = filters
     return nn.Sequential(
         *layers,
-        nn.AdaptiveAvgPool2d(1),
+        nn.AdaptiveMaxPool2d(1),
         nn.Flatten(),
         nn.Linear(channels, num_classes),
     )

@@ -46,13 +46,13 @@ class Program:
             if isinstance(work, Program):
                 values += call(work, *[values[slot] for slot in operands])
             else:
-                values.append(_run_node(work, [values[slot] for slot in operands]))
+                values.append(run_node(work, [values[slot] for slot in operands]))
             for slot in last_uses:
                 values[slot] = None  # the engine fuses away only what nobody holds
         return [values[slot] for slot in self.result_slots]
 
 
-def _run_node(node: Step, operands: list[Any]) -> Tensor:
+def run_node(node: Step, operands: list[Any]) -> Tensor:
     operation = node.operation
     if node.follows_grad and node.writes is None and type(operation) is not Dropout:
         return apply(operation, *operands)

@@ -44,8 +44,8 @@ def choose_recipe(data: Data, preprocessing: Preprocessing, choices: dict[str, A
         epochs = _epochs(count, usual_count=60_000, usual_epochs=4)
         recipe = Recipe("grey-cnn", epochs, batch_size=128, lr=8e-3)
     else:
-        epochs = _epochs(count, usual_count=5_000, usual_epochs=15)
-        recipe = Recipe("photo-cnn", epochs, batch_size=64, lr=6e-3)
+        epochs = _epochs(count, usual_count=5_000, usual_epochs=18)
+        recipe = Recipe("photo-cnn", epochs, batch_size=64, lr=8e-3, weight_decay=0.3)
 
     if weights := _class_weights(data):
         # Rare images come round many times an epoch, and are soon learned by heart.

@@ -16,6 +16,7 @@ from convlens.data import Part, Preprocessing
 from convlens.data.reading import counted
 from convlens.data.store import Pixels
 from convlens.errors import RunError
+from convlens.graph.softmax import Softmax
 from convlens.training.text import printable, table
 
 PIXELS_IN_A_BATCH = 100_000
@@ -156,5 +157,4 @@ def probabilities(outputs: NDArray[np.float32]) -> NDArray[np.float32]:
     """The softmax of each row, unless the model ends in a softmax of its own."""
     if outputs.min() >= 0 and np.allclose(outputs.sum(axis=1), 1, rtol=0, atol=1e-5):
         return outputs
-    powers = np.exp(outputs - outputs.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)
+    return Softmax(1).forward(outputs)

@@ -10,7 +10,7 @@ import numpy as np
 from convlens import nn
 from convlens.data import Data
 from convlens.data.downloads import NAMED_SETS
-from convlens.data.loading import _read
+from convlens.data.loading import read_subsets
 from convlens.data.reading import Reading
 from convlens.errors import ArgumentError, ConvlensError, DownloadError, ShapeError
 from convlens.models.blocks import last_linear
@@ -89,7 +89,7 @@ def stored_size(source: Any, reading: dict[str, Any]) -> tuple[int, ...]:
         options["label_column"] = str(options["label_column"])
     try:
         with suppress(ConvlensError):
-            _read(source, None, _SizeProbe(**options))
+            read_subsets(source, None, _SizeProbe(**options))
     except _SizeFoundError as found:
         return found.args
     return (0, 0)

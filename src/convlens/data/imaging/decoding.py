@@ -1,6 +1,5 @@
 """Many image files as one array, decoded on all cores."""
 
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -20,6 +19,7 @@ from convlens.data.roles import Role
 from convlens.data.sizes import settle_size
 from convlens.data.store import Images, Pixels, collect
 from convlens.errors import DataError
+from convlens.kernels.pool import allowed_cores
 
 MEASURED_FILES = 101
 FILES_PER_BLOCK = 256
@@ -104,9 +104,9 @@ def decode_each(
     files: Sequence[File], size: tuple[int, int], reading: Reading
 ) -> Iterator[fitting.Fitted | Ignored]:
     """In order, and never more than a block ahead of the caller."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = allowed_cores()
     most = min(FILES_PER_BLOCK, limits.rows_per_block(3 * size[0] * size[1]))
-    start, step = 0, cores or 1
+    start, step = 0, cores
     pool = ThreadPoolExecutor(cores)  # Pillow releases the interpreter's lock while it works
     try:
         while start < len(files):

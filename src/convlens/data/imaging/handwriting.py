@@ -23,14 +23,14 @@ def redraw(photo: Image.Image, like: Strokes, size: tuple[int, int]) -> tuple[Pi
     grey = photo.convert("L")
     grey.thumbnail((WORKING_SIDE, WORKING_SIDE))
     values = np.asarray(grey, np.float32)
-    is_paper = _has_light_ground(grey)
-    ink = _find_ink(values if is_paper else 255 - values)
+    is_paper = has_light_ground(grey)
+    ink = find_ink(values if is_paper else 255 - values)
     if ink is None:
         return None
-    return _place(_main_sign(ink), like, size), is_paper
+    return place_sign(main_sign(ink), like, size), is_paper
 
 
-def _has_light_ground(grey: Image.Image) -> bool:
+def has_light_ground(grey: Image.Image) -> bool:
     small = grey.resize((GRID, GRID), Image.Resampling.BOX)
     values = np.asarray(small, np.float32)
     if np.median(values) > 128:
@@ -49,7 +49,7 @@ def _spread(values: Floats, radius: int, pick: Any = np.maximum) -> Floats:
     return values
 
 
-def _find_ink(page: Floats) -> Floats | None:
+def find_ink(page: Floats) -> Floats | None:
     """0 for paper to 1 for ink, whatever the light and the shadows."""
     # Spreading the light and drawing it back wipes out strokes, but keeps shadows and table tops.
     radius = max(2, max(page.shape) // 8)
@@ -67,7 +67,7 @@ def _find_ink(page: Floats) -> Floats | None:
     return ink if ink.max() > 0.5 else None
 
 
-def _main_sign(ink: Floats) -> Floats:
+def main_sign(ink: Floats) -> Floats:
     """The heaviest mark and the marks that belong to it, cropped. Specks are dropped."""
     step = max(1, max(ink.shape) // GRID)
     ink = np.pad(ink, [(0, -side % step) for side in ink.shape])
@@ -107,7 +107,7 @@ def _marks(inked: NDArray[np.bool_]) -> list[NDArray[np.intp]]:
     return marks
 
 
-def _place(sign: Floats, like: Strokes, size: tuple[int, int]) -> Pixels:
+def place_sign(sign: Floats, like: Strokes, size: tuple[int, int]) -> Pixels:
     """Give a cropped sign the size, the pen and the position of the training images."""
     zoom = max(1, DRAWING_SIDE // max(size))
     page = np.array(size) * zoom
