@@ -31,9 +31,10 @@ class Guards:
         self.checks = 0
         place, build, run = memory.place, Program.__init__, Program.run
 
-        def placing(stages):
+        def placing(*arguments):
+            stages = arguments[0]
             self.placed = []
-            size = place(stages)
+            size = place(*arguments)
             gaps = self._gaps(size, max(stage.parts for stage in stages))
             for stage in stages:
                 stage.gaps = gaps
@@ -49,6 +50,7 @@ class Guards:
 
         numpy = types.SimpleNamespace(**vars(np) | {"empty": self.array})
         monkeypatch.setattr(plan, "np", numpy)
+        monkeypatch.setattr(memory, "APART", GAP)
         monkeypatch.setattr(memory, "place", placing)
         monkeypatch.setattr(memory, "_pack", self._pack_apart)
         monkeypatch.setattr(memory, "aligned", self._aligned)
@@ -92,8 +94,9 @@ class Guards:
     def _gaps(self, arena_size, parts):
         is_gap = np.ones(arena_size + GAP, bool)
         for buffer, size in self.placed:
-            for part in range(parts if buffer.per_part else 1):
-                is_gap[buffer.offset + part * buffer.per_part :][:size] = False
+            step = buffer.spacing or buffer.per_part + size * (not buffer.per_item)
+            for part in range(parts if buffer.per_part else buffer.copies):
+                is_gap[buffer.offset + part * step :][:size] = False
         return np.flatnonzero(is_gap)
 
     def _check(self, arena, gaps):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlens.engine.builder import Builder, Lowered, Maps, Step, Value
-from convlens.engine.program import ARENA, Buffer, Call, Copies, Place
+from convlens.engine.program import ARENA, Buffer, Call, Copies, Place, Spacing
 from convlens.kernels import copies
 from convlens.kernels.kernel import table
 from convlens.kernels.processor import LINE
@@ -84,7 +84,7 @@ def cleared(b: Builder, buffer: Buffer, rows: int = 1) -> Call:
 
 def _summed(source: Buffer | Place) -> dict[str, Any]:
     buffer = (source + 0).buffer
-    return {"copies": Copies(buffer), "copy_stride": buffer.size}
+    return {"copies": Copies(buffer), "copy_stride": Spacing(buffer)}
 
 
 def clear(b: Builder, maps: Maps) -> None:

@@ -85,7 +85,7 @@ class Compiled:
             _lower_backward(b, backwards, values)
         backward = stages_of(b.current, b.batch, threads)
 
-        self.arena = _laid_out([*forward, *backward], threads)
+        self.arena = _laid_out([*forward, *backward], threads, b.batch)
         self.forward = Program(forward, forward_slots)
         self.backward = Program(backward, b.slots) if backward else None
         self.packings, self.packing_arena = [], 0
@@ -131,9 +131,9 @@ def _lower_backward(b: Builder, backwards: _Backwards, inputs: list[Value]) -> N
             layouts.deliver(b, total, b.new_gradient(value), value.channels_last)
 
 
-def _laid_out(stages: list[Stage], threads: int) -> int:
+def _laid_out(stages: list[Stage], threads: int, batch: int = 1) -> int:
     share(stages, threads)
-    size = memory.place(stages)
+    size = memory.place(stages, batch)
     for stage in stages:
         add_wishes(stage)
     return size

@@ -12,16 +12,22 @@ from convlens.graph.operation import Array
 from convlens.kernels.kernel import address
 from convlens.kernels.processor import LINE, round_up
 
+# The processor reads far ahead of a stream. If that reaches memory that another thread is writing,
+# the two take its cache lines from each other. So many floats lie unused between them.
+APART = 128 * 1024
 _KEPT_ARENAS = 8
 _free: deque[tuple[Array, int]] = deque(maxlen=_KEPT_ARENAS)
 
 Lifetimes = dict[Buffer, tuple[int, int]]
 
 
-def place(stages: Sequence[Stage]) -> int:
+def place(stages: Sequence[Stage], batch: int = 1) -> int:
     """Gives every buffer its offset. Returns the arena's size in floats.
 
     A buffer that lives within one stage becomes scratch: it holds a chunk and not the batch.
+    Each part has a region of its own, for its scratch, its partial sums, and, where it takes the
+    same images in every stage, its share of the batch. Memory that is used again then stays with
+    one core's cache.
     """
     lifetimes = _lifetimes([[p.buffer for c in s.calls for p in c.places()] for s in stages])
     scratch: list[Buffer] = []
@@ -35,10 +41,29 @@ def place(stages: Sequence[Stage]) -> int:
                 sizes[buffer] = -buffer.per_item * stage.chunk
         region = max(region, _pack(sizes, local, 0))
         scratch += sizes
+    parts = max(stage.parts for stage in stages)
+    sums = {buffer: buffer.size for buffer in lifetimes if buffer.copies > 1}
+    shares = {b: b.size // parts for b in _divisible(stages, lifetimes, parts, batch)}
+    region = _pack(sums | shares, lifetimes, region) + APART * (parts > 1)
     for buffer in scratch:
         buffer.per_part = region
-    lasting = {buffer: buffer.size * buffer.copies for buffer in lifetimes if not buffer.per_item}
-    return _pack(lasting, lifetimes, region * max(stage.parts for stage in stages))
+    for buffer in sums:
+        buffer.spacing = region
+    for buffer, size in shares.items():
+        buffer.per_part = region - size
+    lasting = {b: b.size for b in lifetimes if not (b.per_item or b in sums or b in shares)}
+    return _pack(lasting, lifetimes, region * parts)
+
+
+def _divisible(
+    stages: Sequence[Stage], lifetimes: Lifetimes, parts: int, batch: int
+) -> list[Buffer]:
+    """The lasting buffers of which each part only ever touches its own whole images."""
+    if parts == 1 or batch % parts:
+        return []
+    others = [stage for stage in stages if not stage.by_image or stage.parts != parts]
+    shared = {place.buffer for stage in others for call in stage.calls for place in call.places()}
+    return [b for b in lifetimes if b.by_image and not b.per_item and b not in shared]
 
 
 def _lifetimes(uses: list[list[Buffer]]) -> Lifetimes:

@@ -7,7 +7,7 @@ from typing import Any
 from convlens.engine.builder import Builder, Lowered, Maps, Step, Value, wants
 from convlens.engine.elementwise import activate, through_activation
 from convlens.engine.layouts import Frame, channel_vector, cleared, maps_of, reframed, residual_of
-from convlens.engine.program import CHUNK_INDEX, Buffer, Call, Copies
+from convlens.engine.program import CHUNK_INDEX, Buffer, Call, Copies, Spacing
 from convlens.kernels import row_norms, statistics
 from convlens.kernels.kernel import Kernel
 from convlens.kernels.processor import LINE, round_up
@@ -28,7 +28,7 @@ def _moments(b: Builder, first: Maps, second: Maps | None) -> dict[str, Any]:
         totals=totals.own,
         adds=CHUNK_INDEX,
     )
-    return {"totals": totals, "copies": Copies(totals), "copy_stride": totals.size // _DOUBLE}
+    return {"totals": totals, "copies": Copies(totals), "copy_stride": Spacing(totals, _DOUBLE)}
 
 
 def _per_channel(b: Builder, kernel: Kernel, maps: Maps, **fields: Any) -> Call:

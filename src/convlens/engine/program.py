@@ -33,6 +33,7 @@ class Buffer:
     offset: int = 0
     per_item: int = 0  # scratch memory holds only one chunk, so its start moves with the chunk
     per_part: int = 0
+    spacing: int = 0  # from one copy to the next
 
     def __add__(self, offset: int) -> Place:
         return Place(self, offset)
@@ -56,6 +57,13 @@ class Copies(NamedTuple):
     """As a field's value: how many copies the buffer turns out to have."""
 
     of: Buffer
+
+
+class Spacing(NamedTuple):
+    """As a field's value: how far apart those copies lie, in units of so many floats."""
+
+    of: Buffer
+    unit: int = 1
 
 
 @dataclass
@@ -132,7 +140,8 @@ class Program:
             body = []
             for buffer, is_next in reversed(stage.wishes):
                 per_item = FLOAT * buffer.size // stage.size
-                body += [1 + buffer.slot, FLOAT * buffer.offset, per_item, is_next]
+                body += [1 + buffer.slot, FLOAT * buffer.offset, FLOAT * buffer.per_part]
+                body += [per_item, is_next]
             body += [word for call in stage.calls for word in self._encode(call)]
             words += [stage.parts, stage.size, stage.chunk, len(stage.calls)]
             words += [runner.STAGE_HEADER + len(body), len(stage.wishes), *body]
@@ -154,7 +163,7 @@ class Program:
             value = call.fields.get(name)
             if isinstance(value, Buffer | Place):
                 buffer, offset, is_own = value + 0
-                per_part = buffer.per_part + is_own * buffer.size
+                per_part = buffer.per_part + is_own * buffer.spacing
                 links += [index, 1 + buffer.slot, buffer.per_item * FLOAT, per_part * FLOAT, 0, 0]
                 value = (buffer.offset + offset) * FLOAT
             elif value is CHUNK_INDEX or value is WISHES:
@@ -162,6 +171,8 @@ class Program:
                 value = 0
             elif isinstance(value, Copies):
                 value = value.of.copies
+            elif isinstance(value, Spacing):
+                value = value.of.spacing // value.unit
             elif isinstance(value, np.ndarray):
                 self._constants.append(value)
                 value = address(value)

@@ -20,7 +20,7 @@ from convlens.engine.builder import Maps
 from convlens.engine.direct import Direct
 from convlens.engine.pools import blend
 from convlens.engine.products import Ending, Operands, Strip
-from convlens.engine.program import Buffer, Call, Copies, Place
+from convlens.engine.program import Buffer, Call, Copies, Place, Spacing
 from convlens.engine.stacking import Axis, stacking_taps
 from convlens.graph.operation import Array
 from convlens.kernels import winograd
@@ -305,7 +305,7 @@ class Winograd(Direct):
             "points": points + run.at,
             "point_stride": run.plane,
             "copies": Copies(points),
-            "copy_stride": points.size,
+            "copy_stride": Spacing(points),
         }
         cycles = items * self._points * run.width / lanes * _KERNEL
         return Call(kernel, items, cycles, fields | strides)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from convlens.engine import memory
 from convlens.engine.program import Buffer, Call, Place, Program, Stage, share
 from convlens.filters.arguments import grid
 from convlens.kernels import pool, processor
@@ -200,7 +201,9 @@ def small_box_program(task: Task, lanes: int) -> Compiled:
 
 def _compiled(stage: Stage, scratch: Buffer) -> Compiled:
     share([stage], pool.get_num_threads())
-    return Compiled(Program([stage], 3), scratch.size * stage.parts * FLOAT32.itemsize)
+    scratch.spacing = scratch.size + memory.APART // 4
+    size = scratch.spacing * (stage.parts - 1) + scratch.size
+    return Compiled(Program([stage], 3), size * FLOAT32.itemsize)
 
 
 def _strips(width: int, margin: int, bands: int) -> int:

@@ -16,7 +16,7 @@ class Softmax(Operation):
         return x
 
     def forward(self, x: Array) -> Any:
-        powers = _below_peak(x, self.axis)
+        powers = np.asarray(_below_peak(x, self.axis))
         np.exp(powers, out=powers)
         powers *= 1 / powers.sum(self.axis, keepdims=True)
         return powers

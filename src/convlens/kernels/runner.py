@@ -6,7 +6,7 @@ cache for the next. A part's results do not depend on which thread ran it.
 
     program     stage count, stages
     stage       parts, size, chunk, call count, length in words, wish count, wishes, calls
-    wish        base, offset, bytes for each item, and whether it is for the next chunk
+    wish        base, offset, bytes for each part and each item, and if it is for the next chunk
     call        kernel, items, word count, link count, words, links
     link        word, base, and what to add for each first item, part and chunk, and the wish list
 """
@@ -29,7 +29,7 @@ from convlens.kernels.language import (
     stack_longs,
 )
 
-STAGE_HEADER, WISH_SIZE, CALL_HEADER, LINK_SIZE, MOST_WORDS = 6, 4, 4, 6, 40
+STAGE_HEADER, WISH_SIZE, CALL_HEADER, LINK_SIZE, MOST_WORDS = 6, 5, 4, 6, 40
 
 # A wish list is a count, and the start and end of so many stretches of memory. The last is due.
 MOST_WISHES = 15
@@ -39,7 +39,7 @@ _LIST_SIZE = 1 + 2 * MOST_WISHES
 LINE = 16
 ROUND, STAGE, BASES, PARTS, CLOSED, YIELD, PART_KERNEL = range(7)
 FINISHED = LINE
-SEATS = 2 * LINE  # a line for each thread: whether its part is unclaimed, and whether it is awake
+SEATS = 2 * LINE  # a line for each thread: the round of its unclaimed part, and if it is awake
 UNCLAIMED, AWAKE = 0, LINE // 2
 
 # A waiting thread offers its core to others every few microseconds, and sleeps after about a
@@ -60,12 +60,14 @@ def wished(wishes: Longs, count: int, otherwise: Floats) -> Floats:
 
 
 @helper
-def _list_wishes(wishes: Longs, bases: Longs, stage: Longs, first: int, last: int) -> None:
+def _list_wishes(
+    wishes: Longs, bases: Longs, stage: Longs, part: int, first: int, last: int
+) -> None:
     wishes[0] = stage[5]
     for index in range(stage[5]):
         wish = stage + STAGE_HEADER + index * WISH_SIZE
-        start = bases[wish[0]] + wish[1] + wish[2] * (last if wish[3] else first)
-        wishes[1 + 2 * index], wishes[2 + 2 * index] = start, start + wish[2] * (last - first)
+        start = bases[wish[0]] + wish[1] + wish[2] * part + wish[3] * (last if wish[4] else first)
+        wishes[1 + 2 * index], wishes[2 + 2 * index] = start, start + wish[3] * (last - first)
 
 
 @Kernel
@@ -77,7 +79,7 @@ def run_part(bases: Longs, stage_address: int, part: int) -> None:
     chunks = -((first - end) // stage[2])
     for chunk in range(chunks):
         last = first - (first - end) // (chunks - chunk)
-        _list_wishes(wishes, bases, stage, first, last)
+        _list_wishes(wishes, bases, stage, part, first, last)
         entry = stage + STAGE_HEADER + stage[5] * WISH_SIZE
         for _ in range(stage[3]):
             for word in range(entry[2]):
@@ -96,13 +98,16 @@ def run_part(bases: Longs, stage_address: int, part: int) -> None:
 
 
 @helper
-def _claim_parts(board: Longs, thread: int) -> None:
-    """Runs this thread's own part, whose data its cache holds, then any that is left."""
+def _claim_parts(board: Longs, thread: int, posted: int) -> None:
+    """Runs this thread's own part, whose data its cache holds, then any that is left.
+
+    It leaves the parts of a later round alone, or it would take one from under its owner.
+    """
     parts = atomic_read(board + PARTS)
     for turn in range(parts):
         part = (thread + turn) % parts
         unclaimed = board + SEATS + part * LINE + UNCLAIMED
-        if atomic_read(unclaimed) and atomic_swap(unclaimed, 0):
+        if atomic_read(unclaimed) == posted > 0 and atomic_swap(unclaimed, 0):
             call(board[PART_KERNEL], longs_at(board[BASES]), board[STAGE], part)
             atomic_add(board + FINISHED, 1)
 
@@ -125,11 +130,11 @@ def lead(bases: Longs, program_address: int, board_address: int) -> None:
             call(board[PART_KERNEL], bases, address_of(stage), 0)
         else:
             board[STAGE], board[BASES], board[PARTS] = address_of(stage), address_of(bases), parts
-            board[FINISHED] = 0
+            board[FINISHED], posted = 0, board[ROUND] + 1
             for part in range(parts):
-                atomic_swap(board + SEATS + part * LINE + UNCLAIMED, 1)
+                atomic_swap(board + SEATS + part * LINE + UNCLAIMED, posted)
             atomic_add(board + ROUND, 1)
-            _claim_parts(board, 0)
+            _claim_parts(board, 0, posted)
             spins = 0
             while atomic_read(board + FINISHED) < parts:
                 spins = _wait(board, spins)
@@ -146,5 +151,5 @@ def follow(board: Longs, thread: int, _: int) -> None:
             spins = _wait(board, spins)
         else:
             seen, spins = posted, 0
-            _claim_parts(board, thread)
+            _claim_parts(board, thread, posted)
     atomic_swap(board + SEATS + thread * LINE + AWAKE, 0)
