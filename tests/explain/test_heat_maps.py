@@ -1,4 +1,3 @@
-import copy
 from types import SimpleNamespace
 
 import numpy as np
@@ -73,28 +72,34 @@ def scattered(part, count, seed):
     return x, boxes
 
 
-def test_grad_cam_finds_a_digit_placed_at_random():
-    data = convlens.data.load("sample")
-    convlens.manual_seed(0)
+def scattered_digits_net(seed):
+    convlens.manual_seed(seed)
     layers = []
     for inputs, outputs in ((1, 16), (16, 32)):
         layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.MaxPool2d(2)]
         layers += [nn.BatchNorm2d(outputs), nn.ReLU()]
     layers += [nn.Conv2d(32, 64, 3, padding=1), nn.BatchNorm2d(64), nn.ReLU()]
-    model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10))
-    untrained = copy.deepcopy(model)
-    x, labels = scattered(data.train, 10_000, 0)[0], data.train.labels
-    optimizer = convlens.optim.Adam(model.parameters(), 0.01)
-    for rows in np.random.default_rng(0).integers(0, len(x), (600, 32)):
-        optimizer.zero_grad()
-        scores = model(convlens.tensor(x[rows]))
-        nn.functional.cross_entropy(scores, convlens.tensor(labels[rows])).backward()
-        optimizer.step()
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10))
 
-    x, boxes = scattered(data.test, 300, 1)
-    maps = np.asarray(explain.grad_cam(model, x)).reshape(300, -1)
-    assert boxes.reshape(300, -1)[range(300), maps.argmax(axis=1)].mean() >= 0.9
-    others = np.asarray(explain.grad_cam(untrained, x)).reshape(300, -1)
+
+def test_grad_cam_finds_a_digit_placed_at_random():
+    data = convlens.data.load("sample")
+    images, labels = scattered(data.train, 10_000, 0)[0], data.train.labels
+    (x, boxes), hits = scattered(data.test, 300, 1), []
+    for seed in range(4):  # one net's share moves by a few points with the rounding of its training
+        model = scattered_digits_net(seed)
+        optimizer = convlens.optim.Adam(model.parameters())
+        schedule = convlens.optim.lr_scheduler.OneCycleLR(optimizer, 0.01, total_steps=600)
+        for rows in np.random.default_rng(seed).integers(0, len(images), (600, 32)):
+            optimizer.zero_grad()
+            scores = model(convlens.tensor(images[rows]))
+            nn.functional.cross_entropy(scores, convlens.tensor(labels[rows])).backward()
+            optimizer.step()
+            schedule.step()
+        maps = np.asarray(explain.grad_cam(model, x)).reshape(300, -1)
+        hits.append(boxes.reshape(300, -1)[range(300), maps.argmax(axis=1)].mean())
+    assert np.mean(hits) >= 0.9, hits
+    others = np.asarray(explain.grad_cam(scattered_digits_net(0), x)).reshape(300, -1)
     assert np.abs(maps - others).max(axis=1).mean() > 0.5
 
 
