@@ -19,6 +19,7 @@ SUITES = [
     "inference",
     "layers",
     "mnist",
+    "commands",
     "recipes",
     "examples",
     "loading",

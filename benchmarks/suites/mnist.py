@@ -23,12 +23,6 @@ def start_up(bench):
     def until_first_step(data):
         return lambda _: call("suites.mnist:first_step", data, bench.new_path())
 
-    sample = recipes.train(bench)
-    cache = {"XDG_CACHE_HOME": str(bench.new_path())}
-    cold, warm = (bench.once(sample(0), **cache).seconds for _ in range(2))
-    yield {"What": "convlens train, with an empty cache folder", "Seconds": cold}
-    yield {"What": "the same again", "Seconds": warm}
-    yield {"What": "the difference: compiling, and Matplotlib's font list", "Seconds": cold - warm}
     sides = {
         "to the end of the first step, on the sample": until_first_step("sample"),
         "to the end of the first step, on MNIST": until_first_step(bench.data / "mnist"),

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from oracle import check
 
+import convlens
+
 each_reduction = pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
 SCORES = [(6, 5), (1, 5), (5,), (3, 5, 4), (2, 5, 3, 4)]
 CLASS_WEIGHTS = [0.5, 2.0, 1.0, 0.1, 3.0]
@@ -111,3 +113,13 @@ def test_the_older_names_for_a_reduction(options):
         )
 
     check(run, (6, 5), labels_for((6, 5)))
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+@pytest.mark.parametrize("shape", [(5, 1000), (3, 200, 7), (5000, 1)])
+def test_softmax_of_many_scores(name, shape):
+    scores = 20 * np.random.default_rng(0).standard_normal(shape, np.float32)
+    check(lambda torch, x: getattr(x, name)(-1), scores)
+    scores.reshape(-1, shape[-1])[:3, 0] = np.nan, np.inf, -np.inf
+    got, expected = (getattr(convlens.tensor(x), name)(-1) for x in (scores, scores.astype(float)))
+    np.testing.assert_allclose(got.numpy(), expected.numpy(), rtol=1e-5, atol=1e-5)

@@ -78,6 +78,8 @@ def convolve(b: Builder, operands: Operands, strips: Sequence[Strip], ending: En
     pixels = b.batch * operands.dense.pixels
     weights = sum(strip.width * strip.panel.taps for strip in strips)
     by_panel = splits_weights(b, weights, pixels) and len(strips) >= b.threads
+    # Whichever is not split goes through every thread's cache, so that should be the smaller.
+    by_panel &= weights >= operands.image.buffer.size + operands.dense.buffer.size
     rows = pixels if by_panel else round(operands.grain * operands.dense.pixels)
     for width, panels in _by_width(strips):
         height = _height(b, width, rows or _ROWS_PER_CALL**2)

@@ -31,15 +31,20 @@ class CellLoss(Operation):
 
     def gradient(self, position: int, grad: Array, output: Array, *operands: Any, **_: Any) -> Any:
         slope = self.slope(position, *operands)
-        return slope * (grad / slope.size if self.reduction == "mean" else grad)
+        slope *= grad / slope.size if self.reduction == "mean" else grad
+        return slope
 
 
 class SquaredError(CellLoss):
     def cells(self, x: Array, target: Array) -> Array:
-        return np.square(x - target)
+        errors = x - target
+        errors *= errors
+        return errors
 
     def slope(self, position: int, x: Array, target: Array) -> Array:
-        return 2 * (target - x if position else x - target)
+        errors = target - x if position else x - target
+        errors *= 2
+        return errors
 
 
 class AbsoluteError(CellLoss):

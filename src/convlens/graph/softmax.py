@@ -5,6 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from convlens.graph.operation import Array, Operation, Shape
+from convlens.kernels import losses, processor
+from convlens.kernels.kernel import Kernel, address
+
+_MANY_SCORES = 4096  # fewer are not worth a kernel
 
 
 class Softmax(Operation):
@@ -16,12 +20,14 @@ class Softmax(Operation):
         return x
 
     def forward(self, x: Array) -> Any:
-        powers = np.asarray(_below_peak(x, self.axis))
-        np.exp(powers, out=powers)
-        powers *= 1 / powers.sum(self.axis, keepdims=True)
-        return powers
+        if _suits_kernel(x, self.axis):
+            return _by_rows(losses.softmax, False, x)
+        powers = np.exp(_below_peak(x, self.axis))
+        return powers / powers.sum(self.axis, keepdims=True)
 
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Any:
+        if _suits_kernel(output, self.axis):
+            return _by_rows(losses.softmax_back, False, output, grad)
         return output * (grad - (grad * output).sum(self.axis, keepdims=True))
 
 
@@ -34,11 +40,32 @@ class LogSoftmax(Operation):
         return x
 
     def forward(self, x: Array) -> Any:
+        if _suits_kernel(x, self.axis):
+            return _by_rows(losses.softmax, True, x)
         shifted = _below_peak(x, self.axis)
         return shifted - np.log(np.exp(shifted).sum(self.axis, keepdims=True))
 
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Any:
+        if _suits_kernel(output, self.axis):
+            return _by_rows(losses.softmax_back, True, output, grad)
         return grad - np.exp(output) * grad.sum(self.axis, keepdims=True)
+
+
+def _suits_kernel(x: Array, axis: int) -> bool:
+    return x.size >= _MANY_SCORES and axis == x.ndim - 1 and x.dtype == np.float32
+
+
+def _by_rows(kernel: Kernel, is_log: bool, source: Array, grad: Array | None = None) -> Array:
+    source, target = np.ascontiguousarray(source), np.empty(source.shape, np.float32)
+    grad = (
+        source
+        if grad is None
+        else np.ascontiguousarray(np.broadcast_to(grad, source.shape), np.float32)
+    )
+    classes = source.shape[-1]
+    arguments = kernel.packing.pack(is_log, classes, *map(address, (source, grad, target)))
+    kernel.native(lanes=processor.vector_unit().lanes)(arguments, 0, source.size // classes)
+    return target
 
 
 def _below_peak(x: Array, axis: int) -> Any:
