@@ -47,18 +47,18 @@ def vgg_small(nn: Any) -> Any:
 
 
 def odd_blocks(nn: Any) -> Any:
-    return nn.Sequential(*block(nn, 1, 11), *block(nn, 11, 23), nn.Flatten(), nn.Linear(966, 7))
+    return nn.Sequential(*block(nn, 1, 13), *block(nn, 13, 25), nn.Flatten(), nn.Linear(1050, 7))
 
 
 def odd_colour(nn: Any) -> Any:
-    blocks = [*block(nn, 3, 7, 5, 0), *block(nn, 7, 14, 4, 1), *block(nn, 14, 29)]
-    return nn.Sequential(*blocks, nn.Flatten(), nn.Linear(464, 53), nn.ReLU(), nn.Linear(53, 13))
+    blocks = [*block(nn, 3, 10, 5, 1), *block(nn, 10, 19, 4, 2), *block(nn, 19, 35)]
+    return nn.Sequential(*blocks, nn.Flatten(), nn.Linear(700, 59), nn.ReLU(), nn.Linear(59, 13))
 
 
 def odd_normed(nn: Any) -> Any:
     return nn.Sequential(
-        *[*normed(nn, 2, 9), nn.MaxPool2d(2), *normed(nn, 9, 21), nn.AvgPool2d(2)],
-        *[nn.Conv2d(21, 37, 3, stride=2), nn.ReLU(), nn.Flatten(), nn.Linear(222, 5)],
+        *[*normed(nn, 2, 5), nn.MaxPool2d(2), *normed(nn, 5, 27), nn.AvgPool2d(2)],
+        *[nn.Conv2d(27, 41, 3, stride=2), nn.ReLU(), nn.Flatten(), nn.Linear(328, 5)],
     )
 
 
@@ -72,9 +72,9 @@ NETS = {
 
 # Odd channel counts and sizes, which no kernel was tuned on.
 AWKWARD = {
-    "odd-blocks": Net(odd_blocks, (50, 1, 31, 27), 7),
-    "odd-colour": Net(odd_colour, (37, 3, 45, 45), 13),
-    "odd-normed": Net(odd_normed, (45, 2, 23, 35), 5),
+    "odd-blocks": Net(odd_blocks, (53, 1, 29, 25), 7),
+    "odd-colour": Net(odd_colour, (39, 3, 43, 37), 13),
+    "odd-normed": Net(odd_normed, (47, 2, 21, 39), 5),
 }
 
 # These have the same names in convlens.models and torchvision.models.

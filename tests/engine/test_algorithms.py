@@ -12,6 +12,7 @@ import convlens
 from convlens import nn, optim
 from convlens.autograd import apply
 from convlens.graph.convolution import Conv, ConvTranspose
+from convlens.kernels import processor
 from convlens.nn import functional as F
 
 PADDED = Conv((1, 1), ((1, 1), (1, 1)), (1, 1))
@@ -150,3 +151,14 @@ def test_large_batches_fetch_ahead_and_compute_again(monkeypatch, fresh_plans):
     fresh_plans()
     for got, wanted in zip(gradients(), expected, strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-5 * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize("outputs", [1, 3, 7])
+@pytest.mark.parametrize("width", [16, 23])
+@pytest.mark.parametrize("mode", ["zeros", "replicate"])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_narrow_outputs_side_by_side(outputs, width, mode, stride, algorithms):
+    layer = Conv((1, stride), ((1, 1), (2, 2)), (1, 1), 1, mode)
+    check_layer(layer, noise(0, (3, 2, 9, width), (outputs, 2, 3, 5), (outputs,)))
+    if mode == "zeros" and stride == 1 and 2 * outputs < processor.vector_unit().lanes:
+        assert algorithms == ["SideBySide"]

@@ -23,15 +23,17 @@ class SideBySide(Direct):
     has_ending: ClassVar[bool] = False
 
     def applies(self) -> bool:
-        saves = self._wide.columns.kernel <= 0.75 * self._together * self.columns.kernel
-        return saves and self.groups == self.columns.dilation == 1
+        fits = self.padding_mode == "zeros" or self.dense.width % self._together == 0
+        return fits and self._together > 1 == self.groups == self.columns.dilation
 
     def cycles(self) -> float:
-        return self._wide.cycles()
+        wide = self._wide.dense
+        is_cropped = wide.stride != self.dense.stride
+        return self._wide.cycles() + (4 if is_cropped else 1) * self.b.batch * wide.pixels
 
     def forward(self, image: Maps, ending: Ending) -> Maps:
-        b, wide, dense = self.b, self._wide, self.b.like(self.dense)
-        packed, pitch, bias = wide._new_packed(), dense.pitch, None
+        b, wide, pitch = self.b, self._wide, self.dense.pitch
+        packed, dense, bias = wide._new_packed(), b.like(wide.dense), None
         packing = [
             transposed(b, self._kernels(self._plain), self._copy_for(packed, pixel), 1, pitch)
             for pixel in range(self._together)
@@ -39,20 +41,17 @@ class SideBySide(Direct):
         key = ("side by side", self._together, self.columns.stride)
         b.pack(self.weight, key, packed, [[cleared(b, packed)], packing])
         if ending.bias:
-            bias = Buffer(wide.dense.pitch)
-            frames = (
-                Frame(ending.bias, self._together, pitch, 0),
-                Frame(bias, self._together, pitch),
-            )
+            bias, count = Buffer(dense.pitch), self._together
+            frames = Frame(ending.bias, count, pitch, 0), Frame(bias, count, pitch)
             b.before([[], [reframed(b, *frames)]])
-        operands = wide._operands(self._padded(image), self._widened(dense), packed)
+        operands = wide._operands(wide._padded(image), dense, packed)
         products.convolve(b, operands, wide._strips, Ending(bias))
-        return dense
+        return self._refitted(dense, self.dense)
 
     def weight_gradient(self, image: Maps, dense: Maps) -> None:
         b, wide = self.b, self._wide
         parts, total = wide._new_packed(), wide._new_packed()
-        operands = wide._operands(self._padded(image), self._widened(dense), parts.own)
+        operands = wide._operands(wide._padded(image), self._refitted(dense, wide.dense), parts.own)
         products.weight_gradient(b, operands, wide._strips)
         gradient = self._kernels(b.new_gradient(self.weight))
         unpacking = transposed(b, self._copy_for(total, 0), gradient, 1)
@@ -60,25 +59,27 @@ class SideBySide(Direct):
         adding = reframed(b, Frame(parts, 1, parts.size), Frame(total, 1, total.size))
         b.after([[adding], [unpacking]])
 
-    @cached_property
+    @property
     def _together(self) -> int:
-        """How many pixels share a vector. It divides the width, so no row ends inside one."""
-        return max(
-            1, min(self.b.unit.lanes // self.dense.pitch, self.dense.width & -self.dense.width)
-        )
+        """How many pixels share a vector."""
+        return max(1, self.b.unit.lanes // self.dense.pitch)
 
     @cached_property
     def _wide(self) -> Direct:
         count, (kernel, stride, *_) = self._together, self.columns
         columns = self.columns._replace(kernel=kernel + (count - 1) * stride, stride=count * stride)
-        dense = self._widened(self.dense)
-        return Direct(
-            self.b, self.image, dense, self.rows, columns, self.weight, 1, self.padding_mode
-        )
+        sizes = count * self.dense.pitch, self.dense.height, -(-self.dense.width // count)
+        geometry = self.image, self.b.new_maps(*sizes), self.rows, columns
+        return Direct(self.b, *geometry, self.weight, 1, self.padding_mode)
 
-    def _widened(self, dense: Maps) -> Maps:
-        pitch, width = dense.pitch * self._together, dense.width // self._together
-        return dense._replace(channels=pitch, pitch=pitch, lanes=pitch, width=width)
+    def _refitted(self, source: Maps, like: Maps) -> Maps:
+        """The same rows as wide pixels or as real ones. A row that ends inside one takes a copy."""
+        if source.stride == like.stride:
+            return like._replace(buffer=source.buffer)
+        target = self.b.like(like)
+        first, second = (Frame(m.buffer, m.height, m.width * m.pitch) for m in (source, target))
+        self.b.by_image(reframed(self.b, first, second, self.b.batch), like.height)
+        return target
 
     @property
     def _pixel_stride(self) -> int:

@@ -20,6 +20,10 @@ MOST_SPARE_BYTES = 256 << 20
 MOST_SPARE_BLOCKS = 128
 MOST_KEPT_SCRATCH = 16 << 20
 
+# NumPy's own temporary arrays have the same cost. Once glibc has seen a block of this size freed,
+# it keeps smaller ones for reuse. The block is never touched, so it takes no memory.
+np.empty(16 << 20, np.uint8)
+
 
 class Block:
     def __init__(self, size: int) -> None:
