@@ -41,7 +41,7 @@ def choose_recipe(data: Data, preprocessing: Preprocessing, choices: dict[str, A
         epochs = _epochs(count, usual_count=60_000, usual_epochs=2)
         recipe = Recipe("digit-cnn", epochs, batch_size=128, lr=8e-3)
     elif is_small_grey:
-        epochs = _epochs(count, usual_count=60_000, usual_epochs=6)
+        epochs = _epochs(count, usual_count=60_000, usual_epochs=8)
         recipe = Recipe("grey-cnn", epochs, batch_size=128, lr=8e-3)
     else:
         epochs = _epochs(count, usual_count=5_000, usual_epochs=18)
