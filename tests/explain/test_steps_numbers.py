@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from PIL import Image
 
 import convlens
 import convlens.nn.functional as F
@@ -214,3 +215,18 @@ def test_fractions_cancel_as_on_paper():
 )
 def test_written(value, text):
     assert written(value) == text
+
+
+def test_an_opened_image_gives_the_numbers_of_its_file(tmp_path):
+    strokes = np.zeros((4, 4, 4), np.uint8)
+    strokes[0, :, 3] = 255
+    path, exif = tmp_path / "strokes.png", Image.Exif()
+    exif[0x0112] = 6  # stored on its side
+    Image.fromarray(strokes).save(path, exif=exif)
+    with Image.open(path) as image:
+        assert steps(image, "1").output.tolist() == [[255, 255, 255, 0]] * 4
+    assert steps(path, "1").output.tolist() == [[255, 255, 255, 0]] * 4
+
+
+def test_one_step_can_be_chosen_by_a_numpy_integer():
+    assert steps(show=np.int64(2)).text() == steps(show=[2]).text()

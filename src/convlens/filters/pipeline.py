@@ -12,10 +12,9 @@ from convlens.kernels import pool, processor
 from convlens.kernels.image import gathering, small_box, spectra, windows
 from convlens.kernels.kernel import Kernel
 from convlens.kernels.plain.windows import NUMPY_MODES, Array, Pair, Shape, Slide, output_size
-from convlens.kernels.processor import round_up
+from convlens.kernels.processor import LINE, round_up
 
 SOURCE, TARGET, SCRATCH = range(3)  # a program's slots
-LINE = 16  # floats in a cache line
 UNCACHED_BYTES = 16 << 20  # an array this large is fetched ahead, or written past the cache
 PATCH = (16, 2048)  # its usual rows and values
 NARROWEST_STRIP = 256

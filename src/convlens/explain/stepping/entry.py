@@ -94,7 +94,7 @@ def steps(
         kernel_shape, output_axes = None, len(input_shape)
     else:
         if kernel is None:
-            is_1d = not (inputs.is_image(input) or at or size) and _is_one_row(input)
+            is_1d = not _is_patch(input, at, size) and _is_one_row(input)
             kernel = "1 0 -1" if is_1d else EXAMPLE_KERNEL
         layer, kernel_shape = _layer(kernel, bias, transposed)
         source, input_shape, origin = _source(input, at, size, layer.kernels.shape[1] == 3)
@@ -147,6 +147,10 @@ def _kind(pool: str | None, given: list[str]) -> str:
     return kind
 
 
+def _is_patch(input: Any, at: Any, size: Any) -> bool:
+    return inputs.is_image(input) or at is not None or size is not None
+
+
 def _is_one_row(input: Any) -> bool:
     return inputs.numbers(input, "input").shape[-2:-1] in ((), (1,))
 
@@ -154,7 +158,7 @@ def _is_one_row(input: Any) -> bool:
 def _source(input: Any, at: Any, size: Any, in_colour: bool) -> tuple[Grid, tuple[int, ...], str]:
     """The input as a grid, its shape as given, and where in an image it lies."""
     is_pixels, origin = False, ""
-    if inputs.is_image(input) or at is not None or size is not None:
+    if _is_patch(input, at, size):
         input, origin = inputs.patch(input, at, size, in_colour)
         is_pixels = input.dtype == np.uint8
     array = inputs.numbers(input, "input")
@@ -215,7 +219,7 @@ def _upstream(upstream: Any, forward_pass: Lesson) -> Numbers:
 def _shown(show: Sequence[int] | None, lesson: Lesson) -> list[int] | None:
     if show is None:
         return None
-    numbers = [show] if isinstance(show, int) else show
+    numbers = [show] if np.isscalar(show) else show
     indices = {integer("steps", "show", number, 1, len(lesson.steps)) - 1 for number in numbers}
     if not indices:
         raise ArgumentError("show is empty.\n  List the steps to show, such as [1, 2, 9].")

@@ -67,8 +67,10 @@ def patch(image: Any, at: Any, size: Any, in_colour: bool) -> tuple[Any, str]:
         if image != "sample":
             raise ArgumentError("at and size cut a patch from an image, but the input is typed.")
         image = filters.sample_photo()
-    elif hasattr(image, "getpixel") and image.mode not in ("L", "I", "I;16", "F"):
-        image = image.convert("RGB")
+    elif hasattr(image, "getpixel"):
+        from convlens.data.imaging.images import decode
+
+        image = decode(image)
     pixels = np.asarray(image)
     if not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)):
         raise ShapeError(f"A patch is cut from (H, W) or (H, W, 3), not from {pixels.shape}.")
