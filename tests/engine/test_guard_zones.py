@@ -60,3 +60,16 @@ def test_the_guards_notice_buffers_that_are_too_small(guards, monkeypatch):
     monkeypatch.setattr(memory, "_pack", pack_too_tightly)
     with pytest.raises(AssertionError, match="wrote between buffers"):
         check_layer(layer, [np.tile(operands[0], (2, 1, 1, 1)), *operands[1:]])
+
+
+@given(st.lists(st.tuples(st.integers(1, 20), st.integers(0, 2)), min_size=2, max_size=6))
+def test_stages_that_fill_one_sum_each_write_all_its_copies(sizes_and_sums):
+    sums = [program.Buffer(1) for _ in range(len(sizes_and_sums) + 1)]
+    chain = []
+    for index, (size, count) in enumerate(sizes_and_sums):
+        fields = {str(k): sums[index + k].own for k in range(count)}
+        chain.append(program.Stage([program.Call(None, size, 1e9, fields)], size, 1))
+    program.share(chain, 16)
+    for stage in chain:
+        assert stage.parts <= stage.size  # a part with no items would leave its copy unwritten
+        assert all(buffer.copies == stage.parts for buffer in stage.partial_sums())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -114,10 +115,11 @@ def share(stages: Sequence[Stage], threads: int) -> None:
     for stage in stages:
         cycles = sum(call.cycles for call in stage.calls)
         stage.parts = max(1, min(threads, stage.size, int(cycles / _CYCLES_PER_PART)))
-    for stage, before in zip(stages[1:], stages, strict=False):
-        # Stages that fill one buffer between them are neighbours, and the first is the largest.
-        if set(stage.partial_sums()) & set(before.partial_sums()):
-            stage.parts = before.parts
+    # Stages that fill one buffer between them are neighbours. Each must write every copy of it.
+    neighbours = list(itertools.pairwise(stages))
+    for first, second in (*neighbours, *reversed(neighbours)):
+        if set(first.partial_sums()) & set(second.partial_sums()):
+            first.parts = second.parts = min(first.parts, second.parts)
     for stage in stages:
         stage.chunk = min(stage.chunk, -(-stage.size // stage.parts))
         for buffer in stage.partial_sums():

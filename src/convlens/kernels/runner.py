@@ -101,7 +101,7 @@ def run_part(bases: Longs, stage_address: int, part: int) -> None:
 def _claim_parts(board: Longs, thread: int, posted: int) -> None:
     """Runs this thread's own part, whose data its cache holds, then any that is left.
 
-    It leaves the parts of a later round alone, or it would take one from under its owner.
+    It does not look for the parts of a later round, whose owners are about to claim them.
     """
     parts = atomic_read(board + PARTS)
     for turn in range(parts):
