@@ -15,7 +15,7 @@ import numpy as np
 import twin_checks
 
 from convlens.autograd import wrap
-from convlens.engine import memory, plan
+from convlens.engine import memory, results
 from convlens.engine.program import FLOAT, Program
 from convlens.kernels.processor import round_up
 
@@ -48,8 +48,7 @@ class Guards:
             run(program, addresses)
             self._check(self.arenas[addresses[0]], program.gaps)
 
-        numpy = types.SimpleNamespace(**vars(np) | {"empty": self.array})
-        monkeypatch.setattr(plan, "np", numpy)
+        monkeypatch.setattr(results, "allocator", lambda shape, dtype: self.array)
         monkeypatch.setattr(memory, "APART", GAP)
         monkeypatch.setattr(memory, "place", placing)
         monkeypatch.setattr(memory, "_pack", self._pack_apart)

@@ -101,3 +101,8 @@ class Preprocessing:
         strokes = Strokes(**stored["strokes"]) if stored.get("strokes") else None
         crop = Crop(**stored["crop"]) if stored.get("crop") else None
         return cls(stored["shape"], stored["mean"], stored["std"], strokes, crop)
+
+
+def plain_pixels(shape: tuple[int, int, int]) -> Preprocessing:
+    """Pixels of 0 to 1, for a model that says nothing of its input."""
+    return Preprocessing(shape, (0.0,) * shape[0], (1.0,) * shape[0])

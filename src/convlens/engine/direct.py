@@ -43,9 +43,8 @@ class Direct:
 
     def cycles(self) -> float:
         """A rough cost of one pass, to compare with the other ways."""
-        vectors = sum(-(-strip.width // self.b.unit.lanes) for strip in self._strips)
         depth = self._inputs * self._cells.size
-        return vectors * (self.b.batch * self.dense.pixels * (depth + 4) / 2 + 4 * depth)
+        return self._vectors * (self.b.batch * self.dense.pixels * (depth + 4) / 2 + 4 * depth)
 
     def forward(self, image: Maps, ending: Ending) -> Maps:
         b, dense, packed = self.b, self.b.like(self.dense), self._new_packed()
@@ -144,6 +143,11 @@ class Direct:
                 channel = first if self._is_depthwise else channel
                 strips.append(Strip(width, Panel(channel, first, first * depth, 0, depth)))
         return strips
+
+    @property
+    def _vectors(self) -> int:
+        """How many it takes to hold one pixel's outputs."""
+        return sum(-(-strip.width // self.b.unit.lanes) for strip in self._strips)
 
     @property
     def _inputs(self) -> int:

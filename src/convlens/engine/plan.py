@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
@@ -78,8 +77,7 @@ class Plan:
 
 
 def _new_array(shape: Shape) -> Array:
-    is_large = math.prod(shape) * _FLOAT32.itemsize >= results.LARGE
-    return results.large_result(shape, _FLOAT32) if is_large else np.empty(shape, _FLOAT32)
+    return results.allocator(shape, _FLOAT32)(shape, _FLOAT32)
 
 
 def _place(array: Array) -> Hashable:

@@ -7,6 +7,7 @@ once the result and all its views are gone.
 
 import math
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,11 @@ class _Loan:
         del self.spare[:-MOST_SPARE_BLOCKS]
         while sum([block.size for block in self.spare]) > MOST_SPARE_BYTES:
             del self.spare[:1]
+
+
+def allocator(shape: Shape, dtype: np.dtype[Any]) -> Callable[[Shape, np.dtype[Any]], Array]:
+    """What makes results of this size, with any contents."""
+    return large_result if math.prod(shape) * dtype.itemsize >= LARGE else np.empty
 
 
 def large_result(shape: Shape, dtype: np.dtype[Any]) -> Array:

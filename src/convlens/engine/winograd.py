@@ -65,8 +65,7 @@ class Winograd(Direct):
 
     def cycles(self) -> float:
         b, source, dense = self.b, self._source, self.dense
-        inputs = source.pitch / source.lanes
-        outputs = sum(-(-strip.width // b.unit.lanes) for strip in self._strips)
+        inputs, outputs = source.pitch / source.lanes, self._vectors
         vectors = self._copies * self._inputs * outputs
         per_tile = vectors / 2 + _SPREAD * inputs + _COLLECT * outputs
         points = self._points * (

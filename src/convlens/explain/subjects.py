@@ -52,6 +52,7 @@ class Net(NamedTuple):
     def preprocessing_for(self, size: Callable[[], Shape]) -> Preprocessing:
         """A bare model gets ImageNet's if its weights are those, or else pixels of 0 to 1."""
         from convlens.data import Preprocessing
+        from convlens.data.preprocessing import plain_pixels
         from convlens.data.reading import Crop
         from convlens.models.pretrained import imagenet_source
         from convlens.models.published import MEAN, PUBLISHED, STD
@@ -62,7 +63,7 @@ class Net(NamedTuple):
             crops = {w.repository: Crop(w.crop, w.interpolation) for w in PUBLISHED.values()}
             return Preprocessing(IMAGENET_SHAPE, MEAN, STD, crop=crops.get(source))
         channels, height, width = getattr(self.model, "input_shape", None) or size()
-        return Preprocessing((channels, height, width), (0.0,) * channels, (1.0,) * channels)
+        return plain_pixels((channels, height, width))
 
     def class_names(self, count: int) -> Sequence[str]:
         from convlens.models.published import CLASSES, imagenet_classes

@@ -1,7 +1,6 @@
 """Remembers how a filter runs on images of one shape, so that a later call only runs it."""
 
 import functools
-import math
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -48,8 +47,7 @@ def running(task: Task, compiled: Compiled, has_planes: bool = False) -> Plan:
     shape = without_added_axes((height, width // task.channels), task.shape)
     shape = (task.planes, *shape) if has_planes else shape
     source_type, target_type = task.source, task.target
-    is_large = math.prod(shape) * target_type.itemsize >= results.LARGE
-    allocate: Any = results.large_result if is_large else np.empty
+    allocate = results.allocator(shape, target_type)
     run, scratch_bytes = compiled.program.run, compiled.scratch_bytes
 
     def plan(pixels: Array) -> Array:

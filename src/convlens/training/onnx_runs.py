@@ -3,13 +3,14 @@
 from pathlib import Path
 
 from convlens.data import Preprocessing
+from convlens.data.preprocessing import plain_pixels
 from convlens.errors import ArgumentError
 from convlens.graph.operation import Shape
 from convlens.interop import to_onnx
 from convlens.interop.extras import require_extra
 from convlens.models.published import CLASSES, MEAN, STD, imagenet_classes
 from convlens.training.progress import Progress
-from convlens.training.run import Run, plain_pixels
+from convlens.training.run import Run
 from convlens.training.saving import checked_image_shape, class_names, count_outputs
 
 

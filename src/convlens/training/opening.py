@@ -10,6 +10,7 @@ import convlens.data
 from convlens import nn
 from convlens.autograd import Tensor, serialization
 from convlens.data import Preprocessing
+from convlens.data.preprocessing import plain_pixels
 from convlens.data.reading import Crop
 from convlens.errors import ArgumentError, ShapeError
 from convlens.graph.operation import Shape
@@ -22,7 +23,7 @@ from convlens.models.user_file import model_from_file, names_a_file
 from convlens.training.folder import WEIGHTS, is_finished
 from convlens.training.onnx_runs import names_onnx, open_onnx
 from convlens.training.progress import Progress
-from convlens.training.run import Run, plain_pixels
+from convlens.training.run import Run
 from convlens.training.saving import checked_image_shape, class_names, count_outputs, load_run
 
 File = str | os.PathLike[str]

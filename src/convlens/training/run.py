@@ -108,8 +108,3 @@ class Run:
         if self.path and (self.path / CURVES).is_file():
             return (self.path / CURVES).read_bytes()
         return None
-
-
-def plain_pixels(shape: tuple[int, int, int]) -> Preprocessing:
-    """Pixels of 0 to 1, for a model that says nothing of its input."""
-    return Preprocessing(shape, (0.0,) * shape[0], (1.0,) * shape[0])

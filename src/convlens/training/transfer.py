@@ -84,12 +84,9 @@ def stored_size(source: Any, reading: dict[str, Any]) -> tuple[int, ...]:
     is_name = isinstance(source, str) and source in ("sample", *NAMED_SETS)
     if is_name and (source == "sample" or not Path(source).exists()):
         return (0, 0)
-    options = dict(reading)
-    if "label_column" in options:
-        options["label_column"] = str(options["label_column"])
     try:
         with suppress(ConvlensError):
-            read_subsets(source, None, _SizeProbe(**options))
+            read_subsets(source, None, _SizeProbe(**reading))
     except _SizeFoundError as found:
         return found.args
     return (0, 0)

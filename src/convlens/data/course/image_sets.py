@@ -19,6 +19,7 @@ from convlens.data.course.transforms.base import transform_batch
 from convlens.data.course.transforms.images import to_picture
 from convlens.errors import DataError, DtypeError
 from convlens.graph.operation import Array
+from convlens.kernels.pool import allowed_cores
 
 Change = Callable[[Any], Any] | None
 Folder = str | os.PathLike[str]
@@ -187,7 +188,7 @@ class ImageFolder(LabelledImages):
             return super()._many_items(indices)
         # Threads only decode. Transforms run here and in order, so seeded results repeat.
         items: list[tuple[Any, Any]] = []
-        with ThreadPoolExecutor(os.cpu_count()) as threads:
+        with ThreadPoolExecutor(allowed_cores()) as threads:
             for start in range(0, len(indices), DECODED_AT_ONCE):
                 samples = pick(self.samples, indices[start : start + DECODED_AT_ONCE])
                 paths, labels = zip(*samples, strict=True)
