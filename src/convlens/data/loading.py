@@ -15,7 +15,7 @@ from convlens.data.classes import notice_likenesses, with_model_classes, with_sh
 from convlens.data.downloads import NAMED_SETS, Root, read_parts
 from convlens.data.files import existing_path
 from convlens.data.formats.memory import read_memory
-from convlens.data.parts import Data, Part
+from convlens.data.parts import IN_MEMORY, Data, Part
 from convlens.data.preprocessing import Preprocessing
 from convlens.data.reading import Progress, Reading, Subset, counted
 from convlens.data.roles import Role
@@ -150,7 +150,7 @@ def load_test(
 def _name_of(source: Any) -> str:
     if isinstance(source, Data):
         return source.source
-    return str(source) if isinstance(source, str | os.PathLike) else "arrays"
+    return str(source) if isinstance(source, str | os.PathLike) else IN_MEMORY
 
 
 def read_subsets(source: Any, root: Root, reading: Reading) -> dict[Role, Subset]:

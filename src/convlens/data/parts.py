@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from convlens.data.fingerprints import fingerprints
 from convlens.data.store import DiskImages, Images
 
+IN_MEMORY = "arrays"  # the `source` of data that has no path or name
+
 
 class Ignored(NamedTuple):
     """A file or folder that was left out."""
@@ -91,7 +93,7 @@ class Data:
     test: Part
     classes: list[str]
     split: dict[str, Any]
-    source: str = "arrays"
+    source: str = IN_MEMORY
     ignored: list[Ignored] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 

@@ -13,6 +13,7 @@ import numpy as np
 import convlens.data
 from convlens import nn
 from convlens.data import Data, Preprocessing
+from convlens.data.parts import IN_MEMORY
 from convlens.data.reading import counted
 from convlens.errors import ArgumentError, ShapeError
 from convlens.kernels.pool import get_num_threads
@@ -102,7 +103,7 @@ class Job:
         if self.base is not None and self.base.trained_on is not None:
             trained_on = np.union1d(trained_on, self.base.trained_on)
         facts = {
-            "source": data.source,
+            "source": self._source_for_run(),
             "train_images": len(data.train),
             "test_images": len(data.test),
             "split": data.split,
@@ -113,6 +114,11 @@ class Job:
         run = Run(self.model, data.classes, self.preprocessing, folder, self.recipe, facts)
         run.trained_on = trained_on
         return run
+
+    def _source_for_run(self) -> str:
+        given = self.request.data
+        is_from_files = isinstance(given, Data) and given.source != IN_MEMORY
+        return _findable(given.source) if is_from_files else self.setup["source"] or IN_MEMORY
 
     def describe(self) -> list[str]:
         data, preprocessing = self.data, self.preprocessing
@@ -175,6 +181,14 @@ def prepare(request: Request, progress: Progress) -> Job:
     if any(isinstance(last, nn.Softmax) for last in list(model.modules())[-1:]):
         progress.say("The loss has a softmax of its own: the model learns better without Softmax.")
     return Job(request, data, preprocessing, recipe, model, Frozen.of(model, data.shape), base)
+
+
+def default_shape(data: Any, reading: dict[str, Any]) -> ImageShape | None:
+    """The (C, H, W) at which `train DATA` reads the data. None leaves it to `data.load`.
+
+    `reading` holds only the readers' options that the user chose, such as `size`.
+    """
+    return _pretrained_shape(Request(None, data, None, {}, reading), None)
 
 
 def _open_base(spec: str, request: Request) -> Run:
