@@ -42,3 +42,7 @@ class RunError(ConvlensError, RuntimeError):
 
 class DownloadError(ConvlensError, OSError):
     """Pretrained weights that are neither cached nor within reach."""
+
+
+class CapacityError(ConvlensError, MemoryError):
+    """Work that this machine's memory or disk cannot hold."""

@@ -228,7 +228,7 @@ def test_a_table_in_another_encoding():
         ("predict net.py:Net photos", "has not been trained"),
         ("predict run gone.png", "gone.png"),
         ("predict run/weights.safetensors photos", "--weights"),
-        ("predict run photos --csv net.py", "not a table of predictions"),
+        ("predict run photos --csv net.py", "pass --overwrite"),
         ("inspect photos --out sheet.xyz", ".png"),
         ("summary resnet", "one of mlp"),
         ("summary mlp --input 28x28", "channels x height x width"),

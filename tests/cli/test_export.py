@@ -79,7 +79,7 @@ def test_another_tools_file_is_trained_further():
 def test_only_an_earlier_export_is_replaced():
     assert as_json("export", "run", "--out", "run.onnx")["input_shape"] == [1, 16, 16]
     Path("mine.onnx").write_text("my own work")
-    assert "did not write it" in run("export", "run", "--out", "mine.onnx").stderr
+    assert "--overwrite" in run("export", "run", "--out", "mine.onnx").stderr
     assert Path("mine.onnx").read_text() == "my own work"
     assert "ends in .onnx" in run("export", "run", "--out", "model.pt").stderr
     assert "not been trained" in run("export", "mlp", "--out", "mlp.onnx").stderr

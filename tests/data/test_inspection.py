@@ -1,12 +1,9 @@
 import json
 
 import numpy as np
-import pytest
 from data_files import noise, write_folders
 
 from convlens.data import contact_sheet, describe, load
-from convlens.data.inspection import require_apart
-from convlens.errors import ArgumentError
 
 
 def test_describe(tmp_path):
@@ -28,11 +25,3 @@ def test_each_image_on_the_sheet_is_beside_its_own_class():
     for image in axes.images:
         *_, bottom, top = image.get_extent()
         assert top < heights["light" if np.mean(image.get_array()) > 100 else "dark"] < bottom
-
-
-def test_a_sheet_is_kept_away_from_the_images(tmp_path):
-    data = load(write_folders(tmp_path, {"cat": 3, "dog": 3}))
-    require_apart(tmp_path / "sheet.png", data)
-    for name in ("0.png", "sheet.png"):
-        with pytest.raises(ArgumentError, match="among the images"):
-            require_apart(tmp_path / "cat" / name, data)

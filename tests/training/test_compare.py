@@ -148,12 +148,17 @@ def test_own_models_of_which_one_diverges():
     assert Image.open(found["figure"]).width > 1000
 
 
-def test_the_figure_replaces_no_file_unasked_and_cannot_cost_the_table():
+def test_the_figure_replaces_no_file_unasked_and_cannot_cost_the_table(monkeypatch):
     words = "mlp-vs-cnn", write_class_folders(Path("bars")), "--epochs", 1, "--seeds", 1
     Path("compare-mlp-vs-cnn.png").write_text("mine")
     assert "compare-mlp-vs-cnn-2.png" in command(*words).stdout
     assert Path("compare-mlp-vs-cnn.png").read_text() == "mine"
-    blocked = command(*words, "--out", "compare-mlp-vs-cnn.png/under.png")
+
+    def full_disk(descriptor):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("os.fsync", full_disk)
+    blocked = command(*words, "--out", "figure.png")
     assert "There is no figure" in blocked.stderr
     assert "Test accuracy" in blocked.stdout
 

@@ -9,8 +9,6 @@ from __future__ import annotations
 import io
 import json
 import os
-import secrets
-import shutil
 from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,6 +16,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from convlens import files
 from convlens.autograd import dtypes, pytorch_files
 from convlens.autograd.core import Tensor, wrap
 from convlens.autograd.recording import read
@@ -38,7 +37,11 @@ def save(obj: Any, f: File) -> None:
     structure = json.dumps(_encoded(obj, "", arrays))
     content = safetensors.numpy.save(arrays, {_STRUCTURE: structure})
     if isinstance(f, str | os.PathLike):
-        write_whole(Path(f), content)
+        if not files.real(Path(f)).parent.is_dir():
+            raise FileNotFoundError(
+                f"{f} cannot be saved: there is no folder {Path(f).parent}.\n  Make it first."
+            )
+        files.write_whole({Path(f): content})
     else:
         _binary(f, "wb").write(content)
 
@@ -137,26 +140,6 @@ def _stored(array: Any, place: str, arrays: dict[str, Array]) -> str:
     # safetensors writes an array's memory as it lies, whatever its strides.
     arrays[name] = np.asarray(array, array.dtype.newbyteorder("="), order="C")
     return name
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """An earlier file stays as it was until the new one is complete."""
-    target = path.resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(
-            f"{path} cannot be saved: there is no folder {path.parent}.\n  Make it first."
-        )
-    draft = target.with_name(f".convlens-{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.is_file():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _binary(file: Any, mode: str) -> IO[bytes]:

@@ -1,7 +1,8 @@
 """The list of commands, and what every one of them does about errors."""
 
 import gc
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 
@@ -27,10 +28,29 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def options_by_command() -> dict[str, set[str]]:
+    group: Any = typer.main.get_command(app)
+    return {
+        name: {word for option in command.params for word in option.opts + option.secondary_opts}
+        for name, command in group.commands.items()
+    }
+
+
+def options_lacked_by(name: str) -> set[str]:
+    options = options_by_command()
+    return set[str]().union(*options.values()) - options[name]
+
+
+def _add(name: str, command: Callable[..., str], **settings: Any) -> None:
+    app.command(name, **settings)(reporting(command, lambda: options_lacked_by(name)))
+
+
 for command in (train, evaluate, predict, inspect, summary, explain, explore, export, steps):
-    app.command()(reporting(command))
-app.command(cls=WithModelList)(reporting(compare))
-app.command("filter", context_settings=SETTINGS)(reporting(filter_images))
+    _add(command.__name__, command)
+_add("compare", compare, cls=WithModelList)
+_add("filter", filter_images, context_settings=SETTINGS)
 
 
 def _show_version(is_asked: bool) -> None:

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from convlens.cli import options
+from convlens.cli import options, sizing
 from convlens.cli.output import as_json
+from convlens.cli.overwriting import Guard
 from convlens.errors import ArgumentError
 
 EXPERIMENTS = "mlp-vs-cnn, shift, batchnorm, optimizers or depth."
@@ -50,6 +51,7 @@ def compare(
     skip_bad: options.SkipBad = False,
     label_column: options.LabelColumn = None,
     pixel_order: options.PixelOrder = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> str:
     """Train nets that differ in one thing, and see whether it matters.
@@ -62,25 +64,25 @@ def compare(
     from convlens.training.experiments.lessons import LESSONS
     from convlens.training.progress import Progress
 
-    if out:
-        checked_path(out)  # before the wait
     if models and data is None and experiment not in LESSONS:
         experiment, data = None, experiment
+    guard = Guard("compare", overwrite, model=models or (), sources=[data], encoding=encoding)
+    guard.check(out and checked_path(out))
+    reading = options.reading(encoding, skip_bad, label_column, pixel_order)
+    # No experiment's nets need much less memory than one-block.
     comparison = experiments.compare(
         experiment,
         data,
         models=models or None,
         seeds=seeds,
         epochs=epochs,
-        size=options.parse_size(size),
-        encoding=encoding,
-        skip_bad=skip_bad,
-        label_column=label_column,
-        pixel_order=pixel_order,
+        size=sizing.checked_size(size, data or "sample", reading, models or ["one-block"]),
+        **reading,
     )
     figure: Path | None = None
     try:
-        comparison.save(path := out or _new_file(f"compare-{comparison.name}"))
+        with guard.writing(path := out or _new_file(f"compare-{comparison.name}")):
+            comparison.save(path)
         figure = path
     except ArgumentError as error:  # the table is still worth having
         Progress().say(f"There is no figure: {error}")

@@ -1,13 +1,13 @@
 """`convlens evaluate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-from convlens.cli import options
+from convlens.cli import options, sizing
 from convlens.cli.output import as_json
-from convlens.errors import ArgumentError
+from convlens.cli.overwriting import Guard
 
 
 def evaluate(
@@ -22,6 +22,7 @@ def evaluate(
     skip_bad: options.SkipBad = False,
     label_column: options.LabelColumn = None,
     pixel_order: options.PixelOrder = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> str:
     """Score a trained model on labelled images.
@@ -33,21 +34,21 @@ def evaluate(
     from convlens.training.progress import Progress
     from convlens.training.text import command_line
 
-    if out and out.suffix.lower() not in (".html", ".htm"):
-        raise ArgumentError(f"The report is a web page, so {out} must end with .html.")
-    reading: dict[str, Any] = {
-        "encoding": encoding,
-        "skip_bad": skip_bad,
-        "label_column": label_column,
-        "pixel_order": pixel_order,
-    }
-    run = open_to_evaluate(model, data, weights, options.parse_input(input_shape), **reading)
+    options.require_page(out)
+    guard = Guard("evaluate", overwrite, model=[model, weights], sources=[data], encoding=encoding)
+    guard.check(out)
+    reading = options.reading(encoding, skip_bad, label_column, pixel_order)
+    run = open_to_evaluate(
+        model, data, weights, sizing.checked_input(input_shape, model), **reading
+    )
     result = run.evaluate(data, **reading)
     if out:
         from convlens.training.report import as_flags, write_report
 
         given = {"weights": weights, "input": input_shape, **reading}
         flags = as_flags({name: value for name, value in given.items() if value})
-        write_report(out, run, model, data, result, command_line("evaluate", model, data, *flags))
+        command = command_line("evaluate", model, data, *flags)
+        with guard.writing(out):
+            write_report(out, run, model, data, result, command)
         Progress().say(f"The report is in {out}.")
     return as_json(result.to_json()) if json else str(result)

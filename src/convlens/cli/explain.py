@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from convlens.cli import options
+from convlens.cli import options, sizing
 from convlens.cli.output import as_json
+from convlens.cli.overwriting import Guard
 from convlens.errors import ArgumentError
 
 UNTRAINED = "This model is untrained: its weights are random, so its answers are noise."
@@ -61,6 +62,7 @@ def explain(
     unit: Annotated[str | None, Option(metavar="ROW,COLUMN", help="For field.")] = None,
     weights: options.Weights = None,
     input_shape: options.Input = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> str:
     """Draw why a model labels an image as it does, and what its layers have learned.
@@ -78,9 +80,11 @@ def explain(
     given |= {"channel": _numbers("--channel", channel), "unit": _numbers("--unit", unit)}
     given = _checked(show, taken, {key: value for key, value in given.items() if value is not None})
     out = checked_path(out or _new_file())
-    if image and out.exists() and Path(image).exists() and out.samefile(image):
-        raise ArgumentError(f"{out} is the image itself.\n  Give --out another name.")
-    run, is_trained = open_to_look(model, weights, options.parse_input(input_shape))
+    guard = Guard("explain", overwrite, model=[model, weights], sources=[image])
+    guard.check(out)
+    run, is_trained = open_to_look(
+        model, weights, sizing.checked_input(input_shape, model, for_gradients=True)
+    )
     notices = [] if is_trained else [UNTRAINED]
     facts: dict[str, Any] = {"out": str(out), "trained": is_trained}
     inputs = [given.pop("image")] if "image" in given else []
@@ -92,7 +96,8 @@ def explain(
         print(printable(notice), file=sys.stderr)
     result = getattr(convlens.explain, name)(run, *inputs, **given)
     result.remark = "" if is_trained else UNTRAINED
-    result.save(out)
+    with guard.writing(out):
+        result.save(out)
     if json:
         return as_json(facts)
     said = f"{printable(facts['label'])} ({facts['probability']:.1%})\n" if "label" in facts else ""

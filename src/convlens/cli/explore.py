@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from convlens.cli import options
+from convlens.cli import options, sizing
+from convlens.cli.overwriting import Guard
 from convlens.errors import ArgumentError
 
 
@@ -32,6 +33,7 @@ def explore(
         str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 lets the network in.")
     ] = "127.0.0.1",
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    overwrite: options.Overwrite = False,
     weights: options.Weights = None,
     input_shape: options.Input = None,
 ) -> str:
@@ -44,15 +46,18 @@ def explore(
     from convlens.explorer.opening import open_network
     from convlens.training.progress import Progress
 
-    shape = options.parse_input(input_shape)
+    shape = sizing.checked_input(input_shape, model, for_gradients=True)
     if model is None and (weights or shape):
         raise ArgumentError("--weights and --input describe a MODEL.\n  Name the model too.")
     if save:
-        handout.require_replaceable(save)
+        options.require_page(save)
+        guard = Guard("explore", overwrite, model=[model, weights], sources=[data, *(image or ())])
+        guard.check(save)
         network = open_network(model, data, image, weights, shape)
         chosen = [example for example in network.examples if example.get("chosen")]
         chosen = chosen or handout.some_of(network.examples)
-        handout.save(network, save, chosen)
+        with guard.writing(save):
+            handout.save(network, save, chosen)
         return f"{save} replays {counted(len(chosen), 'image')}. Open it in any browser."
 
     with server.listen(host, port) as listener:

@@ -5,8 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
-from convlens.cli import options
+from convlens.cli import options, sizing
 from convlens.cli.output import as_json
+from convlens.cli.overwriting import Guard
+from convlens.errors import ArgumentError
 
 
 def export(
@@ -14,15 +16,22 @@ def export(
     out: Annotated[Path, Option(metavar="FILE", help="The file to write, such as model.onnx.")],
     weights: options.Weights = None,
     input_shape: options.Input = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> str:
     """Write a trained model as an ONNX file, with its normalisation and its class names."""
-    from convlens.training.onnx_runs import export_run, require_replaceable
+    from convlens.interop.extras import require_extra
+    from convlens.training.onnx_runs import export_run
     from convlens.training.opening import open_trained
 
-    require_replaceable(out)
-    run = open_trained(model, weights, options.parse_input(input_shape))
-    export_run(run, out)
+    require_extra("onnx", "Writing ONNX")
+    if out.suffix.lower() != ".onnx":
+        raise ArgumentError(f"An ONNX file's name ends in .onnx, and {out} does not.")
+    guard = Guard("export", overwrite, model=[model, weights])
+    guard.check(out)
+    run = open_trained(model, weights, sizing.checked_input(input_shape, model))
+    with guard.writing(out):
+        export_run(run, out)
     if json:
         return as_json({"file": str(out), "input_shape": run.input_shape, "classes": run.classes})
     sizes = ", ".join(map(str, run.input_shape))

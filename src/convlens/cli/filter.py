@@ -1,12 +1,15 @@
 """`convlens filter`."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from convlens.cli.filter_files import places_for, write_gallery, write_response
+from convlens.cli import options as shared
+from convlens.cli.filter_files import FORMATS, places_for, write_gallery, write_response
+from convlens.cli.overwriting import Guard
 from convlens.errors import ArgumentError, DataError, ShapeError
 
 # A typed kernel may start with a minus sign, and is then still no option.
@@ -17,6 +20,7 @@ KERNEL_HELP = (
 )
 OUT_HELP = "The picture to write, or an .npy for the numbers themselves. For a folder, a folder."
 SCALE_HELP = "stretch, signed, absolute or clip. By default it follows from the kernel's sum."
+PICTURE_BYTES = 14  # for each value: the response, and its copies on the way to a picture
 
 Writer = Callable[[Any, Path, Path], None]  # takes the pixels, their file, and the file to write
 
@@ -35,11 +39,13 @@ def filter_images(
     stride: Annotated[int, Option(metavar="N", help="The step between windows.")] = 1,
     dilation: Annotated[int, Option(metavar="N", help="The step between a kernel's taps.")] = 1,
     scale: Annotated[str | None, Option(metavar="HOW", help=SCALE_HELP)] = None,
+    overwrite: shared.Overwrite = False,
 ) -> str:
     """Apply a named or typed kernel to an image, or to every image in a folder."""
     from convlens import filters
     from convlens.data import read_image
     from convlens.data.files import existing_path
+    from convlens.figures.saving import checked_path
     from convlens.filters.catalog import PHOTO
 
     if gallery == (kernel is not None):
@@ -59,11 +65,15 @@ def filter_images(
 
     source = PHOTO if image == "sample" and not Path(image).exists() else existing_path(image)
     place, jobs = places_for(source, out, label)
+    guard = Guard("filter", overwrite, sources=[file for file, _ in jobs])
+    for _, target in jobs:
+        guard.check(checked_path(target) if gallery else checked_path(target, FORMATS, "An image"))
     failures = []
     for file, target in jobs:
         try:
             pixels = read_image(file)
-            write(filters.to_grey(pixels) if grey else pixels, file, target)
+            with guard.writing(target):
+                write(filters.to_grey(pixels) if grey else pixels, file, target)
         except (DataError, ShapeError) as error:
             if not source.is_dir():
                 raise
@@ -89,6 +99,7 @@ def _writer(
 ) -> tuple[str, Writer]:
     """A word for the default file name, and what filters one image."""
     from convlens import filters
+    from convlens.filters.arguments import make_slide, require_room
     from convlens.filters.catalog import normal_name
     from convlens.filters.pictures import MAGNITUDES, scale_for
 
@@ -106,6 +117,10 @@ def _writer(
         name = name if name in filters.KERNELS else "filtered"
 
     def write(pixels: Any, file: Path, target: Path) -> None:
+        if "kernel" in options and target.suffix.lower() != ".npy":
+            moves = {key: value for key, value in options.items() if key != "kernel"}
+            slide = make_slide(pixels.shape, options["kernel"].shape, **moves)
+            require_room(pixels.shape, slide, PICTURE_BYTES // math.prod(slide.stride))
         write_response(function(pixels, **options), scale, target)
 
     return name, write

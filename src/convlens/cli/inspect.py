@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from convlens.cli import options
+from convlens.cli import options, sizing
 from convlens.cli.output import as_json
+from convlens.cli.overwriting import Guard
 
 MOST_IGNORED_LISTED = 20
 
@@ -23,32 +24,36 @@ def inspect(
     skip_bad: options.SkipBad = False,
     label_column: options.LabelColumn = None,
     pixel_order: options.PixelOrder = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> str:
     """Show how DATA is read, and what in it is ignored."""
     from convlens import figures
     from convlens.data import contact_sheet, describe, load
-    from convlens.data.inspection import require_apart
+    from convlens.figures.saving import checked_path
+    from convlens.training.job import default_shape
     from convlens.training.progress import Progress
 
+    guard = Guard("inspect", overwrite, sources=[data], encoding=encoding)
+    guard.check(out and checked_path(out))
+    reading = options.reading(encoding, skip_bad, label_column, pixel_order)
+    sides = sizing.checked_size(size, data, reading, models=[])
+    shape = default_shape(data, reading | {"size": sides} if sides else reading)
     with Progress() as progress:
-        loaded = load(
-            data,
-            size=options.parse_size(size),
-            seed=seed,
-            encoding=encoding,
-            skip_bad=skip_bad,
-            label_column=label_column,
-            pixel_order=pixel_order,
-            progress=progress.reading,
-        )
+        resizing: dict[str, Any] = {"shape": shape} if shape else {"size": sides}
+        loaded = load(data, seed=seed, progress=progress.reading, **resizing, **reading)
         progress.say(*loaded.notices)
+        if shape and not sides:
+            progress.say(
+                f"The images are resized to {shape[1]}×{shape[2]}, as `train` would for its "
+                "pretrained net. --size chooses another size."
+            )
         if out:
-            require_apart(out, loaded)
-            progress.say(*figures.save(contact_sheet(loaded), out))
+            with guard.writing(out):
+                progress.say(*figures.save(contact_sheet(loaded), out))
             progress.say(f"The contact sheet is in {out}.")
         elif not json:
-            progress.say("Add --out sheet.png to see the images as a net would get them.")
+            progress.say("Add --out sheet.png to see the images as `train` would get them.")
     facts = describe(loaded)
     return as_json(facts) if json else _as_text(facts)
 

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -31,6 +31,9 @@ Input = Annotated[
 Size = Annotated[
     str | None, Option(metavar="N|HxW", help="Resize the images to this, such as 64 or 32x96.")
 ]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace a file that convlens did not write. Never an input.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON value.")]
 
 Encoding = Annotated[
@@ -48,6 +51,23 @@ PixelOrder = Annotated[
     str | None,
     Option(metavar="ORDER", help="Of colour images stored as rows: interleaved or planes."),
 ]
+
+
+def reading(
+    encoding: str | None, skip_bad: bool, label_column: str | None, pixel_order: str | None
+) -> dict[str, Any]:
+    """The readers' options, as keywords."""
+    return {
+        "encoding": encoding,
+        "skip_bad": skip_bad,
+        "label_column": label_column,
+        "pixel_order": pixel_order,
+    }
+
+
+def require_page(path: Path | None) -> None:
+    if path and path.suffix.lower() not in (".html", ".htm"):
+        raise ArgumentError(f"This writes a web page, so {path} must end with .html.")
 
 
 def parse_size(text: str | None) -> tuple[int, int] | None:

@@ -5,12 +5,13 @@ import functools
 import io
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import redirect_stdout
 from typing import Any
 
 import typer
 
+from convlens.cli.advice import without_options
 from convlens.errors import ConvlensError
 
 _PLAIN_SIGNS = str.maketrans(
@@ -32,8 +33,13 @@ def suit_any_encoding() -> None:
             stream.reconfigure(errors="convlens")
 
 
-def reporting(command: Callable[..., str]) -> Callable[..., None]:
-    """Prints the text that a command returns, or a user's mistake as a sentence."""
+def reporting(
+    command: Callable[..., str], lacking: Callable[[], Collection[str]]
+) -> Callable[..., None]:
+    """Prints the text that a command returns, or a user's mistake as a sentence.
+
+    `lacking` gives the options that only other commands have.
+    """
 
     @functools.wraps(command)
     def run(**options: Any) -> None:
@@ -51,7 +57,7 @@ def reporting(command: Callable[..., str]) -> Callable[..., None]:
                 raise
             from convlens.training.progress import Progress
 
-            Progress().say(f"Error: {message}")
+            Progress().say(f"Error: {without_options(message, lacking())}")
             raise typer.Exit(1) from None
 
     return run
@@ -67,7 +73,10 @@ def _explain(error: Exception) -> str | None:
     if place:
         return f"{place}: {type(error).__name__}: {error}"
     if isinstance(error, MemoryError):
-        return "There is not enough memory.\n  Choose a smaller --size or --batch-size."
+        return (
+            "There is not enough memory.\n  Use smaller images, or a smaller --size, or a smaller "
+            "--input, or a smaller --batch-size."
+        )
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}." if error.filename else str(error)
     return None

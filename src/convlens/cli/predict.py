@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from convlens.cli import options
+from convlens.cli import options, sizing
 from convlens.cli.output import as_json
+from convlens.cli.overwriting import Guard
 
 
 def predict(
@@ -23,6 +24,7 @@ def predict(
     skip_bad: options.SkipBad = False,
     label_column: options.LabelColumn = None,
     pixel_order: options.PixelOrder = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> str:
     """Label images with a trained model.
@@ -31,11 +33,11 @@ def predict(
     """
     from convlens.data.reading import counted
     from convlens.training.opening import open_trained
-    from convlens.training.predictions import as_table, require_replaceable, write_csv
+    from convlens.training.predictions import as_table, write_csv
 
-    if csv:
-        require_replaceable(csv)
-    predictions = open_trained(model, weights, options.parse_input(input_shape)).predict(
+    guard = Guard("predict", overwrite, model=[model, weights], sources=paths, encoding=encoding)
+    guard.check(csv)
+    predictions = open_trained(model, weights, sizing.checked_input(input_shape, model)).predict(
         paths,
         encoding=encoding,
         skip_bad=skip_bad,
@@ -43,7 +45,8 @@ def predict(
         pixel_order=pixel_order,
     )
     if csv:
-        write_csv(predictions, csv)
+        with guard.writing(csv):
+            write_csv(predictions, csv)
     if json:
         return as_json([prediction._asdict() for prediction in predictions])
     if csv:

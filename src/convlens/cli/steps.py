@@ -8,6 +8,7 @@ from typer import Option
 
 from convlens.cli import options
 from convlens.cli.output import as_json
+from convlens.cli.overwriting import Guard
 from convlens.errors import ArgumentError
 
 INPUT_HELP = (
@@ -54,12 +55,17 @@ def steps(
         Path | None,
         Option(metavar="FILE", help="A .png or .svg sheet, an .html slider, or a .gif."),
     ] = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> str:
     """Show a convolution or a pooling one window at a time."""
     from convlens import explain
+    from convlens.explain.stepping.inputs import image_file
+    from convlens.filters.catalog import PHOTO
     from convlens.training.progress import Progress
 
+    guard = Guard("steps", overwrite, sources=[PHOTO if input == "sample" else image_file(input)])
+    guard.check(out)
     worked = explain.steps(
         input,
         kernel[0] if kernel and len(kernel) == 1 else kernel or None,
@@ -81,7 +87,9 @@ def steps(
         show=None if show is None else _step_numbers(show),
     )
     if out:
-        Progress().say(*worked.save(out), f"The steps are in {out}.")
+        with guard.writing(out):
+            notices = worked.save(out)
+        Progress().say(*notices, f"The steps are in {out}.")
     if json:
         return as_json(worked.to_json())
     return worked.results_text() if out else worked.text()

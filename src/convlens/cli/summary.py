@@ -8,6 +8,7 @@ from typer import Option
 
 from convlens.cli import options
 from convlens.cli.output import as_json
+from convlens.cli.overwriting import Guard
 
 
 def summary(
@@ -17,15 +18,21 @@ def summary(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Also draw the architecture, as PNG, SVG or PDF.")
     ] = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> str:
     """Show each layer's output shape, parameters and receptive field."""
     from convlens import explain
+    from convlens.figures.saving import checked_path
     from convlens.training.opening import describe_model
+
+    guard = Guard("summary", overwrite, model=[model, weights])
+    guard.check(out and checked_path(out))
 
     def describe(net: Any, shape: tuple[int, ...]) -> explain.Summary:
         if out:
-            explain.diagram(net, shape).save(out)
+            with guard.writing(out):
+                explain.diagram(net, shape).save(out)
             print(f"The diagram is in {out}.", file=sys.stderr)
         return explain.summary(net, shape)
 

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from convlens.cli import options
+from convlens.cli import options, sizing
 from convlens.cli.output import as_json
+from convlens.cli.overwriting import Guard
 
 if TYPE_CHECKING:
     from convlens.training.run import Run
@@ -52,6 +53,9 @@ def train(
     out: Annotated[
         Path | None, Option(metavar="FOLDER", help="The run's folder. By default, a new runs/N.")
     ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the run in --out, once the new one is finished.")
+    ] = False,
     resume: Annotated[
         bool, Option("--resume", help="Go on with the run in --out, or the newest unfinished one.")
     ] = False,
@@ -68,9 +72,27 @@ def train(
 
     What you leave out is chosen to suit the images, printed, and recorded in the run.
     """
+    from convlens.models.published import PUBLISHED
     from convlens.training import fit
+    from convlens.training import folder as folders
     from convlens.training.ranks import launched_as
+    from convlens.training.transfer import DEFAULT_NET
 
+    rank, _ = launched_as()
+    if overwrite and out and _is_replaced(out, resume):
+        guard = Guard("train", True, model=[model, weights], sources=[data], encoding=encoding)
+        for name in folders.FILES:
+            guard.require_no_input(out / name)
+        out /= folders.REPLACEMENT
+        if not (resume or rank):
+            folders.discard(out)
+    reading = options.reading(encoding, skip_bad, label_column, pixel_order)
+    # A pretrained net that is not fine-tuned runs forwards only.
+    is_frozen = not fine_tune and pretrained is not False and (model or DEFAULT_NET) in PUBLISHED
+    net = model or ("photo-cnn" if pretrained is False else DEFAULT_NET)
+    sides = sizing.checked_size(
+        size, data or "sample", reading, [net], batch_size=batch_size, for_gradients=not is_frozen
+    )
     run = fit(
         model,
         data,
@@ -81,24 +103,29 @@ def train(
         lr=lr,
         batch_size=batch_size,
         optimizer=optimizer,
-        size=options.parse_size(size),
+        size=sides,
         flip=flip or None,
         augment=False if no_augment else None,
         seed=seed,
         out=out,
         resume=resume,
         device=device,
-        encoding=encoding,
-        skip_bad=skip_bad,
-        label_column=label_column,
-        pixel_order=pixel_order,
+        **reading,
     )
-    rank, _ = launched_as()
     if rank:
         return ""  # rank 0 reports for all
+    assert run.path is not None
+    run.path = folders.replace_earlier(run.path)
     if json:
         return as_json(run.to_json())
     return f"{run}\n\n{_next_commands(run)}" if data is None and not resume else str(run)
+
+
+def _is_replaced(out: Path, resume: bool) -> bool:
+    """With `--resume`, only by a replacement that has been begun."""
+    from convlens.training.folder import REPLACEMENT, holds_run
+
+    return holds_run(out / REPLACEMENT if resume else out)
 
 
 def _next_commands(run: "Run") -> str:

@@ -1,14 +1,11 @@
 """Showing how a data set was read."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convlens.data.files import IMAGE_SUFFIXES, suffix_of
 from convlens.data.parts import Data, Part
 from convlens.data.store import in_blocks
-from convlens.errors import ArgumentError
 from convlens.figures.sheets import Strip, draw_strips
 
 if TYPE_CHECKING:
@@ -42,16 +39,6 @@ def describe(data: Data) -> dict[str, Any]:
 def _counts(part: Part, data: Data) -> dict[str, int]:
     counts = np.bincount(part.labels, minlength=len(data.classes))
     return dict(zip(data.classes, counts.tolist(), strict=True))
-
-
-def require_apart(sheet: Path, data: Data) -> None:
-    """Refuses a place where a sheet could replace one of the images, or become one."""
-    names = (name for part in (data.train, data.test) for name in part.names)
-    folders = {Path(name).parent for name in names if suffix_of(name) in IMAGE_SUFFIXES}
-    if sheet.resolve().parent in {folder.resolve() for folder in folders}:
-        raise ArgumentError(
-            f"{sheet} would lie among the images of {data.source}.\n  Choose another folder."
-        )
 
 
 def contact_sheet(data: Data) -> "Figure":

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from convlens import files
 from convlens.errors import ArgumentError
 from convlens.explorer.arithmetic import Cell
 from convlens.explorer.network import Network
@@ -16,20 +17,9 @@ from convlens.explorer.server import PAGE
 MOST_IMAGES = 50
 USUAL_IMAGES = 12
 CELLS_PER_IMAGE = 400  # whose arithmetic is kept, shared among the layers
-_MARK = '<meta name="generator" content="convlens explore">'
 _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data:"
 )
-
-
-def require_replaceable(path: Path) -> None:
-    if path.is_file() and path.stat().st_size:
-        with path.open("rb") as stream:
-            if _MARK.encode() not in stream.read(1000):
-                raise ArgumentError(
-                    f"{path} exists, and is not a page that convlens saved.\n"
-                    "  Choose another name, or delete it."
-                )
 
 
 def some_of(examples: list[Json]) -> list[Json]:
@@ -41,7 +31,6 @@ def some_of(examples: list[Json]) -> list[Json]:
 
 
 def save(network: Network, path: Path, examples: list[Json]) -> None:
-    require_replaceable(path)
     if len(examples) > MOST_IMAGES:
         raise ArgumentError(
             f"A saved page holds up to {MOST_IMAGES} images, not {len(examples):,}.\n"
@@ -51,9 +40,7 @@ def save(network: Network, path: Path, examples: list[Json]) -> None:
         "network": network.describe() | {"examples": examples},
         "replays": [_replay(network, example) for example in examples],
     }
-    page = _page(stored)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, encoding="utf-8")
+    files.write(path, _page(stored).encode())
 
 
 def _replay(network: Network, example: Json) -> Json:

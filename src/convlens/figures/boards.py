@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from convlens import files
 from convlens.figures import drawing, style
 from convlens.figures.drawing import Box, Drawing, Label, text_width
 from convlens.figures.overlays import Pixels, in_colour
-from convlens.figures.saving import checked_path, write_file
+from convlens.figures.saving import checked_path
 
 SCALE = 2  # a picture's pixels to one of the drawing's, for sharp screens
 MARGIN = 14
@@ -95,7 +96,7 @@ class Shown:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the picture, in the format that the path ends with."""
         path = checked_path(path)
-        write_file(path, encoded(self._page(), path.suffix.lower()))
+        files.write(path, encoded(self._page(), path.suffix.lower()))
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         board = self._page()

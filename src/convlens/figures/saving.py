@@ -1,4 +1,4 @@
-"""Checks the name of a figure's file, and writes it."""
+"""Checks the name of a figure's file."""
 
 import os
 from collections.abc import Collection
@@ -17,12 +17,3 @@ def checked_path(
             f"{what} cannot be saved as {path}.\n  End the name with one of {', '.join(endings)}."
         )
     return Path(path)
-
-
-def write_file(path: Path, contents: bytes) -> None:
-    """It takes finished bytes, so a failure to draw cannot spoil an older picture."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(contents)
-    except OSError as error:
-        raise ArgumentError(f"{path} cannot be written: {error.strerror}.") from error

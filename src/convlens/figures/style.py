@@ -15,7 +15,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from convlens.figures.saving import checked_path, write_file
+from convlens import files
+from convlens.figures.saving import checked_path
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -80,7 +81,7 @@ def save(figure: "Figure", path: str | os.PathLike[str]) -> list[str]:
     with styled(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         figure.savefig(picture, format=path.suffix[1:].lower())
-    write_file(path, picture.getvalue())
+    files.write(path, picture.getvalue())
     if any("missing from" in str(warning.message) for warning in caught):
         return [
             f"Some letters in {path} are drawn as boxes, because no known font here has them. "

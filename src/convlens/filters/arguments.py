@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from convlens.capacity import require_memory
 from convlens.errors import ArgumentError, DtypeError, ShapeError
 from convlens.kernels.plain.windows import Array, Pair, Shape, Slide, output_size
 
@@ -121,4 +122,16 @@ def make_slide(
             f"The kernel covers {spans[0] + 1} × {spans[1] + 1} pixels, which do not fit in the "
             f"{height} × {width} image.\n  Use a smaller kernel, or padding='same'."
         )
+    require_room(shape, slide, np.dtype(np.float32).itemsize)
     return slide
+
+
+def require_room(shape: Shape, slide: Slide, value_bytes: int) -> None:
+    """Whatever the stride, a filter makes an array about as large as the padded image."""
+    height, width, channels = grid(shape)
+    height, width = height + sum(slide.padding[0]), width + sum(slide.padding[1])
+    require_memory(
+        height * width * channels * value_bytes,
+        f"An image of {height:,} × {width:,} pixels, padding included,",
+        "Use less padding, or a smaller image.",
+    )

@@ -9,11 +9,9 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
 from onnx import helper
 
-from convlens import nn
-from convlens.autograd.serialization import write_whole
+from convlens import files, nn
 from convlens.data import Preprocessing
 from convlens.errors import ShapeError, UnsupportedError
 from convlens.graph.inference import hollow, infer
@@ -73,14 +71,7 @@ def export(
         producer_version=importlib.metadata.version(PRODUCER),
     )
     helper.set_model_props(file, {key: json.dumps(value) for key, value in metadata.items()})
-    write_whole(path, file.SerializeToString())
-
-
-def is_own_file(path: Path) -> bool:
-    try:
-        return path.is_file() and onnx.load_from_string(path.read_bytes()).producer_name == PRODUCER
-    except DecodeError:
-        return False
+    files.write(path, file.SerializeToString())
 
 
 def _row_name(operation: Operation) -> str:

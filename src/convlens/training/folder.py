@@ -1,10 +1,10 @@
 """The folder of a run: choosing it, keeping other processes out, and writing whole files."""
 
-import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from convlens import files
 from convlens.errors import RunError
 
 FORMAT = 1
@@ -15,9 +15,11 @@ ARRAYS = "arrays.safetensors"
 CURVES = "curves.png"
 REPORT = "report.html"
 CHECKPOINT = "checkpoint.safetensors"
+FILES = (CHECKPOINT, GRAPH, WEIGHTS, ARRAYS, CURVES, REPORT, MANIFEST)
+# A run that is to replace another is trained in this folder within it, so a failure loses nothing.
+REPLACEMENT = ".replacement"
 RUNS = Path("runs")
 _LOCK = "convlens.lock"
-_PARTIAL = ".convlens-partial"
 
 
 def is_finished(folder: Path) -> bool:
@@ -28,6 +30,10 @@ def is_unfinished(folder: Path) -> bool:
     return (folder / CHECKPOINT).is_file() and not is_finished(folder)
 
 
+def holds_run(folder: Path) -> bool:
+    return is_finished(folder) or is_unfinished(folder)
+
+
 def require_free(folder: Path) -> None:
     """Refuses a place where a new run would be written over or among something else."""
     if not folder.exists():
@@ -35,18 +41,28 @@ def require_free(folder: Path) -> None:
     if not folder.is_dir():
         raise RunError(f"{folder} is a file, and a run is a folder.\n  Choose another name.")
     if is_finished(folder):
-        raise RunError(f"{folder} already holds a run.\n  Choose another folder, or delete it.")
+        raise RunError(
+            f"{folder} already holds a run.\n"
+            "  Choose another folder, or pass --overwrite to `convlens train` to replace it."
+        )
     if is_unfinished(folder):
         raise RunError(
             f"{folder} holds an unfinished run.\n"
             "  Add --resume to go on with it, or choose another folder."
         )
     for entry in folder.iterdir():
-        if entry.name != _LOCK and entry.suffix != _PARTIAL:
+        if entry.name != _LOCK and entry.suffix != files.PARTIAL:
             raise RunError(
                 f"{folder} holds other files, such as {entry.name}.\n"
                 "  Choose a new or empty folder for the run."
             )
+
+
+def _require_no_strays(folder: Path) -> None:
+    """A run writes its graph before these, so without one they are somebody else's."""
+    for name in (CURVES, REPORT):
+        if (folder / name).exists() and not (folder / GRAPH).exists():
+            raise RunError(f"The finished run would replace {folder / name}.\n  Move that away.")
 
 
 def require_known_format(folder: Path, version: int) -> None:
@@ -70,21 +86,14 @@ def newest_unfinished() -> Path:
 @contextmanager
 def claim(wanted: Path | None, *, to_resume: bool = False) -> Iterator[Path]:
     """The folder, or a new `runs/N`, for this process alone. If it stays empty it is removed."""
-    import filelock
-
     if wanted is not None and not to_resume:
         require_free(wanted)
     was_there = wanted is not None and wanted.exists()
+    lock = ExitStack()
     try:
         folder = wanted or _new_numbered()
         folder.mkdir(parents=True, exist_ok=True)
-        # The system frees this lock however the process ends, so a kill leaves none behind.
-        lock = filelock.FileLock(folder / _LOCK, blocking=False)
-        lock.acquire()
-    except filelock.Timeout:
-        raise RunError(
-            f"Another training is using {folder}.\n  Wait for it, or choose another folder."
-        ) from None
+        lock.enter_context(_locked(folder))
     except OSError as error:
         raise RunError(
             f"A run cannot be written in {wanted or RUNS}: {error.strerror}.\n"
@@ -94,9 +103,10 @@ def claim(wanted: Path | None, *, to_resume: bool = False) -> Iterator[Path]:
         # Another process may have been here between the first look and the lock.
         if not (to_resume and is_unfinished(folder)):
             require_free(folder)
+        _require_no_strays(folder)
         yield folder
     finally:
-        lock.release()
+        lock.close()
         with suppress(OSError):
             # While a run can be resumed, all who try must meet the same lock file.
             if not is_unfinished(folder):
@@ -105,27 +115,66 @@ def claim(wanted: Path | None, *, to_resume: bool = False) -> Iterator[Path]:
                 folder.rmdir()
 
 
-def write_whole(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Writes all the files under passing names, and only then gives them theirs, in order."""
+def write_whole(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Writes all the files or none. They get their names in order."""
+    for leftover in folder.glob("*" + files.PARTIAL):  # of a process that was killed
+        with suppress(OSError):
+            leftover.unlink()
     try:
-        for name, content in files.items():
-            with (folder / (name + _PARTIAL)).open("wb") as stream:
-                stream.write(content)
-                stream.flush()
-                os.fsync(stream.fileno())
-        for name in files:
-            (folder / (name + _PARTIAL)).replace(folder / name)
+        files.write_whole({folder / name: content for name, content in contents.items()})
     except OSError as error:
         repair = "Make room there, then try again"
         if is_unfinished(folder):
             repair = "The last checkpoint is whole. Make room there, then add --resume"
         raise RunError(
-            f"{folder / name} cannot be written: {error.strerror}.\n  {repair}."
+            f"{error.filename or folder} cannot be written: {error.strerror}.\n  {repair}."
         ) from error
-    finally:
-        for leftover in folder.glob("*" + _PARTIAL):
-            with suppress(OSError):
-                leftover.unlink()
+
+
+def destination(folder: Path) -> Path:
+    """Where a run will be, once it is finished."""
+    return folder.parent if folder.name == REPLACEMENT else folder
+
+
+def discard(folder: Path) -> None:
+    """Removes the files of a run, unless a training is using it."""
+    if folder.is_dir():
+        with _locked(folder):
+            for name in FILES:
+                (folder / name).unlink(missing_ok=True)
+
+
+def replace_earlier(folder: Path) -> Path:
+    """Moves a finished run to its destination. Files there that are no run's stay."""
+    place = destination(folder)
+    if place == folder:
+        return folder
+    with _locked(place):
+        for name in FILES:
+            if (folder / name).exists():
+                (folder / name).replace(place / name)
+            else:
+                (place / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        for each in (place, folder):
+            (each / _LOCK).unlink(missing_ok=True)
+        folder.rmdir()
+    return place
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    import filelock
+
+    try:
+        # The system frees this lock however the process ends, so a kill leaves none behind.
+        held = filelock.FileLock(folder / _LOCK, blocking=False).acquire()
+    except filelock.Timeout:
+        raise RunError(
+            f"Another training is using {folder}.\n  Wait for it, or choose another folder."
+        ) from None
+    with held:
+        yield
 
 
 def _numbers_taken() -> list[int]:

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from convlens.data import Preprocessing
 from convlens.data.preprocessing import plain_pixels
-from convlens.errors import ArgumentError
 from convlens.graph.operation import Shape
 from convlens.interop import to_onnx
 from convlens.interop.extras import require_extra
@@ -38,19 +37,6 @@ def open_onnx(path: Path, shape: Shape | None = None) -> Run:
             "make a run of it with convlens.interop.from_onnx and convlens.save_run."
         )
     return Run(model, class_names(classes, outputs), preprocessing, path)
-
-
-def require_replaceable(path: Path) -> None:
-    """Refuses to put an export over anything but an earlier export."""
-    require_extra("onnx", "Writing ONNX")
-    from convlens.interop.onnx_export import is_own_file
-
-    if path.suffix.lower() != ".onnx":
-        raise ArgumentError(f"An ONNX file's name ends in .onnx, and {path} does not.")
-    if path.exists() and not is_own_file(path):
-        raise ArgumentError(
-            f"{path} exists, and convlens did not write it.\n  Choose another name, or delete it."
-        )
 
 
 def export_run(run: Run, path: Path) -> None:

@@ -1,12 +1,15 @@
 """A batch of images as one picture."""
 
+import io
 import math
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
+from convlens import files
 from convlens.autograd import Tensor, read, wrap
 from convlens.data.course.collate import default_collate
 from convlens.data.course.transforms.images import to_picture
@@ -56,7 +59,13 @@ def save_image(
     """Writes `make_grid(tensor, **layout)` to an image file, with 0 as black and 1 as white."""
     grid = read(make_grid(tensor, **layout)).transpose(1, 2, 0)
     pixels = np.clip(grid * np.float32(255) + 0.5, 0, 255).astype(np.uint8)
-    to_picture(pixels).save(fp, format=format)
+    if not isinstance(fp, str | os.PathLike):
+        to_picture(pixels).save(fp, format=format)
+        return
+    encoded = io.BytesIO()
+    encoded.name = os.fspath(fp)  # Pillow takes the format from its ending
+    to_picture(pixels).save(encoded, format=format)
+    files.write_whole({Path(fp): encoded.getvalue()})
 
 
 def _colour_images(tensor: Tensor | Sequence[Tensor]) -> Array:

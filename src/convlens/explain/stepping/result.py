@@ -12,7 +12,8 @@ from convlens.explain.stepping import files
 from convlens.explain.stepping.layout import lay_out
 from convlens.explain.stepping.lesson import Lesson, Numbers, written
 from convlens.explain.stepping.text import as_text, results_text
-from convlens.figures.saving import checked_path, write_file
+from convlens.figures.saving import checked_path
+from convlens.files import identity, write
 
 # The most steps, and the most cells in all of them together.
 SHEET_ROOM = 16, 4_000
@@ -57,10 +58,10 @@ class Steps:
         """Writes a .png or .svg sheet, an .html slider or a .gif. Returns notices for the user."""
         path = checked_path(path, ROOM, "The steps")
         kind = path.suffix.lower()
-        if self._image and path.exists() and self._image.exists() and path.samefile(self._image):
+        if self._image and path.exists() and identity(path) == identity(self._image):
             raise ArgumentError(f"{path} is the input image.\n  Save the steps under another name.")
         chosen = self._choose(*ROOM[kind])
-        write_file(path, self._render(kind, chosen))
+        write(path, self._render(kind, chosen))
         if len(chosen) == len(self) or self._asked is not None:
             return []
         return [

@@ -26,7 +26,7 @@ class Experiment:
     setup: str
     contenders: list[Contender]
     pairs: list[tuple[int, int]]  # that differ in one thing; if none, the best meets each other
-    steps: int | None  # the whole epochs nearest to this are trained; None is as `fit` would
+    steps: int | None  # the whole epochs nearest to this are trained; None is as `fit` from scratch
     has_canvas: bool = False
     is_a_race: bool = False  # it also asks who reaches a loss first
 

@@ -58,7 +58,8 @@ def compare(
         data: Anything that `convlens.data.load` takes. By default, the shipped digits.
         models: In place of an experiment, two or more built-in names or "file.py:Name".
         seeds: How many times each net is trained, with the seeds 0, 1 and so on.
-        epochs: By default, about as many steps whatever the data. For `models`, as in `fit`.
+        epochs: By default, about as many steps whatever the data. For `models`, as in `fit`
+            with `pretrained=False`.
         reading: The options of `convlens.data.load`, such as `size=32`.
     """
     chosen = _choose(experiment, models)
@@ -102,7 +103,7 @@ def _among(models: Sequence[str]) -> Experiment:
         raise ArgumentError("A comparison needs two different models, as in --models mlp lenet5.")
     return Experiment(
         "Which model is best?",
-        "Each is trained from scratch, with the recipe that `train` would choose for it.",
+        "Each is trained from scratch, with the recipe of `train --no-pretrained`.",
         [Contender(spec, partial(build_model, spec)) for spec in specs],
         pairs=[],
         steps=None,
@@ -168,7 +169,9 @@ class _Arena:
         return [
             f"Data    {data.source}: {len(data.train):,} training and {len(data.test):,} test "
             f"images of {' × '.join(map(str, data.shape))}, {len(data.classes):,} classes",
-            textwrap.fill(setup, 80, initial_indent="Setup   ", subsequent_indent=" " * 8),
+            textwrap.fill(
+                f"Setup   {setup}", 80, subsequent_indent=" " * 8, break_on_hyphens=False
+            ),
         ]
 
     def train(self, contender: Contender, seeds: int) -> Result:

@@ -6,6 +6,7 @@ import jinja2
 from markupsafe import Markup
 
 import convlens
+from convlens import files
 from convlens.data.reading import counted
 from convlens.explain import summary
 from convlens.figures.inline import address
@@ -22,7 +23,8 @@ from convlens.training.text import printable
 def add_report(run: Run, job: Job) -> None:
     """Puts the report into the folder of a run that has just been trained."""
     assert run.path is not None
-    page = render(run, str(run.path), job.data.source, run.result, training_command(job))
+    name = str(folders.destination(run.path))
+    page = render(run, name, job.data.source, run.result, training_command(job))
     folders.write_whole(run.path, {folders.REPORT: page})
 
 
@@ -30,9 +32,7 @@ def write_report(
     path: Path, run: Run, name: str, source: str, result: Evaluation, command: str
 ) -> None:
     """The report of a model called `name`, as tested on `source`."""
-    page = render(run, name, source, result, command)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(page)
+    files.write(path, render(run, name, source, result, command))
 
 
 def render(run: Run, name: str, source: str, result: Evaluation | None, command: str) -> bytes:
