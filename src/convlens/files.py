@@ -1,6 +1,6 @@
 """Writes every file that a user gets, and remembers which of them the commands wrote.
 
-A command's file is known by its path and its checksum, which are kept in the user's state folder.
+A command's file is known by its name and its checksum, which are kept in the user's state folder.
 So no format needs a mark, and a file that has been edited or replaced since is the user's.
 """
 
@@ -78,19 +78,23 @@ def is_users(path: Path) -> bool:
 
 def writer_of(path: Path) -> str | None:
     """The command that wrote this file, if it has not changed since."""
-    try:
-        command, _, checksum = _record_of(path).read_text("ascii", "replace").partition(" ")
-        return command if path.is_file() and checksum == _checksum(path) else None
-    except OSError:
-        return None
+    with suppress(OSError):
+        for kept in _records_of(path) if path.is_file() else ():
+            if kept.is_file():
+                return kept.read_text("ascii", "replace")
+    return None
 
 
-def record(path: Path, command: str) -> None:
-    """Without a record, as under a read-only home folder, the file counts as the user's."""
+def record(path: Path, command: str, *, may_move: bool) -> None:
+    """With `may_move`, the file is also known in another folder, under the same name.
+
+    Without a record, as under a read-only home folder, the file counts as the user's.
+    """
     with suppress(OSError):
         if path.is_file():
-            _record_of(path).parent.mkdir(parents=True, exist_ok=True)
-            _record_of(path).write_text(f"{command} {_checksum(path)}", "ascii")
+            here, anywhere = _records_of(path)
+            here.parent.mkdir(parents=True, exist_ok=True)
+            (anywhere if may_move else here).write_text(command, "ascii")
 
 
 def real(path: Path) -> Path:
@@ -112,16 +116,15 @@ def _is_stream(path: Path) -> bool:
     return identity(path) is not None and not (path.is_file() or path.is_dir())
 
 
-def _record_of(path: Path) -> Path:
+def _records_of(path: Path) -> list[Path]:
+    """Where a record of these contents would be: by the whole path, and by the name alone."""
     import platformdirs
 
-    name = hashlib.sha256(os.fsencode(os.path.normcase(real(path)))).hexdigest()
-    return platformdirs.user_state_path("convlens", appauthor=False) / "written" / name
-
-
-def _checksum(path: Path) -> str:
+    folder = platformdirs.user_state_path("convlens", appauthor=False) / "written"
     with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+        checksum = hashlib.file_digest(stream, "sha256").digest()
+    names = (os.fsencode(name) for name in (real(path), real(path).name))
+    return [folder / hashlib.sha256(checksum + name).hexdigest() for name in names]
 
 
 def _unwritable(path: Path, cause: str) -> ArgumentError:

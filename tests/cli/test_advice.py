@@ -51,6 +51,7 @@ def test_every_advised_option_exists(command, advice):
         ("The shape is (1, 8): --size resizes them.", "\n  The shape is (1, 8)."),
         ("Rename it. Or pass --skip-bad.", "\n  Rename it."),
         ("Name it with --size.", ""),
+        ("Set --size (--input here).", "\n  Set --input."),
         ("d/--size.png: broken", "\n  d/--size.png: broken"),
         ("Run `convlens train --size 8`.", "\n  Run `convlens train --size 8`."),
     ],

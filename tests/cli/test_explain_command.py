@@ -60,7 +60,7 @@ def test_an_untrained_model_is_labelled_as_one():
     [
         ("", "Give IMAGE"),
         ("missing.png", "missing.png"),
-        ("photo.png --out photo.png", "the image itself"),
+        ("photo.png --out photo.png", "is an input"),
         ("photo.png --out a.txt", "End the name"),
         ("photo.png --target z", "No one class"),
         ("photo.png --layer conv9", "no layer 'conv9'"),

@@ -126,6 +126,15 @@ def test_images_that_convlens_made_are_inputs_too():
     assert "is an input" in refusal("filter edges edge --out edges")
 
 
+def test_a_result_is_known_in_a_moved_folder_but_a_twin_of_a_photo_is_not():
+    succeeds("summary run --out old/net.png")
+    Path("old").rename("new")
+    succeeds("summary run --out new/net.png")
+    succeeds("filter d/a identity --out twins")
+    shutil.copy("twins/0.png", "d/a/0.png")
+    assert "--overwrite" in refusal("summary run --out d/a/0.png")
+
+
 def test_a_picture_does_not_join_the_data():
     for words in ("inspect d --out d/a/new.png", "compare depth d --out d/figures/new.png"):
         assert "among the images" in refusal(words)

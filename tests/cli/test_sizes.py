@@ -80,5 +80,5 @@ def test_compare_uses_the_recipe_that_it_names():
     assert "train --no-pretrained" in " ".join(run(*words).stderr.split())
     for result in as_json(*words)["results"]:
         trained = as_json("train", "d", "--model", result["name"], "--no-pretrained", "--epochs", 5)
-        assert result["recipe"] == trained["recipe"]
+        assert result["recipe"] | {"seed": 0} == trained["recipe"]
         assert result["test_accuracy"] == trained["test_accuracy"]

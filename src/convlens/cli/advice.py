@@ -6,6 +6,7 @@ from collections.abc import Collection
 # A whole word, so that a name such as photos/--size.png is no option.
 OPTION = re.compile(r"(?<![^\s(])--[a-z][a-z-]*[a-z](?![^\s,:;).]|\.\w)")
 _OTHER_COMMAND = re.compile(r"`[^`]*`|convlens [a-z]+ .*")
+_ALTERNATIVE = re.compile(r"(--[a-z-]+) \((--[a-z-]+)[^()]*\)")  # --input (--size in training)
 _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z-])")
 _CLAUSE_START = re.compile(r"(, or |, and |, with |: (?=--))")
 
@@ -19,6 +20,7 @@ def without_options(message: str, lacking: Collection[str]) -> str:
     def shortened(sentence: str) -> str:
         if not needs_one(sentence):
             return sentence
+        sentence = _ALTERNATIVE.sub(lambda x: x[2] if x[1] in lacking else x[1], sentence)
         sentence = re.sub(r" \([^()]*\)", lambda x: "" if needs_one(x[0]) else x[0], sentence)
         parts = ["", *_CLAUSE_START.split(sentence.removesuffix("."))]
         clauses = zip(parts[::2], parts[1::2], strict=True)

@@ -58,7 +58,8 @@ class Guard:
         """Goes around the write itself. A file may have appeared while the work went on."""
         self.check(path)
         yield
-        files.record(path, self.command)
+        # A filtered image can equal a user's own of that name, byte for byte.
+        files.record(path, self.command, may_move=self.command != "filter")
 
     def _is_input(self, path: Path) -> bool:
         identity = files.identity(path)
