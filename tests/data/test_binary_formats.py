@@ -169,8 +169,7 @@ def test_class_names_beside_the_arrays(tmp_path):
     ("source", "message"),
     [
         ((IMAGES, LABELS[:-1]), "one label for each"),
-        (((IMAGES / 255 - 0.13) / 0.3, LABELS), "normalises them itself"),
-        ((np.where(IMAGES == 255, np.nan, IMAGES), LABELS), "nan"),
+        ((np.where(LABELS[:, None, None] == 3, np.nan, IMAGES), LABELS), "every pixel is NaN"),
         ((IMAGES, LABELS + 0.5), "whole number"),
         ((IMAGES[:0], LABELS[:0]), "empty"),
         ((np.zeros((60, 5, 8, 8)), LABELS), "channels"),

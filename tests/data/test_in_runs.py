@@ -1,11 +1,14 @@
 """What a run keeps of how its data was read."""
 
+import numpy as np
 import pytest
-from data_files import write_folders
+from data_files import write_folders, write_image
 
 from convlens import fit, load_run
 from convlens.data import load
+from convlens.explain.subjects import subject_of
 from convlens.training.job import default_shape
+from convlens.training.onnx_runs import export_run, open_onnx
 
 
 @pytest.mark.parametrize("given", [str, load])
@@ -21,3 +24,32 @@ def test_the_shape_that_train_reads_at_can_be_asked_for(tmp_path):
     assert default_shape(photos, {}) == (3, 224, 224)
     assert default_shape(photos, {"size": 32}) is None
     assert default_shape("sample", {}) is None
+
+
+@pytest.fixture
+def counts(tmp_path):
+    """16-bit images of 40 to 110, in which class 1 is the brighter."""
+    images = np.random.default_rng(0).integers(40, 81, (40, 16, 16), np.uint16)
+    images[1::2] += 30
+    for number, image in enumerate(images):
+        write_image(tmp_path / "counts" / str(number % 2) / f"{number}.tif", image)
+    return tmp_path / "counts"
+
+
+def test_a_run_keeps_and_applies_the_range_of_deep_images(tmp_path, counts):
+    first = fit("mlp", counts, epochs=5, out=tmp_path / "first")
+    further = fit(str(first.path), counts, epochs=1, out=tmp_path / "further")
+    for run in map(load_run, (first.path, further.path)):
+        assert run.preprocessing.value_range == (40, 110)
+        assert run.data["test_images"] == 8
+        assert run.test_accuracy == run.evaluate(counts).accuracy == 1
+        assert {it.label for it in run.predict(counts / "1")} == {"1"}
+    subject = subject_of(run, counts / "1" / "1.tif")
+    assert subject.ranking()[0][0] == "1"
+    assert subject.photos[0].pixels.min() > 100
+
+
+def test_an_exported_run_keeps_the_range(tmp_path, counts):
+    pytest.importorskip("onnx")
+    export_run(fit("mlp", counts, epochs=1, out=tmp_path / "run"), tmp_path / "net.onnx")
+    assert open_onnx(tmp_path / "net.onnx").preprocessing.value_range == (40, 110)

@@ -129,5 +129,5 @@ def test_a_column_for_each_class(folder):
     path.write_text(f"filename, cat, dog\n{rows}")
     assert contents(load(folder)) == RIGHT
     path.write_text(f"filename, cat, dog\n{rows}p0.png, 1, 1")
-    with pytest.raises(DataError, match="--label-column"):
+    with pytest.raises(DataError, match="line 12: it marks cat and dog"):
         load(folder)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlens.data import limits
-from convlens.data.imaging import fitting
 from convlens.data.preprocessing import Preprocessing
 from convlens.data.store import Pixels
 from convlens.data.unlabelled import each_image
@@ -48,7 +47,7 @@ def read_batches(
 
     def finish_batch() -> Batch:
         nonlocal told
-        fitting.report(remarks, reading)
+        reading.report(remarks)
         batch = Batch(names.copy(), np.stack(pixels), reading.notices[told:])
         told = len(reading.notices)
         for emptied in (names, pixels, remarks):

@@ -35,8 +35,6 @@ def conform(blocks: Iterable[Block], name: str, reading: Reading) -> Iterator[Bl
         if reading.size not in (None, (height, width)) and len(block.pixels) > 1:
             wanted = "×".join(map(str, reading.size or ()))
             reading.notice(f"The {height}×{width} images of {name} are resized to {wanted}.")
-        if channels == 4:
-            reading.notice(f"The fourth channel of {name} is taken for transparency.")
         size = settle_size((height, width), reading)
         reading.channels = reading.channels or min(channels, 3)
         is_ready = (height, width, channels) == (*size, reading.channels)
@@ -52,14 +50,9 @@ def conform(blocks: Iterable[Block], name: str, reading: Reading) -> Iterator[Bl
 
 
 def _refit(block: Block, size: tuple[int, int], reading: Reading) -> Block:
-    from PIL import Image
-
     from convlens.data.imaging import fitting, images
 
-    results = []
-    for pixels in block.pixels:
-        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-        results.append(fitting.fit(images.to_plain_mode(image), size, reading))
-    remarks = [(block.names[row], it.remark) for row, it in enumerate(results) if it.remark]
-    fitting.report(remarks, reading)
+    pictures = (images.to_plain_mode(images.of_pixels(pixels)) for pixels in block.pixels)
+    results = [fitting.fit_picture(picture, size, reading) for picture in pictures]
+    reading.report([(block.names[row], it.remark) for row, it in enumerate(results) if it.remark])
     return Block(block.names, np.stack([result.pixels for result in results]))

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -97,18 +99,36 @@ def as_texts(values: NDArray[Any], name: str) -> list[str]:
 
 
 def match(names: Sequence[str], classes: Sequence[str]) -> dict[str, str]:
-    """For each name that has one, its class: the same name, or else the only one spelled alike."""
+    """For each name that has one, its class: the same name, or else the only one spelled alike.
+
+    A WordNet ID stands for the name of its ImageNet class.
+    """
     alike: dict[str, list[str]] = {}
     for known in classes:
         alike.setdefault(spelling(known), []).append(known)
     matches = {}
     for name in names:
-        candidates = alike.get(spelling(name), [])
+        candidates = alike.get(spelling(name)) or alike.get(spelling(_imagenet_name(name)), [])
         if name in candidates:
             matches[name] = name
+        elif _imagenet_name(name) in candidates:  # it has both a Cardigan and a cardigan
+            matches[name] = _imagenet_name(name)
         elif len(candidates) == 1 and candidates[0] not in names:
             matches[name] = candidates[0]
     return matches
+
+
+def _imagenet_name(name: str) -> str:
+    """`n01440764` and `n01440764-tench` give tench. Any other name stays as it is."""
+    found = re.match(r"n[0-9]{8}(?![0-9])", name)
+    return _names_by_wordnet_id().get(found[0], name) if found else name
+
+
+@cache
+def _names_by_wordnet_id() -> dict[str, str]:
+    folder = Path(__file__).parents[1] / "models" / "imagenet_classes"
+    ids, names = ((folder / file).read_text("utf-8") for file in ("wordnet_ids.txt", "names.txt"))
+    return dict(zip(ids.split(), names.splitlines(), strict=True))
 
 
 def spelling(name: str) -> str:

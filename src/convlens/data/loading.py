@@ -4,12 +4,14 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from convlens.data import depth
 from convlens.data.blocks import Block, gather
 from convlens.data.classes import notice_likenesses, with_model_classes, with_shared_classes
 from convlens.data.downloads import NAMED_SETS, Root, read_parts
@@ -17,8 +19,9 @@ from convlens.data.files import existing_path
 from convlens.data.formats.memory import read_memory
 from convlens.data.parts import IN_MEMORY, Data, Part
 from convlens.data.preprocessing import Preprocessing
-from convlens.data.reading import Progress, Reading, Subset, counted
+from convlens.data.reading import Progress, Reading, Subset, Survey, counted
 from convlens.data.roles import Role
+from convlens.data.scaling import Scale
 from convlens.data.sources import read_path
 from convlens.data.splitting import split
 from convlens.data.store import in_blocks
@@ -39,6 +42,7 @@ def load(
     skip_bad: bool = False,
     label_column: str | int | None = None,
     pixel_order: str | None = None,
+    value_range: tuple[float, float] | Literal["auto"] | None = "auto",
     root: Root = None,
     progress: Progress | None = None,
 ) -> Data:
@@ -54,6 +58,8 @@ def load(
         skip_bad: Go on without the images that cannot be read.
         label_column: A table's label, by heading, by number from 1, "first" or "last".
         pixel_order: "interleaved" or "planes", for colour images stored as rows.
+        value_range: The values of deep images that become black and white. By default they are
+            chosen from the training images. None means the whole range of each image's type.
         root: Where the named sets are kept. By default, the user's cache folder.
         progress: Called with (done, total) while image files are decoded.
     """
@@ -62,7 +68,11 @@ def load(
     if shape is not None and (size is not None or len(shape) != 3):
         raise ArgumentError("Give either size, or shape as (channels, height, width).")
     sides: Any = size if shape is None else shape[1:]
-    reading = Reading(
+    is_automatic = isinstance(value_range, str) and value_range == "auto"
+    given_range = None if value_range is None or is_automatic else Scale.of(value_range)
+    survey: Survey | None = None if value_range is None else {}
+    new_reading = partial(
+        Reading,
         size=None if sides is None else tuple(sides) if np.ndim(sides) else (sides, sides),
         channels=None if shape is None else shape[0],
         encoding=encoding,
@@ -71,13 +81,30 @@ def load(
         pixel_order=pixel_order,
         progress=progress,
     )
+    reading = new_reading(value_range=given_range, survey=survey)
     if isinstance(source, Data):
+        _require_range(source, given_range)
         return _reshaped(source, reading)
 
+    data = _read_and_split(source, root, int(seed), reading, survey)
+    if not survey or given_range:
+        return data
+    # The first reading found which images are for training, and what values they hold.
+    chosen = depth.range_of_training(data.train.names, survey)
+    del data
+    reading = new_reading(value_range=chosen)
+    if chosen:
+        reading.notice(depth.announcement(chosen, survey))
+    return _read_and_split(source, root, int(seed), reading, survey)
+
+
+def _read_and_split(
+    source: Any, root: Root, seed: int, reading: Reading, survey: Survey | None
+) -> Data:
     subsets = read_subsets(source, root, reading)
     if "all" in subsets:
         classes = subsets["all"].classes
-        train, test, record = split(subsets["all"], int(seed), reading)
+        train, test, record = split(subsets["all"], seed, reading, survey)
     else:
         train, test, classes = with_shared_classes(subsets["train"], subsets["test"], reading)
         record = dict(OWN_SPLIT)
@@ -92,7 +119,17 @@ def load(
             "  A classifier needs two classes or more."
         )
     notice_likenesses(classes, reading)
-    return Data(train, test, classes, record, _name_of(source), reading.ignored, reading.notices)
+    reports = reading.ignored, reading.notices, reading.value_range
+    return Data(train, test, classes, record, _name_of(source), *reports)
+
+
+def _require_range(data: Data, wanted: Scale | None) -> None:
+    if wanted and data.value_range not in (None, wanted):
+        raise DataError(
+            f"{data.source} was loaded with values from {data.value_range} as black to white, "
+            f"but the model's are {wanted}.\n"
+            f"  Give the source itself, or load it with value_range={tuple(wanted)}."
+        )
 
 
 def load_test(
@@ -125,6 +162,7 @@ def load_test(
     )
     name = _name_of(source)
     if isinstance(source, Data):
+        _require_range(source, preprocessing.value_range)
         subset = Subset(_conformed(source.test, name, reading), source.classes)
         record = source.split
     else:
@@ -143,7 +181,7 @@ def load_test(
             )
         reading.notice(f"Left out {counted(int(was_seen.sum()), 'image')} that the run trained on.")
         test = test.take(~was_seen)
-    reports = reading.ignored, reading.notices
+    reports = reading.ignored, reading.notices, reading.value_range
     return Data(test.emptied(), test, list(classes), dict(record), name, *reports)
 
 

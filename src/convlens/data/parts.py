@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convlens.data.fingerprints import fingerprints
+from convlens.data.scaling import Scale
 from convlens.data.store import DiskImages, Images
 
 IN_MEMORY = "arrays"  # the `source` of data that has no path or name
@@ -86,7 +87,8 @@ class Data:
 
     `split` is plain JSON. Its `method` is "own" where the source came in two parts, "stratified"
     where `load` drew the test part, and "none" where all of it is in one part. Its `description`
-    says the same in a sentence.
+    says the same in a sentence. `value_range` holds the values that became 0 and 255, if the
+    images were deep.
     """
 
     train: Part
@@ -96,6 +98,7 @@ class Data:
     source: str = IN_MEMORY
     ignored: list[Ignored] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    value_range: Scale | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:

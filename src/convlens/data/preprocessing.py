@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from convlens.data import limits
 from convlens.data.reading import Crop, Reading
+from convlens.data.scaling import Scale
 from convlens.data.store import Images, Pixels
 from convlens.data.strokes import Strokes, recognise_strokes
 from convlens.errors import ArgumentError, ShapeError
@@ -23,6 +24,7 @@ class Preprocessing:
 
     `strokes` is set where the training images are light strokes centred on a dark ground.
     `crop` is set for published weights that expect only the middle of a photo.
+    `value_range` is set where the training images were deep: the values that become 0 and 255.
     """
 
     shape: tuple[int, int, int]
@@ -30,11 +32,14 @@ class Preprocessing:
     std: tuple[float, ...]
     strokes: Strokes | None = None
     crop: Crop | None = None
+    value_range: Scale | None = None
 
     def __post_init__(self) -> None:
         # NumPy's numbers suit neither JSON nor Pillow.
         for name, plain in (("shape", operator.index), ("mean", float), ("std", float)):
             object.__setattr__(self, name, tuple(map(plain, getattr(self, name))))
+        if self.value_range is not None:
+            object.__setattr__(self, "value_range", Scale.of(self.value_range))
         if len(self.shape) != 3 or min(self.shape) < 1:
             raise ArgumentError(f"An input shape is (channels, height, width), not {self.shape}.")
         if not len(self.mean) == len(self.std) == self.shape[0]:
@@ -85,7 +90,8 @@ class Preprocessing:
     def reading(self, **options: Any) -> Reading:
         """What has the readers bring images to this input. `options` are `Reading`'s others."""
         channels, height, width = self.shape
-        return Reading((height, width), channels, strokes=self.strokes, crop=self.crop, **options)
+        options |= {"strokes": self.strokes, "crop": self.crop, "value_range": self.value_range}
+        return Reading((height, width), channels, **options)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -94,13 +100,15 @@ class Preprocessing:
             "std": list(self.std),
             "strokes": asdict(self.strokes) if self.strokes else None,
             **({"crop": self.crop._asdict()} if self.crop else {}),
+            **({"value_range": list(self.value_range)} if self.value_range else {}),
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Preprocessing":
         strokes = Strokes(**stored["strokes"]) if stored.get("strokes") else None
         crop = Crop(**stored["crop"]) if stored.get("crop") else None
-        return cls(stored["shape"], stored["mean"], stored["std"], strokes, crop)
+        value_range = stored.get("value_range")
+        return cls(stored["shape"], stored["mean"], stored["std"], strokes, crop, value_range)
 
 
 def plain_pixels(shape: tuple[int, int, int]) -> Preprocessing:

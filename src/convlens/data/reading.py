@@ -9,11 +9,13 @@ import numpy as np
 
 from convlens.data import limits
 from convlens.data.parts import Ignored, Part
+from convlens.data.scaling import Extent, Scale
 from convlens.data.strokes import Strokes
 from convlens.errors import ArgumentError, DataError
 
 PIXEL_ORDERS = ("interleaved", "planes")
 Progress = Callable[[int, int], None]
+Survey = dict[str, Extent]  # of each deep image, by its name
 
 
 class Subset(NamedTuple):
@@ -44,6 +46,8 @@ class Reading:
     pixel_order: str | None = None
     progress: Progress | None = None
     keeps_size: bool = False  # even that of large images
+    value_range: Scale | None = None  # of deep images
+    survey: Survey | None = None  # filled if it is given, so that a range can be chosen
 
     # Set when the images are for a trained model.
     model_classes: Sequence[str] | None = None
@@ -83,9 +87,19 @@ class Reading:
     def is_for_model(self) -> bool:
         return self.model_classes is not None
 
+    @property
+    def has_one_range(self) -> bool:
+        """Otherwise, each deep file or array is read by the usual range of its type."""
+        return self.value_range is not None or self.survey is not None
+
     def notice(self, message: str) -> None:
         if message not in self.notices:
             self.notices.append(message)
+
+    def report(self, remarks: Sequence[tuple[str, str | None]]) -> None:
+        """One notice for each kind among (name, remark)."""
+        for kind in dict.fromkeys(remark for _, remark in remarks if remark):
+            self.notice(f"{some_of([name for name, remark in remarks if remark == kind])}: {kind}.")
 
     def ignore(self, names: Sequence[str], reason: str) -> None:
         """Leave out things that the user may have meant to be read, and say so."""

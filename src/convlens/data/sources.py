@@ -3,14 +3,12 @@
 Readers that need Pillow are imported only when there are images to decode.
 """
 
-import re
 from pathlib import Path
 
-from convlens.data.files import TABLE_SUFFIXES, File, files_in, is_container, list_folder
+from convlens.data.files import TABLE_SUFFIXES, File, files_in, ignore_rest, is_container
 from convlens.data.formats import cifar, idx
 from convlens.data.formats.arrays import read_keyed
 from convlens.data.formats.npz import open_npz
-from convlens.data.parts import Ignored
 from convlens.data.reading import Reading, Subset, some_of
 from convlens.data.roles import Role, pick_parts, role_of_path
 from convlens.data.tables.pixel_tables import read_pixel_tables
@@ -29,8 +27,6 @@ ADVICE = {
     **dict.fromkeys((".zip", ".tar", ".tgz"), "Name that archive itself, or unpack it."),
     ".npy": "It is a single array. Save both with numpy.savez(path, images=…, labels=…).",
 }
-PAPERWORK = re.compile(r"(readme|licen[cs]e|copying|citation)\b.*|.*-mapping\.txt", re.IGNORECASE)
-LABEL_TABLE = re.compile("label|annot|train|truth", re.IGNORECASE)
 
 
 def read_path(path: Path, reading: Reading) -> dict[Role, Subset]:
@@ -48,7 +44,9 @@ def read_path(path: Path, reading: Reading) -> dict[Role, Subset]:
     table = Table(file, reading)
     if table.holds_pixels:
         return read_pixel_tables([table], reading)
-    subsets = _read_named([table], None, reading)
+    from convlens.data.image_files import read_named_images
+
+    subsets = read_named_images(table, reading)
     if subsets is None:
         raise DataError(
             f"{path} holds neither pixels nor the names of images that are beside it.\n"
@@ -64,69 +62,25 @@ def is_table(file: File) -> bool:
 
 def _read_files(files: list[File], path: Path, reading: Reading) -> dict[Role, Subset]:
     if used := [file for file in files if idx.key_of(file)]:
-        _ignore_rest(files, used, "not an IDX file", reading)
+        ignore_rest(files, used, "not an IDX file", reading)
         return idx.read_idx(used, reading)
     if any(map(cifar.is_batch, files)):
         used = [file for file in files if cifar.belongs(file)]
-        _ignore_rest(files, used, "not a CIFAR batch", reading)
+        ignore_rest(files, used, "not a CIFAR batch", reading)
         return cifar.read_cifar(used, reading)
-    if any(file.is_image for file in files) and (subsets := _read_images(files, reading)):
-        return subsets
+    if any(file.is_image for file in files):
+        from convlens.data.image_files import read_images
+
+        if subsets := read_images(files, path, reading):
+            return subsets
     if used := [file for file in files if file.suffix == ".npz"]:
-        _ignore_rest(files, used, "not an .npz file", reading)
+        ignore_rest(files, used, "not an .npz file", reading)
         return _read_npz_files(used, reading)
     tables = [Table(file, reading) for file in files if file.suffix in TABLE_SUFFIXES]
     if tables := [table for table in tables if table.holds_pixels]:
-        _ignore_rest(files, [table.file for table in tables], "not a table of pixels", reading)
+        ignore_rest(files, [table.file for table in tables], "not a table of pixels", reading)
         return read_pixel_tables(tables, reading)
     raise nothing_to_read(files, path)
-
-
-def _read_images(files: list[File], reading: Reading) -> dict[Role, Subset] | None:
-    from convlens.data.formats.folders import has_class_folders, list_examples
-    from convlens.data.imaging.decoding import read_examples
-
-    images = [file for file in files if file.is_image]
-    sheets = [file for file in files if file.suffix in TABLE_SUFFIXES]
-    if has_classes := has_class_folders(images, reading):
-        # Beside class folders, a table must plainly be the labels: by its name and by its cells.
-        tables = [Table(file, reading) for file in sheets if LABEL_TABLE.search(file.parts[-1])]
-        tables = [table for table in tables if table.names_images]
-    else:
-        tables = [Table(file, reading) for file in sheets]
-    if tables and (subsets := _read_named(tables, files, reading)):
-        return subsets
-    if not has_classes:
-        return None
-    _ignore_rest(files, images, "not an image", reading)
-    return read_examples(list_examples(images, reading), reading)
-
-
-def _read_named(
-    tables: list[Table], files: list[File] | None, reading: Reading
-) -> dict[Role, Subset] | None:
-    """None if no table names images. Without `files`, they are sought around the table."""
-    from convlens.data.imaging.decoding import read_examples
-    from convlens.data.tables.name_tables import Finder, NameTable, list_named
-
-    def list_images() -> list[File]:
-        around = Reading(encoding=reading.encoding)
-        listed = files or list_folder(Path(tables[0].name).parent, around)
-        return [file for file in listed if file.is_image]
-
-    finder = Finder(list_images)
-    named = [NameTable(table, finder) for table in tables if not table.holds_pixels]
-    named = [table for table in named if table.name_column is not None]
-    if len(named) > 1:  # Kaggle's example of an answer has made-up labels
-        named = [table for table in named if "submission" not in table.table.file.parts[-1].lower()]
-    if not named:
-        return None
-    parts = list_named(named, reading)
-    if files and not reading.is_for_model:
-        used = [example.file for examples in parts.values() for example in examples]
-        used += [table.table.file for table in named]
-        _ignore_rest(files, used, "given no label for training or testing", reading)
-    return read_examples(parts, reading)
 
 
 def _read_npz_files(files: list[File], reading: Reading) -> dict[Role, Subset]:
@@ -141,14 +95,6 @@ def _read_npz_files(files: list[File], reading: Reading) -> dict[Role, Subset]:
             raise DataError(f"{file.name} has its own parts.\n  Name the one file to read.")
         subsets[role] = inner["all"]
     return subsets
-
-
-def _ignore_rest(files: list[File], used: list[File], reason: str, reading: Reading) -> None:
-    names = {file.name for file in used}
-    rest = [file for file in files if file.name not in names]
-    notes = [file.name for file in rest if PAPERWORK.fullmatch(file.parts[-1])]
-    reading.ignored.extend(Ignored(name, "a note") for name in notes)
-    reading.ignore([file.name for file in rest if not PAPERWORK.fullmatch(file.parts[-1])], reason)
 
 
 def nothing_to_read(files: list[File], path: Path) -> DataError:

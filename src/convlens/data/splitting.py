@@ -6,15 +6,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convlens.data.parts import Part
-from convlens.data.reading import Reading, Subset, some_of
+from convlens.data.reading import Reading, Subset, Survey, some_of
 
 TEST_SHARE = 0.2
 
 
-def split(subset: Subset, seed: int, reading: Reading) -> tuple[Part, Part, dict[str, Any]]:
+def split(
+    subset: Subset, seed: int, reading: Reading, survey: Survey | None = None
+) -> tuple[Part, Part, dict[str, Any]]:
     """A fifth of each class goes to the test part. Copies and groups stay on one side."""
     part = subset.part
-    units, first_rows, sizes = _units(part.fingerprints, subset.groups)
+    fingerprints = part.fingerprints
+    if survey:  # deep images' pixels depend on the range, which depends on the split
+        pairs = zip(part.names, fingerprints.tolist(), strict=True)
+        stored = [survey[name].fingerprint if name in survey else plain for name, plain in pairs]
+        fingerprints = np.array(stored, np.uint64)
+    units, first_rows, sizes = _units(fingerprints, subset.groups)
     unit_labels = part.labels[first_rows]
     in_test = np.zeros(len(sizes), bool)
     shuffled = np.random.default_rng(seed).permutation(len(sizes))
@@ -26,7 +33,7 @@ def split(subset: Subset, seed: int, reading: Reading) -> tuple[Part, Part, dict
     if untested := [subset.classes[label] for label in np.setdiff1d(part.labels, test.labels)]:
         reading.notice(f"There are too few different images to test {some_of(untested)}.")
     groups = len(set(subset.groups or ()) - {None})
-    copies = len(part) - len(np.unique(part.fingerprints))
+    copies = len(part) - len(np.unique(fingerprints))
     description = f"{TEST_SHARE:.0%} of each class was drawn for testing, with seed {seed}."
     if copies:
         description += " Identical images stay on one side."

@@ -46,10 +46,10 @@ def _from_pillow(
 ) -> tuple[str, fitting.Fitted]:
     name = str(getattr(image, "filename", "") or name)
     try:
-        decoded = images.decode(image)
-    except (OSError, ValueError) as error:
+        picture = images.to_picture(image, name, reading)
+    except (OSError, ValueError, images.BadImageError) as error:
         raise DataError(f"{name} cannot be read: {error}.") from error
-    return name, fitting.fit(decoded, size, reading)
+    return name, fitting.fit_picture(picture, size, reading)
 
 
 def _from_array(values: Any, name: str, reading: Reading) -> Named:

@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image
 
 from convlens import nn
-from convlens.data import read_batches, read_image
+from convlens.data import Preprocessing, read_batches
 from convlens.data.imaging import fitting, handwriting, images
-from convlens.data.reading import Crop
+from convlens.data.reading import Reading
 from convlens.data.strokes import box_around
 from convlens.errors import ArgumentError
 from convlens.explain.subjects import Net, Subject
@@ -41,25 +41,27 @@ def read_photos(net: Net, given: Any) -> Subject:
 
     def photos() -> list[Photo]:
         pairs = zip(origins, fitted, strict=True)
-        return [_photo(*origin, seen, preprocessing.crop) for origin, seen in pairs]
+        return [_photo(*origin, seen, preprocessing) for origin, seen in pairs]
 
     is_batch = is_list or len(fitted) > 1 or getattr(given, "ndim", 0) == 4
     return Subject(net, preprocessing(np.stack(fitted)), is_batch, photos, notices)
 
 
-def _original(source: Any) -> Array | None:
+def _original(source: Any, reading: Reading | None = None) -> Array | None:
     """(H, W, 1 or 3), if the source is one picture."""
     if isinstance(source, Image.Image):
-        pixels = np.asarray(images.decode(source))
+        pixels = np.asarray(images.to_picture(source, "image", reading).image)
     elif isinstance(source, str | os.PathLike):
         is_picture = Path(source).suffix.lower() not in (".csv", ".npy", ".npz", ".zip")
         if Path(source).is_dir() or not is_picture:
             return None
-        pixels = read_image(source)
+        pixels = np.asarray(images.read_picture(source, reading).image)
     elif isinstance(source, np.ndarray):
         pixels = source[0] if source.ndim == 4 else source
         if pixels.ndim == 3 and pixels.shape[0] in (1, 3) and pixels.shape[2] > 4:
             pixels = pixels.transpose(1, 2, 0)
+        if reading and reading.value_range and pixels.dtype != np.uint8:
+            pixels = reading.value_range.to_pixels(pixels)
     else:
         return None
     if pixels.ndim not in (2, 3) or min(pixels.shape[:2]) < 2:
@@ -78,8 +80,8 @@ def _own_shape(net: Net, source: Any) -> Shape:
     return (first.in_channels if first else pixels.shape[2], *pixels.shape[:2])
 
 
-def _photo(source: Any, is_redrawn: bool, seen: Array, crop: Crop | None) -> Photo:
-    original = _original(source)
+def _photo(source: Any, is_redrawn: bool, seen: Array, preprocessing: Preprocessing) -> Photo:
+    original, crop = _original(source, preprocessing.reading()), preprocessing.crop
     if original is None:
         return Photo(seen)
     if is_redrawn:

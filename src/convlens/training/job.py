@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -57,6 +57,7 @@ class Request:
     recipe: Recipe | None = None  # a resumed run keeps the one that it began with
     device: str = CPU
     ranks: Ranks = ALONE
+    chooses_range: bool = True  # of deep images, unless a resumed run began without
 
     @property
     def hardware(self) -> dict[str, Any]:
@@ -92,6 +93,7 @@ class Job:
             "reading": self.request.reading,
             "threads": get_num_threads(),
             **self.request.hardware,
+            "chooses_range": self.request.chooses_range,
             "data_sha256": hashlib.sha256(pixels_and_labels).hexdigest(),
             "graph_sha256": hashlib.sha256(self.frozen.graph).hexdigest(),
             "frozen_sha256": frozen_sha256(self.model) if self.recipe.is_frozen else None,
@@ -172,6 +174,9 @@ def prepare(request: Request, progress: Progress) -> Job:
         if "pretrained" not in choices and isinstance(spec, str) and imagenet_source(model):
             progress.say(f"{spec} has pretrained weights. --pretrained gives a recipe for those.")
 
+    if base is None:
+        preprocessing = replace(preprocessing, value_range=data.value_range)
+
     try:
         outputs = count_outputs(model, data.shape)
     except ShapeError as error:
@@ -250,9 +255,11 @@ def _pretrained_model(
 
 def _load(request: Request, base: Run | None, shape: ImageShape | None, progress: Progress) -> Data:
     shape = base.input_shape if base else shape
+    new_range: Literal["auto"] | None = "auto" if request.chooses_range else None
     data = convlens.data.load(
         request.data,
         shape=shape,
+        value_range=base.preprocessing.value_range if base else new_range,
         seed=request.seed,
         progress=progress.reading,
         **{name: x for name, x in request.reading.items() if not (shape and name == "size")},

@@ -39,6 +39,7 @@ def completed(request: Request, setup: dict[str, Any], folder: Path) -> Request:
     # A checkpoint holds all the weights, but for those of a frozen net.
     weights = request.weights if recipe.is_frozen else None
     reading = setup["reading"] | request.reading
+    request = replace(request, chooses_range=setup.get("chooses_range", False))
     return replace(request, data=data, weights=weights, reading=reading, recipe=recipe)
 
 

@@ -13,10 +13,12 @@ import numpy as np
 
 from convlens import data as files
 from convlens.autograd import Tensor, read, wrap
+from convlens.data import depth
 from convlens.data.course.collate import default_collate
 from convlens.data.course.datasets import Shortcuts, pick, row_numbers
 from convlens.data.course.transforms.base import transform_batch
 from convlens.data.course.transforms.images import to_picture
+from convlens.data.reading import Reading
 from convlens.errors import DataError, DtypeError
 from convlens.graph.operation import Array
 from convlens.kernels.pool import allowed_cores
@@ -146,7 +148,17 @@ class MNIST(GreyImages):
 
 
 def read_colour_image(path: str) -> Any:
-    return to_picture(files.read_image(path)).convert("RGB")
+    """Every deep image gets its type's whole range: one of its own would hide its brightness."""
+    from convlens.data.imaging.images import read_picture
+
+    image, remark = read_picture(path, Reading())
+    pixels = np.array(image)
+    if remark == depth.TOO_DARK and np.ptp(pixels) < 4:
+        raise DataError(
+            f"{path} holds more than 8 bits, and its values vanish in their type's range.\n"
+            "  Read the folder with convlens.data.load, which chooses a range, or pass a loader."
+        )
+    return to_picture(pixels).convert("RGB")
 
 
 class ImageFolder(LabelledImages):

@@ -8,14 +8,14 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from convlens.data import limits
+from convlens.data import depth, limits
 from convlens.data.blocks import Block, gather
 from convlens.data.formats import flat
-from convlens.data.formats.scaling import Scale, scale_of
 from convlens.data.labels import as_texts, encode_array, is_whole_number
 from convlens.data.parts import Numbered, Part
 from convlens.data.reading import Reading, Subset
 from convlens.data.roles import Role, pick_parts, role_of, words_of
+from convlens.data.scaling import Scale, loses_detail, scale_of
 from convlens.data.store import in_blocks
 from convlens.errors import DataError
 
@@ -81,7 +81,9 @@ def image_blocks(images: Array, reading: Reading) -> Iterator[Block]:
             f"{images.name} is {images.dtype} of shape {images.shape}.\n"
             "  Images are numbers of shape (N, H, W), (N, H, W, C) or (N, C, H, W)."
         )
-    scale = None if images.dtype == np.uint8 else _find_scale(images, reading)
+    scale = None if images.dtype == np.uint8 else _usual_scale(images, reading)
+    if images.dtype == np.uint8:
+        reading.report([(images.name, depth.eight_bit_remark(reading))])
     start = 0
     for values in images.blocks():
         if scale and (outside := np.argwhere(scale.is_outside(values))[:1]).size:
@@ -90,22 +92,41 @@ def image_blocks(images: Array, reading: Reading) -> Iterator[Block]:
                 f"{values[tuple(outside[0])]:g}, outside {scale}.\n"
                 "  Give pixels from 0 to 255 or from 0 to 1. convlens normalises them itself."
             )
-        pixels = scale.to_pixels(values) if scale else values
         names = Numbered(images.name, np.arange(start, start + len(values)))
-        yield Block(names, _channels_last(pixels, images, reading))
+        if scale or images.dtype == np.uint8:
+            pixels = _channels_last(scale.to_pixels(values) if scale else values, images, reading)
+        elif values.ndim == 2:
+            pixels = _channels_last(depth.rows_to_pixels(values, names, reading), images, reading)
+        else:
+            pixels = depth.stack_to_pixels(_channels_last(values, images, reading), names, reading)
+        yield Block(names, pixels)
         start += len(values)
 
 
-def _find_scale(images: Array, reading: Reading) -> Scale:
+def _usual_scale(images: Array, reading: Reading) -> Scale | None:
+    """The range of 8-bit pixels that are held as other numbers. None for deep images."""
+    if reading.value_range and images.dtype != bool:
+        return None
     # The darkest and the lightest value of every image, and enough others to show fractions.
     summaries = []
     for values in images.blocks():
         rows = values.reshape(len(values), -1)
+        if reading.has_one_range and not np.isfinite(rows).all():
+            return None
         lows, highs = np.fmin.reduce(rows, axis=1), np.fmax.reduce(rows, axis=1)
         summaries.append(np.stack([lows, highs, rows[:, rows.shape[1] // 2]], axis=1))
-    scale = scale_of(np.nan_to_num(np.concatenate(summaries), posinf=0, neginf=0))
+    summary = np.nan_to_num(np.concatenate(summaries), posinf=0, neginf=0)
+    scale = scale_of(summary)
+    is_counts = images.dtype.name in ("uint16", "int16")
+    if reading.has_one_range and (
+        is_counts or scale.is_outside(summary).any() or loses_detail(scale, summary)
+    ):
+        return None
     if scale not in ((0, 1), (0, 255)):
         reading.notice(f"The values of {images.name} are taken to run from {scale}.")
+    is_narrowed = scale.white != 255 and summary.min() < summary.max()
+    if is_narrowed and depth.is_too_dark(scale.to_pixels(summary)):
+        reading.report([(images.name, depth.TOO_DARK)])
     return scale
 
 

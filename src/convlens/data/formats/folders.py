@@ -7,13 +7,11 @@ from collections.abc import Collection
 from pathlib import Path
 
 from convlens.data.files import CLUTTER, File, existing_path, list_folder
-from convlens.data.imaging.decoding import Example
+from convlens.data.imaging.decoding import Example, Listed
 from convlens.data.labels import match
 from convlens.data.reading import Reading
-from convlens.data.roles import Role, pick_parts, role_of
+from convlens.data.roles import role_of
 from convlens.errors import DataError
-
-NO_CLASS = "in no class folder"
 
 
 class Folder:
@@ -52,11 +50,11 @@ def has_class_folders(images: list[File], reading: Reading) -> bool:
     )
 
 
-def list_examples(images: list[File], reading: Reading) -> dict[Role, list[Example]]:
+def list_examples(images: list[File], reading: Reading) -> Listed:
     """Class folders, with or without `train`, `val` and `test` above or below them."""
     known = set(reading.model_classes or ())
     root = Folder(images).unwrapped(known)
-    found: list[tuple[Role, str, list[Example]]] = []
+    found: Listed = []
     if parts := _parts_above_classes(root):
         # The training part goes first, since its classes tell a class from a wrapping folder.
         for name in sorted(parts, key=lambda name: role_of(name) != "train"):
@@ -72,12 +70,7 @@ def list_examples(images: list[File], reading: Reading) -> dict[Role, list[Examp
         found = [(role, f"{root.name}/*/{role}", examples) for role, examples in by_role.items()]
     else:
         found = [("all", root.name, _examples_in(root))]
-
-    labelled = {example.file.name for _, _, examples in found for example in examples}
-    reading.ignore([file.name for file in images if file.name not in labelled], NO_CLASS)
-    if not labelled:
-        raise DataError(f"{root.name} has no class folders.\n  Give each class its own folder.")
-    return pick_parts(found, reading)
+    return [part for part in found if part[2]]
 
 
 def _parts_above_classes(root: Folder) -> dict[str, Folder]:

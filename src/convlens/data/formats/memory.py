@@ -50,6 +50,8 @@ def _array(values: Any, name: str) -> Array:
     ):
         from convlens.data.imaging.images import decode
 
+        if all(picture.mode.startswith(("I", "F")) for picture in values):  # to share one range
+            return Array.of(list(map(np.asarray, values)), name)
         pictures = list(map(decode, values))
         mode = "L" if all(picture.mode == "L" for picture in pictures) else "RGB"
         values = [np.asarray(picture.convert(mode)) for picture in pictures]

@@ -32,6 +32,9 @@ class Example(NamedTuple):
     group: str | None = None
 
 
+Listed = list[tuple[Role, str, list[Example]]]  # the parts of a source, each with its name
+
+
 class _ColourFoundError(Exception):
     """Images taken for grey turned out to include a coloured one."""
 
@@ -96,7 +99,7 @@ def _decode_all(
 
     pixels = collect(blocks(), (*size, channels))
     reading.bad.extend(bad)
-    fitting.report(remarks, reading)
+    reading.report(remarks)
     return pixels, good
 
 
@@ -122,9 +125,9 @@ def _decode_one(file: File, size: tuple[int, int], reading: Reading) -> fitting.
     try:
         with images.opened(file) as image:
             # The further frames of a phone's JPEG are previews and depth maps.
-            has_frames = image.format != "MPO" and getattr(image, "is_animated", False)
-            decoded = images.decode(image, fitting.least_side(size))
+            has_frames = getattr(image, "format", "") != "MPO" and getattr(image, "is_animated", 0)
+            picture = images.to_picture(image, file.name, reading, fitting.least_side(size))
     except images.BadImageError as error:
         return Ignored(file.name, str(error))
-    fitted = fitting.fit(decoded, size, reading)
+    fitted = fitting.fit_picture(picture, size, reading)
     return fitted._replace(remark=FIRST_FRAME) if has_frames and not fitted.remark else fitted

@@ -7,7 +7,8 @@ from PIL import Image
 
 from convlens.data.fingerprints import fingerprints
 from convlens.data.imaging import handwriting
-from convlens.data.reading import Crop, Reading, some_of
+from convlens.data.imaging.images import Picture
+from convlens.data.reading import Crop, Reading
 from convlens.data.store import Pixels
 from convlens.data.strokes import Strokes, has_dark_ground, measure
 
@@ -53,6 +54,12 @@ def fit(image: Image.Image, size: tuple[int, int], reading: Reading) -> Fitted:
     return Fitted(drawing[..., None], INVERTED if was_inverted else CENTRED)
 
 
+def fit_picture(picture: Picture, size: tuple[int, int], reading: Reading) -> Fitted:
+    fitted = fit(picture.image, size, reading)
+    remarks = filter(None, (picture.remark, fitted.remark))
+    return fitted._replace(remark="; ".join(remarks) or None)
+
+
 def _middle(image: Image.Image, size: tuple[int, int], crop: Crop) -> Image.Image:
     height, width = size
     if max(image.size) > 8 * min(image.size):  # zoomed whole, a long strip could fill the memory
@@ -73,9 +80,3 @@ def _is_like(pixels: Pixels, typical: Strokes, has_own_size: bool) -> bool:
     if drawing is None or not has_dark_ground(pixels[..., 0]):
         return False
     return typical.shares_centre(drawing) if has_own_size else typical.resembles(drawing)
-
-
-def report(remarks: list[tuple[str, str]], reading: Reading) -> None:
-    """One notice for each kind among (name, remark)."""
-    for kind in dict.fromkeys(remark for _, remark in remarks):
-        reading.notice(f"{some_of([name for name, remark in remarks if remark == kind])}: {kind}.")

@@ -6,12 +6,18 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import IO, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from convlens.data import limits
+from convlens.data import depth, limits
 from convlens.data.files import File, existing_path
+from convlens.data.imaging import samples
+from convlens.data.imaging.transparency import FURTHER_BAND, is_transparency, on_ground
+from convlens.data.reading import Reading
+from convlens.data.scaling import Extent, Scale, choose_scale
 from convlens.data.store import Pixels
 from convlens.errors import DataError
 
@@ -28,6 +34,7 @@ TO_UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 TOO_LARGE = f"it has more than {limits.MAX_IMAGE_PIXELS:,} pixels, which is the limit"
+Stored = Image.Image | NDArray[Any]  # an array is (H, W, C), from a TIFF that Pillow cannot read
 
 # Pillow's own limit is below what the largest phone cameras take.
 if Image.MAX_IMAGE_PIXELS is not None:
@@ -42,30 +49,36 @@ class BadImageError(Exception):
     """Holds the reason alone, for a caller that lists many files."""
 
 
+class Picture(NamedTuple):
+    image: Image.Image  # upright, in mode L or RGB
+    remark: str | None = None
+
+
 def read_image(path: str | os.PathLike[str]) -> Pixels:
     """An image as upright uint8, (H, W) if it is stored as grey and (H, W, 3) otherwise.
 
-    What is transparent becomes white.
+    What is transparent becomes white. A deep image that would be nearly black is stretched.
     """
+    return np.array(read_picture(path).image)
+
+
+def read_picture(path: str | os.PathLike[str], reading: Reading | None = None) -> Picture:
     try:
         with opened(File.at(existing_path(path))) as image:
-            return np.array(decode(image))
+            return to_picture(image, str(path), reading)
     except BadImageError as error:
         raise DataError(f"{path} cannot be read: {error}.") from error
 
 
 @contextmanager
-def opened(file: File) -> Iterator[Image.Image]:
+def opened(file: File) -> Iterator[Stored]:
     """The image with only its header read. Any failure to decode it becomes a BadImageError."""
     start = b""
     try:
         with file.opener() as stream:
             start = stream.read(12)
             stream.seek(0)
-            with Image.open(stream, formats=_formats(start[4:] in HEIF_BRANDS)) as image:
-                if image.width * image.height > limits.MAX_IMAGE_PIXELS:
-                    raise BadImageError(TOO_LARGE)
-                yield image
+            yield _open(stream, start)
     except BadImageError:
         raise
     except Image.DecompressionBombError as error:
@@ -75,6 +88,21 @@ def opened(file: File) -> Iterator[Image.Image]:
     except Exception as error:  # Pillow's decoders raise nearly every kind on damaged files
         reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
         raise BadImageError(reason) from error
+
+
+def _open(stream: IO[bytes], start: bytes) -> Stored:
+    try:
+        image = Image.open(stream, formats=_formats(start[4:] in HEIF_BRANDS))
+        if image.width * image.height > limits.MAX_IMAGE_PIXELS:
+            raise BadImageError(TOO_LARGE)
+        if not samples.is_beyond_pillow(image):
+            return image
+    except UnidentifiedImageError:
+        if not start.startswith(samples.TIFF_STARTS):
+            raise
+    if not importlib.util.find_spec("tifffile"):
+        raise BadImageError("it is damaged, or a kind of TIFF that needs pip install tifffile")
+    return samples.read_tiff(stream)
 
 
 @cache
@@ -95,22 +123,60 @@ def _why_unknown(start: bytes) -> str:
     return "it is not a PNG, JPEG, BMP, GIF, TIFF, WebP or HEIC image"
 
 
-def upright_size(image: Image.Image) -> tuple[int, int]:
+def upright_size(image: Stored) -> tuple[int, int]:
     """(H, W), from the header alone."""
+    if isinstance(image, np.ndarray):
+        return image.shape[0], image.shape[1]
     # Pillow turns a TIFF by itself, and has to decode a PNG to find its EXIF.
     is_turned = image.format != "TIFF" and "exif" in image.info and _orientation(image) >= 5
     return (image.width, image.height) if is_turned else (image.height, image.width)
 
 
-def decode(image: Image.Image, least_side: int | None = None) -> Image.Image:
-    """Upright, in mode L or RGB. A JPEG may come out reduced, but not below `least_side`."""
+def decode(image: Image.Image) -> Image.Image:
+    """Upright, in mode L or RGB, for an image that belongs to no data set or run."""
+    try:
+        return to_picture(image, "image", None).image
+    except BadImageError as error:
+        raise DataError(f"The image cannot be read: {error}.") from error
+
+
+def to_picture(
+    image: Stored, name: str, reading: Reading | None, least_side: int | None = None
+) -> Picture:
+    """A JPEG may come out reduced, but not below `least_side`."""
+    if isinstance(image, np.ndarray):
+        kept = 3 if image.shape[2] >= 3 else 1
+        pixels, remark = _narrowed(image[..., :kept], None, name, reading)
+        left_out = f"only the first {kept} of {image.shape[2]} bands are read"
+        return Picture(of_pixels(pixels), remark or (left_out if image.shape[2] > kept else None))
     if least_side:
         image.draft(None, (least_side, least_side))
-    clear_grey = _transparent_grey(image)
+    clear = _transparent_value(image)
+    values = samples.deep_values(image)
     image.load()
     turn = TO_UPRIGHT.get(_orientation(image))
-    plain = to_plain_mode(image, clear_grey)
-    return plain if turn is None else plain.transpose(turn)
+    # A TIFF says of each further band whether it is transparency, but most writers say so of any.
+    kinds = samples.tag(image, samples.Tag.ExtraSamples)
+    is_tiff = image.format == "TIFF"
+    if values is None:
+        narrow, remark = image, depth.eight_bit_remark(reading)
+    else:
+        pixels, remark = _narrowed(values, image, name, reading)
+        narrow = of_pixels(pixels)
+    if clear is not None:
+        is_shown = (np.atleast_3d(np.asarray(image) if values is None else values) != clear).any(2)
+        plain = Picture(on_ground(narrow, Image.fromarray(is_shown).convert("L")))
+    elif is_tiff and narrow.mode == "RGBA" and not kinds:
+        plain = Picture(narrow.convert("RGB"), FURTHER_BAND)
+    else:
+        plain = to_plain_mode(narrow, may_fade=not is_tiff)
+    remark = remark or plain.remark or (FURTHER_BAND if 0 in kinds else None)
+    return Picture(plain.image if turn is None else plain.image.transpose(turn), remark)
+
+
+def of_pixels(pixels: Pixels) -> Image.Image:
+    """From (H, W, C), with 1 to 4 channels."""
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
 def _orientation(image: Image.Image) -> int:
@@ -121,47 +187,58 @@ def _orientation(image: Image.Image) -> int:
     return orientation if isinstance(orientation, int) and orientation in TO_UPRIGHT else 1
 
 
-def _transparent_grey(image: Image.Image) -> int | None:
+def _transparent_value(image: Image.Image) -> int | tuple[int, ...] | None:
     """Pillow widens a PNG's 2 and 4-bit greys to 8 bits, but not the one marked transparent."""
     level = image.info.get("transparency")
+    if isinstance(level, tuple) and image.mode == "RGB":
+        return level
     if not isinstance(level, int) or not image.mode.startswith(("L", "I")):
         return None
-    stored_as = [tile[3] for tile in getattr(image, "tile", [])]
-    step = 85 if "L;2" in stored_as else 17 if "L;4" in stored_as else 1
+    stored_as = samples.raw_mode(image)
+    step = 85 if stored_as == "L;2" else 17 if stored_as == "L;4" else 1
     return level * step if level * step <= 255 else level
 
 
-def to_plain_mode(image: Image.Image, clear_grey: int | None = None) -> Image.Image:
-    """Any of Pillow's modes as L or RGB."""
-    if image.mode.startswith(("I", "F")) or (image.mode == "L" and clear_grey is not None):
-        grey = _to_eight_bits(image)
-        if clear_grey is None:
-            return grey
-        return _on_ground(grey, Image.fromarray(np.asarray(image) != clear_grey).convert("L"))
+def to_plain_mode(image: Image.Image, may_fade: bool = False) -> Picture:
+    """Any of Pillow's 8-bit modes as L or RGB."""
     mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
-    if image.has_transparency_data:
-        with_alpha = image.convert(f"{mode}A")
-        return _on_ground(with_alpha.convert(mode), with_alpha.getchannel("A"))
-    return image if image.mode == mode else image.convert(mode)
+    if not image.has_transparency_data:
+        return Picture(image if image.mode == mode else image.convert(mode))
+    with_alpha = image.convert(f"{mode}A")
+    colours, alpha = with_alpha.convert(mode), with_alpha.getchannel("A")
+    if image.mode != "RGBA" or is_transparency(np.asarray(alpha), np.asarray(colours), may_fade):
+        return Picture(on_ground(colours, alpha))
+    return Picture(colours, FURTHER_BAND)
 
 
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-    low, high = float(values.min()), float(values.max())
-    # 32-bit images declare no range, so they get the narrowest usual one that holds them.
-    whites = {"L": [255], "I": [255, 65535], "F": [1, 255, 65535]}.get(image.mode, [65535])
-    if image.mode == "I" and image.format in ("PNG", "PPM"):
+def _narrowed(
+    values: NDArray[Any], image: Image.Image | None, name: str, reading: Reading | None
+) -> tuple[Pixels, str | None]:
+    """(H, W, C) values as 8 bits, and a remark."""
+    if values.dtype == np.uint8:
+        return values, depth.eight_bit_remark(reading)
+    if not np.isfinite(values).any():
+        raise BadImageError(depth.NO_NUMBERS)
+    if reading and reading.has_one_range:
+        return depth.to_pixels(values, name, reading)
+    pixels = _by_type(values, image)
+    colours, levels = depth.without_last_band(values), depth.without_last_band(pixels)
+    if not depth.is_too_dark(levels) or (colours == colours.flat[0]).all():
+        return pixels, None
+    if reading:  # a model has to get what it got in training
+        return pixels, depth.TOO_DARK
+    return depth.scaled(values, choose_scale([Extent.of(colours)])), depth.TOO_DARK
+
+
+def _by_type(values: NDArray[Any], image: Image.Image | None) -> Pixels:
+    """Where no range is known. 32-bit images get the narrowest usual one that holds them."""
+    if image and image.mode in ("L", "RGB", "RGBA"):  # Pillow has narrowed it
+        return np.atleast_3d(np.asarray(image))
+    whites = [1, 255, 65535] if values.dtype.kind == "f" else [255, 65535]
+    if values.dtype.name == "uint16" or (image and image.format in ("PNG", "PPM")):
         whites = [65535]
-    white = next((white for white in whites if high <= white), high)
-    black = min(low, 0)
-    if black < 0:
-        white = max(high, 0)
-    return Image.fromarray(np.rint((values - black) * (255 / (white - black))).astype(np.uint8))
-
-
-def _on_ground(colours: Image.Image, alpha: Image.Image) -> Image.Image:
-    """On white, unless the drawing itself is white and would vanish."""
-    on_white = Image.composite(colours, Image.new(colours.mode, colours.size, "white"), alpha)
-    if np.asarray(on_white).min() < 250 or not alpha.getbbox():
-        return on_white
-    return Image.composite(colours, Image.new(colours.mode, colours.size, "black"), alpha)
+    values = np.nan_to_num(values, posinf=0, neginf=0)
+    low, high = float(values.min()), float(values.max())
+    if low < 0:
+        return Scale(low, max(high, 0)).to_pixels(values)
+    return Scale(0, next((white for white in whites if high <= white), high)).to_pixels(values)

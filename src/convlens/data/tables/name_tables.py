@@ -1,5 +1,6 @@
 """Tables of file names and labels."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
@@ -7,11 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 from convlens.data.files import File
-from convlens.data.imaging.decoding import Example
+from convlens.data.imaging.decoding import Example, Listed
 from convlens.data.labels import faults_among, tidy
 from convlens.data.parts import Ignored
 from convlens.data.reading import Reading, some_of
-from convlens.data.roles import Role, pick_parts, role_of, role_of_path
+from convlens.data.roles import Role, role_of, role_of_path
+from convlens.data.tables.one_hot import marked_classes, marks_in
 from convlens.data.tables.table import (
     Row,
     Table,
@@ -112,7 +114,11 @@ class NameTable:
         columns = [[row.cell(c) for row in rows] for c in range(width)]
         split_column = next((c for c in range(width) if _holds_roles(columns[c])), None)
         others = [c for c in range(width) if c not in (self.name_column, split_column)]
-        labels = [tidy(cell) for cell in self._label_cells(header, columns, others)]
+        marked = self._marked_classes(header, columns, others)
+        if marked:
+            labels = [tidy(names[0]) if names else "" for names in marked]
+        else:
+            labels = [tidy(cell) for cell in self._label_cells(header, columns, others)]
         if not any(labels):
             return {}
 
@@ -124,6 +130,8 @@ class NameTable:
             cell, label = columns[self.name_column][place], labels[place]
             files = self.finder.find(cell, self.table.file) if cell else []
             fault = label_faults.get(label) or _fault(cell, label, files, labelled)
+            if marked and len(marked[place]) > 1:
+                fault = f"it marks {' and '.join(marked[place])}, but an image has one class"
             if header and len(row.cells) > len(header) and not fault:
                 fault = f"it has {len(row.cells)} values, not {len(header)}"
             if fault:
@@ -148,22 +156,38 @@ class NameTable:
         below = {cell for row in rows[start:] for cell in row.cells if cell}
         headers = [n for n in wide if label_columns(rows[n].cells)]
         headers = headers or [n for n in wide if not below.intersection(rows[n].cells)]
+        headers = headers or [n for n in wide if _counts_classes(rows[n].cells, names)]
         header = rows[headers[-1]].cells if headers else None
         first = headers[-1] + 1 if headers else min(wide, default=start)
         titles = [f"{self.table.name}, line {row.number}" for row in rows[: first - bool(header)]]
         self.table.reading.ignore(titles, "a title")
         return header, [row for row in rows[first:] if row.cells != header]
 
+    def _marked_classes(
+        self, header: list[str] | None, columns: list[list[str]], others: list[int]
+    ) -> list[list[str]] | None:
+        """Each row's classes, where each class has a column. Its heading may be any word."""
+        if header is None or self.table.reading.label_column is not None:
+            return None
+        named = [c for c in label_columns(header) if c in others]
+        if len(named) == 1 and marks_in(columns[named[0]]) is None:
+            return None
+        every, some = (
+            {header[c]: columns[c] for c in cs if c < len(header)} for cs in (others, named)
+        )
+        # Beside a column that is called the label, a near miss is more likely chance.
+        return marked_classes(some, 0.75) or marked_classes(every, 1 if len(named) == 1 else 0.75)
+
     def _label_cells(
         self, header: list[str] | None, columns: list[list[str]], others: list[int]
     ) -> list[str]:
         headings = dict(enumerate(header or []))
-        others = [c for c in others if any(columns[c]) and not is_index_name(headings.get(c, "x"))]
+        indexes = [c for c in others if is_index_name(headings.get(c, "x"))]
+        indexes = [c for c in indexes if not headings[c] or marks_in(columns[c]) is None]
+        others = [c for c in others if any(columns[c]) and c not in indexes]
         if self.table.reading.label_column is not None:
             return columns[chosen_column(self.table, header, others)]
         candidates = [c for c in label_columns(header or []) if c != self.name_column] or others
-        if marked := _marked_headings({headings.get(c, ""): columns[c] for c in candidates}):
-            return marked
         if len(candidates) > 1:
             # A column whose values all differ numbers the rows.
             repeating = [c for c in candidates if len(set(columns[c])) < len(columns[c])]
@@ -177,17 +201,11 @@ class NameTable:
         return columns[candidates[0]] if candidates else []
 
 
-def _marked_headings(columns: dict[str, list[str]]) -> list[str]:
-    """Each row's class, where each class has a column and each row a single 1 among 0s."""
-    if len(columns) < 2 or "" in columns:
-        return []
-    marked = []
-    for cells in zip(*columns.values(), strict=True):
-        marks = list(map(tidy, cells))
-        if marks.count("1") != 1 or marks.count("0") != len(marks) - 1:
-            return []
-        marked.append(list(columns)[marks.index("1")])
-    return marked
+def _counts_classes(cells: list[str], names: int) -> bool:
+    """As in `file,0,1,2`, the header of one-hot columns for numbered classes."""
+    numbers = [int(cell) for cell in cells if cell.isdecimal()]
+    is_word = names < len(cells) and re.fullmatch(r"[^\d.]+", cells[names])
+    return bool(is_word) and len(numbers) > 1 and numbers == sorted(set(numbers))
 
 
 def _holds_roles(cells: list[str]) -> bool:
@@ -207,17 +225,11 @@ def _fault(cell: str, label: str, files: list[File], labelled: dict[str, str]) -
     return None
 
 
-def list_named(tables: list[NameTable], reading: Reading) -> dict[Role, list[Example]]:
+def list_named(tables: list[NameTable], reading: Reading) -> Listed:
     found = []
     for table in tables:
         examples = table.examples()
         found += [(role, f"{table.table.name} ({role})", some) for role, some in examples.items()]
         if not examples:
             reading.ignore([table.table.name], "it has no labels")
-    if not found:
-        reading.settle_bad()
-        raise DataError(
-            f"The label is missing from {tables[0].table.name}.\n"
-            "  Add a column called label beside the file names."
-        )
-    return pick_parts(found, reading)
+    return found

@@ -6,15 +6,15 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from convlens.data import limits
+from convlens.data import depth, limits
 from convlens.data.blocks import Block, gather
 from convlens.data.formats import flat
 from convlens.data.formats.known_sets import upright, with_known_names
-from convlens.data.formats.scaling import Scale, scale_of
 from convlens.data.labels import encode, faults_among, tidy
 from convlens.data.parts import Ignored, Numbered, Part
 from convlens.data.reading import Reading, Subset
 from convlens.data.roles import Role, pick_parts, role_of, role_of_path
+from convlens.data.scaling import Scale, loses_detail, scale_of
 from convlens.data.tables.pixel_columns import Layout, find_layout
 from convlens.data.tables.table import Line, Table, number_in
 from convlens.errors import DataError
@@ -29,6 +29,7 @@ class PixelTable:
         self.needs_label = needs_label
         self.layout: Layout = find_layout(table, needs_label)
         self.scale: Scale | None = None
+        self.is_deep = self.reading.value_range is not None
         # Of the images given so far, if labels are needed.
         self.labels: list[str] = []
         self.line_numbers: list[int] = []
@@ -82,18 +83,20 @@ class PixelTable:
         for lines in self._blocks_of_lines():
             numbers, values, labels = self._parse_quickly(lines) or self._parse_carefully(lines)
             good = self._rows_in_range(numbers, values) if numbers else []
-            if not good or self.scale is None:
+            if not good:
                 continue
             numbers = [numbers[row] for row in good]
             if self.needs_label:
                 self.line_numbers.extend(numbers)
                 self.labels.extend(tidy(labels[row]) for row in good)
-            rows = self.scale.to_pixels(values)[good]
             name = self.table.name
+            names = Numbered(name, np.array(numbers))
+            if self.is_deep or self.scale is None:
+                rows = depth.rows_to_pixels(values, names, self.reading)
+            else:
+                rows = self.scale.to_pixels(values)[good]
             order = layout.order or flat.settle_order(rows, layout.shape, name, self.reading)
-            yield Block(
-                Numbered(name, np.array(numbers)), flat.unflatten(rows, layout.shape, order)
-            )
+            yield Block(names, flat.unflatten(rows, layout.shape, order))
 
     def _blocks_of_lines(self) -> Iterator[list[Line]]:
         step = limits.rows_per_block(4 * self.layout.width)
@@ -168,8 +171,13 @@ class PixelTable:
         """The first block settles the scale. A row that breaks it is bad, and is set to 0."""
         if self.scale is None:
             self.scale = scale_of(values)
-            if self.scale.black:
+            is_beyond = self.scale.is_outside(values).any(axis=1).mean() > 0.25
+            if self.reading.has_one_range and (is_beyond or loses_detail(self.scale, values)):
+                self.is_deep = True
+            if self.scale.black and not self.is_deep:
                 self.reading.notice(f"The pixels of {self.table.name} run from {self.scale}.")
+        if self.is_deep:
+            return list(range(len(values)))
         highs, lows = values.max(axis=1), values.min(axis=1)
         is_bad = self.scale.is_outside(highs) | self.scale.is_outside(lows)
         for row in np.flatnonzero(is_bad).tolist():

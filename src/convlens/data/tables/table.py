@@ -13,8 +13,10 @@ from typing import NamedTuple
 
 from convlens.data import limits
 from convlens.data.files import IMAGE_SUFFIXES, File, suffix_of
+from convlens.data.labels import tidy
 from convlens.data.reading import Reading
 from convlens.data.roles import words_of
+from convlens.data.tables.one_hot import MARKS
 from convlens.errors import DataError
 
 # The comma comes late, since it is also the decimal mark in files that use the others.
@@ -140,9 +142,16 @@ class Table:
         """Otherwise it may name image files."""
         cells = [cell for row in self.head for cell in row.cells]
         if self.width > 16:
-            return True
+            return not (self.names_images and self._is_one_hot)
         numbers = sum(number_in(cell) is not None for cell in cells)
         return self.width >= 4 and numbers > len(cells) / 2 and not self.names_images
+
+    @property
+    def _is_one_hot(self) -> bool:
+        """A row of pixels has more than a few cells that are not 0."""
+        rows = [[MARKS.get(tidy(cell).lower()) for cell in row.cells] for row in self.head]
+        marks = [row for row in rows if 1 <= row.count(True) <= 3 and row.count(None) <= 6]
+        return len(marks) > len(rows) / 2
 
     @property
     def names_images(self) -> bool:

@@ -1,0 +1,25 @@
+"""Labels that are stored as a column for each class, with a single 1 in each row."""
+
+from convlens.data.labels import tidy
+
+MARKS = {"1": True, "true": True, "0": False, "false": False, "": False}
+
+
+def marks_in(cells: list[str]) -> list[bool] | None:
+    """None unless each cell is a yes or a no."""
+    marks = [MARKS.get(tidy(cell).lower()) for cell in cells]
+    return None if None in marks else [bool(mark) for mark in marks]
+
+
+def marked_classes(columns: dict[str, list[str]], least_share: float) -> list[list[str]] | None:
+    """The headings that each row marks, if `least_share` of the rows mark exactly one.
+
+    Columns that hold anything but yes and no are passed over.
+    """
+    marks = {name: its for name, cells in columns.items() if name and (its := marks_in(cells))}
+    rows = [
+        [name for name, mark in zip(marks, row, strict=True) if mark]
+        for row in zip(*marks.values(), strict=True)
+    ]
+    singles = [row[0] for row in rows if len(row) == 1]
+    return rows if len(marks) > 1 and len(singles) >= least_share * len(rows) else None
