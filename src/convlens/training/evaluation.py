@@ -1,9 +1,9 @@
 """Running a model on images, and scoring what it says."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +17,12 @@ from convlens.data.reading import counted
 from convlens.data.store import Pixels
 from convlens.errors import RunError
 from convlens.graph.softmax import Softmax
+from convlens.training.confusion import Counts, SparseConfusion
 from convlens.training.text import printable, table
 
 PIXELS_IN_A_BATCH = 100_000
 MOST_CLASSES_LISTED = 50
+MOST_CLASSES_IN_JSON_MATRIX = 1000
 MISTAKES_KEPT = 12
 
 
@@ -34,39 +36,57 @@ class Mistake(NamedTuple):
     probability: float  # of what was said
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """`confusion[true, said]` counts the test images of one class that were given a label."""
+    """What a model said of the test images. `mistakes` are the surest few; a run stores none."""
 
-    classes: list[str]
-    confusion: NDArray[np.int64]
-    mistakes: list[Mistake] = field(default_factory=list)  # the surest few. A run stores none
+    def __init__(
+        self,
+        classes: list[str],
+        confusion: SparseConfusion | Counts,
+        mistakes: Iterable[Mistake] = (),
+    ) -> None:
+        if not isinstance(confusion, SparseConfusion):
+            confusion = SparseConfusion.of_matrix(confusion)
+        self.classes, self.sparse_confusion, self.mistakes = classes, confusion, list(mistakes)
+
+    @cached_property
+    def confusion(self) -> Counts:
+        """`confusion[true, said]` counts the test images of one class that were given a label."""
+        return self.sparse_confusion.matrix(len(self.classes))
 
     @property
     def images(self) -> int:
-        return int(self.confusion.sum())
+        return int(self.sparse_confusion.images.sum())
 
     @property
     def accuracy(self) -> float:
-        return int(self.confusion.trace()) / self.images
+        true, said, images = self.sparse_confusion
+        return int(images[true == said].sum()) / self.images
 
     @property
     def counts(self) -> dict[str, int]:
         """The number of test images of each class."""
-        return dict(zip(self.classes, self.confusion.sum(axis=1).tolist(), strict=True))
+        true, _, images = self.sparse_confusion
+        return self._totals(true, images)
 
     @property
     def recall(self) -> dict[str, float | None]:
         """The share of each class's images that were labelled right; None if it has none."""
-        pairs = zip(self.counts.items(), self.confusion.diagonal().tolist(), strict=True)
-        return {name: right / count if count else None for (name, count), right in pairs}
+        return self._shares_right(self.sparse_confusion.true)
 
     @property
     def precision(self) -> dict[str, float | None]:
         """The share of the images given each label that deserved it; None if it was never given."""
-        given, right = self.confusion.sum(axis=0).tolist(), self.confusion.diagonal().tolist()
-        triples = zip(self.classes, right, given, strict=True)
-        return {name: hits / count if count else None for name, hits, count in triples}
+        return self._shares_right(self.sparse_confusion.said)
+
+    def _totals(self, labels: Counts, images: Counts) -> dict[str, int]:
+        totals = np.bincount(labels, images, len(self.classes)).astype(int)
+        return dict(zip(self.classes, totals.tolist(), strict=True))
+
+    def _shares_right(self, labels: Counts) -> dict[str, float | None]:
+        true, said, images = self.sparse_confusion
+        right, totals = self._totals(labels, images * (true == said)), self._totals(labels, images)
+        return {name: right[name] / total if total else None for name, total in totals.items()}
 
     @property
     def commonest_class_accuracy(self) -> float:
@@ -74,11 +94,15 @@ class Evaluation:
         return max(self.counts.values()) / self.images
 
     def to_json(self) -> dict[str, Any]:
+        if len(self.classes) <= MOST_CLASSES_IN_JSON_MATRIX:
+            confusion = {"confusion": self.confusion.tolist()}
+        else:
+            confusion = {"confusion_cells": self.sparse_confusion.cells().tolist()}
         return {
             "accuracy": self.accuracy,
             "images": self.images,
             "classes": self.classes,
-            "confusion": self.confusion.tolist(),
+            **confusion,
             "precision": self.precision,
             "recall": self.recall,
             "counts": self.counts,
@@ -114,16 +138,13 @@ def evaluate(
             some = slice(start, start + step)
             outputs = scores(model, preprocessing, part.images[some])
             said[some], sureness[some] = outputs.argmax(axis=1), probabilities(outputs).max(axis=1)
-    confusion = np.zeros((len(classes), len(classes)), np.int64)
-    np.add.at(confusion, (part.labels, said), 1)
-
     wrong = np.flatnonzero(said != part.labels)
     mistakes = []
     for row in wrong[np.argsort(-sureness[wrong], kind="stable")[:MISTAKES_KEPT]].tolist():
         labels = int(part.labels[row]), int(said[row])
         image = part.images[row].copy()  # a view would keep all the images alive
         mistakes.append(Mistake(part.names[row], image, *labels, float(sureness[row])))
-    return Evaluation(classes, confusion, mistakes)
+    return Evaluation(classes, SparseConfusion.of_labels(part.labels, said), mistakes)
 
 
 def batch_size_for(preprocessing: Preprocessing) -> int:

@@ -23,11 +23,14 @@ from convlens.models.classics import ImageShape
 from convlens.models.user_file import require_module
 from convlens.nn.graph_module import freeze, thaw
 from convlens.training import folder as folders
+from convlens.training.confusion import SparseConfusion
 from convlens.training.evaluation import Evaluation
 from convlens.training.folder import ARRAYS, CURVES, FORMAT, GRAPH, MANIFEST, WEIGHTS
 from convlens.training.recipe import Recipe
 from convlens.training.run import Run
 from convlens.training.text import command_line
+
+MOST_CLASSES_IN_STORED_MATRIX = 100
 
 
 class Frozen(NamedTuple):
@@ -127,8 +130,10 @@ def write_run(run: Run, frozen: Frozen, curves: bytes | None = None) -> None:
     arrays = dict(frozen.constants)
     if run.trained_on is not None:
         arrays["trained_on"] = run.trained_on
-    if run.result is not None:
+    if run.result is not None and len(run.classes) <= MOST_CLASSES_IN_STORED_MATRIX:
         arrays["confusion"] = run.result.confusion
+    elif run.result is not None:
+        arrays["confusion_cells"] = run.result.sparse_confusion.cells()
     weights = {key: read(tensor) for key, tensor in run.model.state_dict().items()}
     files = {GRAPH: frozen.graph, WEIGHTS: _packed(weights), ARRAYS: _packed(arrays)}
     manifest = {
@@ -177,7 +182,7 @@ def load_run(path: str | os.PathLike[str]) -> Run:
             recipe=Recipe(**manifest["recipe"]) if manifest["recipe"] else None,
             data=dict(manifest["data"]),
             history=list(manifest["history"]),
-            result=Evaluation(classes, arrays["confusion"]) if "confusion" in arrays else None,
+            result=_stored_result(classes, arrays),
             trained_on=arrays.get("trained_on"),
         )
     except (
@@ -189,6 +194,12 @@ def load_run(path: str | os.PathLike[str]) -> Run:
     ) as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise _damaged(folder / MANIFEST, problem.partition("\n")[0].rstrip(".")) from error
+
+
+def _stored_result(classes: list[str], arrays: dict[str, Array]) -> Evaluation | None:
+    if "confusion_cells" in arrays:
+        return Evaluation(classes, SparseConfusion(*arrays["confusion_cells"].T))
+    return Evaluation(classes, arrays["confusion"]) if "confusion" in arrays else None
 
 
 def _require_finished(folder: Path) -> None:

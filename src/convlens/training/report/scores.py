@@ -1,5 +1,6 @@
 """The test results, laid out for the page."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,11 @@ from numpy.typing import NDArray
 
 from convlens.figures.inline import png_address
 from convlens.figures.scales import hex_colour, ink_on, signed_colours
+from convlens.training.confusion import SparseConfusion
 from convlens.training.evaluation import Evaluation
 
 MOST_IN_A_TABLE = 20  # with more classes, the matrix is a picture
+MOST_IN_A_PICTURE = 500  # with more, neighbouring classes share a pixel
 MOST_CONFUSIONS = 10
 
 
@@ -38,8 +41,13 @@ class Scores:
     """Classes that no test image has, and that the model never said, are left out."""
 
     def __init__(self, result: Evaluation) -> None:
-        used = np.flatnonzero(result.confusion.sum(axis=0) + result.confusion.sum(axis=1))
-        self.counts = result.confusion[np.ix_(used, used)]
+        true, said, cells = result.sparse_confusion
+        used = np.union1d(true, said)
+        rows, columns = np.searchsorted(used, true), np.searchsorted(used, said)
+        self.sparse = SparseConfusion(rows, columns, cells)
+        self.block = block = math.ceil(len(used) / MOST_IN_A_PICTURE)
+        blocks = SparseConfusion(rows // block, columns // block, cells)
+        self.counts = blocks.matrix(math.ceil(len(used) / block))
         self.left_out = len(result.classes) - len(used)
         self.is_large = len(used) > MOST_IN_A_TABLE
         precision, recall, images = result.precision, result.recall, result.counts
@@ -62,7 +70,7 @@ class Scores:
         ]
 
     def picture(self) -> str:
-        """One pixel for each cell."""
+        """One pixel for each cell, or for each square of `block` × `block` cells."""
         return png_address(self._colours())
 
     def ticks(self) -> list[int]:
@@ -72,12 +80,11 @@ class Scores:
 
     def confusions(self) -> list[Confusion]:
         """The commonest kinds of mistake."""
-        true, said = np.nonzero(self.counts)
-        true, said = true[true != said], said[true != said]
-        commonest = np.argsort(-self.counts[true, said], kind="stable")[:MOST_CONFUSIONS]
+        mistakes = self.sparse.cells()[self.sparse.true != self.sparse.said]
+        commonest = np.argsort(-mistakes[:, 2], kind="stable")[:MOST_CONFUSIONS]
         confusions = []
-        for row, column in zip(true[commonest], said[commonest], strict=True):
-            images, own = int(self.counts[row, column]), self.classes[row]
+        for row, column, images in mistakes[commonest].tolist():
+            own = self.classes[row]
             other = self.classes[column].name
             confusions.append(Confusion(own.name, other, images, images / own.images))
         return confusions
