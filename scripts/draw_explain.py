@@ -23,6 +23,7 @@ def results(folder):
     dilated = nn.Sequential(nn.Conv2d(1, 4, 3, padding=1), nn.Conv2d(4, 4, 3, dilation=5))
     digit = convlens.data.load("sample").test.images[0]
     yield "overview.jpg", explain.overview(resnet, PHOTO)
+    yield "digits.png", explain.heat_map(digits, convlens.data.load("sample").test.images[:4])
     yield "kernels.png", explain.kernels(resnet)
     yield "field.png", explain.receptive_field(dilated, digit)
     yield "patches.png", explain.top_patches(digits, "sample", channel=[0, 1, 2])

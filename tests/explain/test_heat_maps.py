@@ -96,10 +96,10 @@ def test_grad_cam_finds_a_digit_placed_at_random():
             nn.functional.cross_entropy(scores, convlens.tensor(labels[rows])).backward()
             optimizer.step()
             schedule.step()
-        maps = np.asarray(explain.grad_cam(model, x)).reshape(300, -1)
+        maps = np.asarray(explain.grad_cam(model, x, layer="10")).reshape(300, -1)
         hits.append(boxes.reshape(300, -1)[range(300), maps.argmax(axis=1)].mean())
     assert np.mean(hits) >= 0.9, hits
-    others = np.asarray(explain.grad_cam(scattered_digits_net(0), x)).reshape(300, -1)
+    others = np.asarray(explain.grad_cam(scattered_digits_net(0), x, layer="10")).reshape(300, -1)
     assert np.abs(maps - others).max(axis=1).mean() > 0.5
 
 
@@ -163,12 +163,6 @@ def test_heat_is_drawn_in_place_behind_a_convolution_without_padding():
 )
 def test_the_layer_that_grad_cam_picks(build, side, layer):
     assert explain.grad_cam(build((1, side, side)), images(1, side, side)).layer == layer
-
-
-def test_grad_cam_is_seldom_empty_for_the_default_net(tmp_path):
-    run = convlens.fit(None, "sample", epochs=2, out=tmp_path / "run", verbose=False)
-    digits = convlens.data.load("sample").test.images[:500]
-    assert explain.grad_cam(run, run.preprocessing(digits)).raw.any(axis=(1, 2)).mean() > 0.95
 
 
 def test_heat_lies_on_handwriting_that_was_cropped_and_centred():

@@ -13,6 +13,8 @@ __all__ = [
     "diagram",
     "feature_maps",
     "grad_cam",
+    "heat_map",
+    "integrated_gradients",
     "kernels",
     "maximize",
     "occlusion",
@@ -31,6 +33,8 @@ _MODULE_OF = {
     "diagram": "diagrams",
     "feature_maps": "features",
     "grad_cam": "attribution",
+    "heat_map": "attribution",
+    "integrated_gradients": "attribution",
     "kernels": "weights",
     "maximize": "ascent",
     "occlusion": "occluding",
@@ -43,7 +47,7 @@ _MODULE_OF = {
 
 if TYPE_CHECKING:
     from convlens.explain.ascent import maximize
-    from convlens.explain.attribution import grad_cam, saliency
+    from convlens.explain.attribution import grad_cam, heat_map, integrated_gradients, saliency
     from convlens.explain.diagrams import diagram
     from convlens.explain.features import feature_maps
     from convlens.explain.heat import HeatMap

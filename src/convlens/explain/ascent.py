@@ -81,7 +81,8 @@ def maximize(
     probe = Probe(net.model, (1, *shape))
     tap = probe.find(probe.scores_ref if layer is None else layer)
     if layer is None:
-        count = math.prod(tap.shape)
+        probe.require_classes()
+        count = 2 if probe.has_one_output else math.prod(tap.shape)
         listed = range(min(count, 10)) if channel is None else np.ravel(channel).tolist()
         channels = [net.class_number(one, count) for one in listed]
         names = [net.class_names(count)[number] for number in channels]
@@ -91,8 +92,10 @@ def maximize(
     source = None if layer is None else _before_its_relu(probe, tap)
 
     def chosen(output: Array) -> Array:
+        if layer is None:
+            return probe.by_output(np.equal.outer(channels, range(count)).astype(np.float32))
         weights = np.zeros(output.shape, np.float32)
-        maps = weights.reshape(len(channels), -1) if layer is None else tap.channels_first(weights)
+        maps = tap.channels_first(weights)
         maps[range(len(channels)), channels] = 1 / maps[0, 0].size
         return weights
 
@@ -106,8 +109,11 @@ def maximize(
         slope, FADING * has_dark_ground, (len(channels), *shape), steps, np.random.default_rng(seed)
     )
     x = (images - mean) / std
-    output = probe.scores(x) if layer is None else probe.run(x, until=tap).output
-    reached = (chosen(output) * output).reshape(len(channels), -1).sum(axis=1)
+    if layer is None:
+        reached = probe.scores(x)[range(len(channels)), channels]
+    else:
+        output = probe.run(x, until=tap).output
+        reached = (chosen(output) * output).reshape(len(channels), -1).sum(axis=1)
     title = "What excites " + ("a class most" if layer is None else f"{titled(tap.name)} most")
     return Maximized(names, images, reached, title, channel is None or np.ndim(channel) > 0)
 

@@ -1,4 +1,4 @@
-"""The result of Grad-CAM, saliency and occlusion."""
+"""The result of every attribution method."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from convlens.explain.receptive import receptive_fields
-from convlens.explain.subjects import Subject, probabilities
+from convlens.explain.subjects import Subject
 from convlens.explain.taps import titled
 from convlens.figures import boards, overlays
 from convlens.graph.operation import Array
 
 SIDE = 256  # of a panel
 MOST_DRAWN = 24
+SIGNED = "Orange: for it. Blue: against."
 
 
 @dataclass(eq=False, repr=False)
@@ -34,11 +35,17 @@ class HeatMap(boards.Shown):
     layer: str | None = None
     is_signed: bool = False
     is_spiky: bool = False  # then the colours end below the few largest values
+    is_stretched: bool = True  # over the whole input, as Grad-CAM defines it; else `placed`
 
     @cached_property
     def maps(self) -> Array:
         """(N, H, W), even for one image."""
-        maps = overlays.resampled(self.raw, self.subject.x.shape[2:])
+        return self._resized(self.raw, None if self.is_stretched else self._unpadded_frame)
+
+    def _resized(self, raw: Array, frame: overlays.Frame | None) -> Array:
+        if frame:
+            raw = np.pad(raw, [(0, 0), (1, 1), (1, 1)])
+        maps = overlays.resampled(raw, self.subject.x.shape[2:], frame or overlays.WHOLE)
         peaks = np.abs(maps).max(axis=(1, 2), keepdims=True)
         return np.asarray(maps / np.where(peaks > 0, peaks, 1))
 
@@ -54,7 +61,8 @@ class HeatMap(boards.Shown):
 
     @property
     def probabilities(self) -> Array:
-        return np.asarray(probabilities(self.scores)[np.arange(len(self.raw)), self.targets])
+        shares = self.subject.probabilities(self.scores)
+        return np.asarray(shares[np.arange(len(self.raw)), self.targets])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.maps if self.subject.is_batch else self.maps[0], dtype)
@@ -72,11 +80,14 @@ class HeatMap(boards.Shown):
         Layers without padding lose a rim of the image, so a stretched map would slip outwards.
         Each cell then goes to the middle of its receptive field, and the map fades beyond them.
         """
-        if self._unpadded_frame is None:
-            return np.asarray(self.maps[index])
-        size = self.subject.x.shape[2:]
-        placed = overlays.resampled(np.pad(self.raw[index], 1), size, self._unpadded_frame)
-        return np.asarray(placed / (placed.max() or 1))
+        return np.asarray(self._resized(self.raw[index, None], self._unpadded_frame)[0])
+
+    def shown(self, index: int = 0) -> Array:
+        """`placed`, on the scale of the colours, which end at a size of 1."""
+        heat = self.placed(index)
+        if self.is_spiky:
+            heat = heat / (np.quantile(np.abs(heat), 0.99) or 1)
+        return np.clip(heat, -1, 1)
 
     @cached_property
     def _unpadded_frame(self) -> overlays.Frame | None:
@@ -99,10 +110,7 @@ class HeatMap(boards.Shown):
         """The photo with its map on it, as RGB. `side` is the length of its longer side."""
         photo = self.subject.photos[index]
         photo = photo.fitted(side) if side else photo
-        heat = self.placed(index)
-        if self.is_spiky:
-            heat = heat / (np.quantile(heat, 0.99) or 1)
-        return overlays.with_heat(photo, heat, self.is_signed)
+        return overlays.with_heat(photo, self.shown(index), self.is_signed)
 
     def panel(self, index: int = 0, side: int = SIDE) -> boards.Board:
         label = f"{self.labels[index]} ({self.probabilities[index]:.1%})"

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from convlens.errors import ArgumentError
-from convlens.explain.heat import HeatMap
+from convlens.explain.attribution import SMALL_SIDE
+from convlens.explain.heat import SIGNED, HeatMap
 from convlens.explain.subjects import Subject, batch_size, subject_of
 from convlens.graph.operation import Array
 
-SMALL_SIDE = 64
 MOST_PATCHES = 100_000
 Patch = tuple[slice, slice]
 
@@ -45,8 +45,7 @@ def occlusion(
             count[patch] += 1
         maps.append(total / np.maximum(count, 1))
     found = np.stack(maps), np.concatenate(targets), np.concatenate(scores)
-    meaning = "Orange: for it. Blue: against."
-    return HeatMap("Occlusion", subject, *found, meaning, is_signed=True)
+    return HeatMap("Occlusion", subject, *found, SIGNED, is_signed=True)
 
 
 def _patches(sides: tuple[int, ...], size: int | None, stride: int | None) -> list[Patch]:

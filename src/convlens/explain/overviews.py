@@ -40,11 +40,13 @@ class Overview(boards.Shown):
 
 
 def overview(model: Any, x: Any, target: Any = None, layer: Any = None) -> Overview:
-    """Grad-CAM, saliency, occlusion and feature maps. `layer` is Grad-CAM's."""
+    """`heat_map`, saliency, occlusion and feature maps. A `layer` asks for Grad-CAM there first."""
     subject = subject_of(model, x).only_one("overview")
     taps = _some_layers(attribution.layers_with_maps(subject.probe))
-    has_maps = layer is not None or bool(taps)
-    maps = [attribution.grad_cam(model, subject, target, layer)] if has_maps else []
+    if layer is None:
+        maps = [attribution.heat_map(model, subject, target)]
+    else:
+        maps = [attribution.grad_cam(model, subject, target, layer)]
     maps += [attribution.saliency(model, subject, target), occlusion(model, subject, target)]
     return Overview(subject, maps, feature_maps(model, subject, taps) if taps else None)
 

@@ -10,6 +10,7 @@ as they are. Weights are read at each run. One probe can serve several threads.
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -22,8 +23,10 @@ from convlens.errors import UnsupportedError
 from convlens.explain.following import follow
 from convlens.explain.replaying import Change, Replay
 from convlens.explain.taps import Tap, Taps
-from convlens.graph.operation import Array, Shape
+from convlens.graph.activation import Activation
+from convlens.graph.operation import Array, Operation, Shape
 from convlens.graph.softmax import LogSoftmax, Softmax
+from convlens.graph.traced import Ref
 
 CACHED_SHAPES = 8
 _tracing = threading.RLock()  # tracing borrows the model's mode for a moment
@@ -54,7 +57,8 @@ class Probe:
         self._paths: dict[Shape, _Path] = {}
         path = self._path(np.broadcast_to(np.float32(0), self.shape) if x is None else x)
         self.traced, self.layers, self.find = path.traced, path.taps.layers, path.taps.find
-        self.scores_ref = path.scores
+        self.scores_ref, self.ends_in_sigmoid = path.scores, path.ends_in_sigmoid
+        self.has_one_output = math.prod(self.traced.shapes[path.scores]) == self.shape[0]
 
     def run(
         self,
@@ -75,9 +79,28 @@ class Probe:
         return Seen(read(tensors[end]), {layer: read(tensors[ref]) for layer, ref in kept.items()})
 
     def scores(self, x: Array) -> Array:
-        """(N, classes), from before the model's last softmax if it ends in one."""
+        """(N, classes), from before the model's last softmax or sigmoid if it ends in one."""
+        self.require_classes()
         path = self._path(x)
-        return read(path.run(x, {path.scores}, {})[path.scores]).reshape(len(x), -1)
+        return self.by_class(read(path.run(x, {path.scores}, {})[path.scores]).reshape(len(x), -1))
+
+    def by_class(self, outputs: Array) -> Array:
+        """One logit stands for two classes: it scores class 1, and its negative scores class 0."""
+        return np.hstack([-outputs, outputs]) if self.has_one_output else outputs
+
+    def by_output(self, weights: Array) -> Array:
+        """Weights on the classes' scores, as weights on the model's outputs."""
+        return weights[:, 1:] - weights[:, :1] if self.has_one_output else weights
+
+    def require_classes(self) -> None:
+        shape = self.traced.shapes[self.scores_ref]
+        shape = shape[1:] if shape[:1] == self.shape[:1] else shape
+        if sum(size > 1 for size in shape) > 1:
+            raise UnsupportedError(
+                f"For each image, the model gives a map of {shape}, and not one score for each "
+                "class.\n  Use feature_maps or receptive_field, or explain a module that returns "
+                "the map's mean over a region."
+            )
 
     def gradient(self, x: Array, at: Any, weigh: Change, of: Any = None) -> Slope:
         """The gradient, at one layer, of `(weigh(output) * output).sum()`.
@@ -127,7 +150,19 @@ class _Path(Replay):
             raise UnsupportedError("The model returns no tensor.\n  End its forward with return.")
         self.taps = Taps(model, self.traced)
         self.output = self.scores = self.outputs[0]
-        if self.output.kind == "node":
-            last = graph.nodes[self.output.key]
-            if isinstance(last.operation, Softmax | LogSoftmax):
-                self.scores = last.operands[0]
+        self.ends_in_sigmoid = False
+        ref = self.output
+        while ref.kind == "node":
+            node = graph.nodes[ref.key]
+            operation, ref = node.operation, node.operands[0]
+            is_sigmoid = isinstance(operation, Activation) and operation.function == "sigmoid"
+            if is_sigmoid or isinstance(operation, Softmax | LogSoftmax):
+                self.scores, self.ends_in_sigmoid = ref, is_sigmoid
+                break
+            if not isinstance(ref, Ref) or not self._only_reshapes(operation, ref):
+                break
+
+    def _only_reshapes(self, operation: Operation, operand: Ref) -> bool:
+        """As `squeeze(1)` does, or `[:, 0]` on one column."""
+        size = math.prod(self.traced.shapes[self.output])
+        return operation.is_view and math.prod(self.traced.shapes[operand]) == size

@@ -35,7 +35,7 @@ class Net(NamedTuple):
     @classmethod
     def of(cls, given: Any) -> Net:
         if isinstance(given, nn.Module):
-            return cls(given, None, None)
+            return cls(given, *vars(given).get("_classes_and_preprocessing", (None, None)))
         if not isinstance(getattr(given, "model", None), nn.Module):
             raise ArgumentError(
                 f"Only a convlens model or a run can be explained, not {type(given).__name__}.\n"
@@ -125,9 +125,17 @@ class Subject:
         """The first image's likeliest classes, with their probabilities."""
         scores = self.probe.scores(self.x[:1])
         _require_finite(scores)
-        shares, names = probabilities(scores)[0], self.net.class_names(scores.shape[1])
+        shares, names = self.probabilities(scores)[0], self.net.class_names(scores.shape[1])
         order = np.argsort(-shares, kind="stable")[:count]
         return [(names[number], float(shares[number])) for number in order]
+
+    def probabilities(self, scores: Array) -> Array:
+        """A softmax, unless the model has one logit or a sigmoid for each label."""
+        if self.probe.has_one_output or self.probe.ends_in_sigmoid:
+            scores = np.exp(-np.logaddexp(0, -scores))
+            if self.probe.has_one_output or self.net.classes is None:
+                return scores
+        return Softmax(1).forward(scores)  # a run's classes exclude each other, as in `predict`
 
     def only_one(self, function: str) -> Subject:
         if len(self.x) != 1:
@@ -136,10 +144,6 @@ class Subject:
                 "  Give it one file, or one image of the batch."
             )
         return self
-
-
-def probabilities(scores: Array) -> Array:
-    return Softmax(1).forward(scores)
 
 
 def _require_finite(scores: Array) -> None:
@@ -163,7 +167,7 @@ def subject_of(model: Any, x: Any) -> Subject:
         x = read(x)
     elif hasattr(x, "__array__"):
         x = np.asarray(x.detach() if hasattr(x, "detach") else x)
-    if isinstance(x, np.ndarray) and x.dtype.kind == "f" and not _is_photo(net, x.shape):
+    if isinstance(x, np.ndarray) and x.dtype.kind == "f" and not _is_photo(model, net, x.shape):
         if x.ndim not in (2, 3, 4) or 0 in x.shape:
             raise ShapeError(f"Images are (C, H, W) or (N, C, H, W), but got {x.shape}.")
         batch = np.array(x, np.float32, ndmin=4)
@@ -182,8 +186,10 @@ def as_photos(net: Net, batch: Array) -> list[Photo]:
     return [Photo(stretched_to_bytes(image)) for image in pixels]
 
 
-def _is_photo(net: Net, shape: Shape) -> bool:
+def _is_photo(model: Any, net: Net, shape: Shape) -> bool:
     if net.preprocessing is not None:
+        if model is net.model and shape[-3:-2] == net.preprocessing.shape[:1]:
+            return False  # a module, unlike a run, takes tensors of any size
         return shape[-3:] != net.preprocessing.shape
     return len(shape) == 3 and shape[2] in (1, 3) and shape[0] > 4
 

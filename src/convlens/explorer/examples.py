@@ -31,8 +31,17 @@ def from_data(run: Run, source: Any) -> list[Json]:
             source, run.preprocessing, run.classes, trained_on=run.trained_on
         ).test
     except DataError:
-        test = _spread(convlens.data.load(source, shape=run.input_shape).test, MOST_EXAMPLES)
-        return [_example(test.images[at], test.names[at]) for at in range(len(test))]
+        return unlabelled(convlens.data.load(source, shape=run.input_shape).test)
+    return scored(run, test)
+
+
+def unlabelled(part: Part) -> list[Json]:
+    part = _spread(part, MOST_EXAMPLES)
+    return [_example(part.images[at], part.names[at]) for at in range(len(part))]
+
+
+def scored(run: Run, test: Part) -> list[Json]:
+    """Images whose labels are positions in the run's classes."""
     step = evaluation.batch_size_for(run.preprocessing)
     test = _spread(test, step * MOST_BATCHES_SCORED)
     with evaluation.evaluating(run.model):

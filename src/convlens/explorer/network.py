@@ -11,7 +11,7 @@ import numpy as np
 
 from convlens.data.store import Pixels
 from convlens.errors import ArgumentError, RunError
-from convlens.explain import grad_cam
+from convlens.explain import grad_cam, heat_map
 from convlens.explain.probing import Probe, switch_off
 from convlens.explorer import arithmetic, pictures, playground
 from convlens.explorer.diagram import PROBABILITIES, Diagram
@@ -40,7 +40,9 @@ class Network:
         examples: list[Json],
         practice_data: Any = "sample",
         is_trained: bool = True,
+        examples_notice: str = "",
     ) -> None:
+        self.examples_notice = examples_notice
         self.run, self.name, self.examples = run, name, examples
         self.practice_data, self.is_trained = practice_data, is_trained
         self.probe = Probe(run.model, (1, *run.input_shape))
@@ -58,9 +60,9 @@ class Network:
             "classes": run.classes,
             "ownScales": self.diagram.is_folded,
             "strokes": run.preprocessing.strokes is not None,
-            "hasMaps": self.has_maps,
             "doubts": [f"The model {doubt}." for doubt in self.probe.traced.doubts],
             "examples": self.examples,
+            "examplesNotice": self.examples_notice,
             "colours": signed_colours(np.linspace(-1, 1, 255)).tolist(),
             "kernels": playground.presets(),
         }
@@ -100,16 +102,21 @@ class Network:
         return self.explain(scene, at, cell, self.values(scene, self.needed_for(at)))
 
     def heat(self, request: Json) -> Json:
-        """Grad-CAM for the class `unit`, at a `layer` or its own choice, with every channel on."""
+        """The evidence for the class `unit`, or Grad-CAM at a `layer`, with every channel on."""
         x = self.run.preprocessing(self.scene(request).pixels[None])
         unit = whole(request.get("unit"), "class", 0, len(self.run.classes) - 1)
         layer = request.get("layer")
         ref = None if layer is None else self.rows[self._channel(layer, 0)[0]].ref
         if ref == PROBABILITIES:
             raise ArgumentError("Grad-CAM needs a layer with feature maps.")
-        found = grad_cam(self.run.model, x, unit, ref)
-        shades = pack_shades(found.placed()[None], 1.0)
-        return {"unit": unit, "layer": found.layer, "empty": not found.raw.any(), "map": shades}
+        found = heat_map(self.run, x, unit) if ref is None else grad_cam(self.run, x, unit, ref)
+        return {
+            "unit": unit,
+            "method": found.method,
+            "layer": found.layer,
+            "empty": not found.raw.any(),
+            "map": pack_shades(found.shown()[None], 1.0),
+        }
 
     def scene(self, request: Json) -> Scene:
         scene = request.get("scene")

@@ -4,14 +4,18 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from convlens.errors import DataError
+from convlens.data import Data
+from convlens.data.parts import IN_MEMORY
+from convlens.errors import ConvlensError
 from convlens.explorer import examples
 from convlens.explorer.network import Network
 from convlens.explorer.packing import Json
 from convlens.graph.operation import Shape
-from convlens.training import Run, fit
+from convlens.training import Run, fit, own_data
 from convlens.training.opening import open_to_look
 from convlens.training.progress import Progress
+
+OTHER_IMAGES = "  Name the images to show with --data or --image."
 
 
 def open_network(
@@ -34,17 +38,48 @@ def open_network(
         if run.recipe:
             name = f"{Path(run.recipe.model).name} · {name}"
     shown = examples.from_files(run, images) if images else []
-    if data or not images:
-        shown += examples.from_data(run, data) if data else _own_examples(run)
-    return Network(run, name, shown, data or "sample", is_trained)
+    notice = ""
+    if data:
+        shown += examples.from_data(run, data)
+    elif not images:
+        shown, notice = _own_examples(run)
+    return Network(run, name, shown, data or "sample", is_trained, notice)
 
 
-def _own_examples(run: Run) -> list[Json]:
-    """From the data that the run was trained on, if that is still there."""
-    source = run.data.get("source")
-    if source == "sample" or (source and Path(source).exists()):
+def _own_examples(run: Run) -> tuple[list[Json], str]:
+    """From the data that the run was trained on. Of any others, a notice for the page says so."""
+    if run.data.get("source", IN_MEMORY) == IN_MEMORY:
+        is_trained_here = run.path is not None or run.trained_on is not None
+        cause = "The model does not record where its images are."
+        return _stand_ins(run, cause if is_trained_here else None)
+    changed: list[Data] = []
+    cause = f"The run's data is no longer at {run.data['source']}."
+    for place in own_data.places_of(run):
         try:
-            return examples.from_data(run, source)
-        except DataError as error:
-            Progress().say(f"The run's own images are not shown: {error}")
-    return examples.shipped(run)
+            data = own_data.read_again(run, place)
+        except ConvlensError as error:
+            if Path(place).exists():
+                cause = f"The run's data cannot be read. {str(error).splitlines()[0]}"
+            continue
+        if own_data.is_unchanged(data, run):
+            return examples.scored(run, data.test if len(data.test) else data.train), ""
+        changed.append(data)
+    if not changed:
+        return _stand_ins(run, cause)
+    data = changed[0]
+    Progress().say(
+        f"The run's data has changed: {data.source} does not hold the images and labels that it "
+        f"was trained and tested on. The examples come from there all the same.\n{OTHER_IMAGES}"
+    )
+    notice = "The data has changed since training, so these may not be the run's test images."
+    part = own_data.unseen(data.test, run)
+    part = part if len(part) else data.train
+    is_labelled = data.classes == run.classes
+    return examples.scored(run, part) if is_labelled else examples.unlabelled(part), notice
+
+
+def _stand_ins(run: Run, cause: str | None) -> tuple[list[Json], str]:
+    notice = "These examples come with convlens, and are not from the model's own data."
+    if cause:
+        Progress().say(f"{cause} The examples are images that come with convlens.\n{OTHER_IMAGES}")
+    return examples.shipped(run), notice

@@ -20,6 +20,7 @@ from convlens.training.evaluation import evaluate
 from convlens.training.interrupts import deferred_interrupt
 from convlens.training.job import Job, Request, prepare
 from convlens.training.opening import File, spelled_out
+from convlens.training.own_data import data_sha256
 from convlens.training.progress import Progress, duration
 from convlens.training.ranks import joined
 from convlens.training.recipe import checked_choices
@@ -160,6 +161,7 @@ def _train(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> Run:
         trainer.finish()
         stages.complete(job, trainer.batches)
         run = job.new_run(folder)
+        run.data["sha256"] = data_sha256(job.data, run)
         run.history = trainer.history()
         if len(job.data.test):  # the first and only use of the test images
             run.result = evaluate(job.model, job.preprocessing, job.data.test, job.data.classes)

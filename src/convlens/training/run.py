@@ -33,6 +33,10 @@ class Run:
     result: Evaluation | None = None  # on the test images, after the last step
     trained_on: NDArray[np.uint64] | None = None  # the training images' fingerprints
 
+    def __post_init__(self) -> None:
+        # So `explain`, given only the model or a copy of it, prepares pictures as the run does.
+        vars(self.model)["_classes_and_preprocessing"] = self.classes, self.preprocessing
+
     @property
     def input_shape(self) -> tuple[int, int, int]:
         return self.preprocessing.shape

@@ -1,4 +1,4 @@
-// The class probabilities, Grad-CAM, and the channels that are switched off.
+// The class probabilities, the heat map, and the channels that are switched off.
 
 import { ask, coalesced, stored } from "./api.js";
 import { $, el, percent } from "./dom.js";
@@ -90,8 +90,8 @@ const refreshHeat = coalesced(async () => {
   const name = net.classes[heat.unit];
   const caveat = scene.off.length ? ", with every channel on" : "";
   $("#heat-note").textContent = heat.empty
-    ? `Nothing here supports ${name}${caveat}.`
-    : `Bright: evidence for ${name}${caveat}.`;
+    ? `${heat.method} found nothing for ${name}${caveat}.`
+    : `${heat.method}. Bright: evidence for ${name}${caveat}.`;
 });
 
 export function startAnswer() {
@@ -100,15 +100,16 @@ export function startAnswer() {
     "named",
     net.classes.some((name) => name.length > 2),
   );
-  $("#heat-controls").hidden = !net.hasMaps;
+  const hasHeat = !stored || stored.replays.some(({ heats }) => heats.length);
+  $("#heat-controls").hidden = !hasHeat;
   listTargets([...net.classes.keys()]);
   heatOn.onchange = refreshHeat;
   net.layers.forEach((layer, at) => {
     if (at && !isList(layer))
-      heatLayer.append(el("option", { value: at }, `at ${layer.type} (${layer.name || at})`));
+      heatLayer.append(el("option", { value: at }, `Grad-CAM at ${layer.type} (${layer.name || at})`));
   });
   target.onchange = heatLayer.onchange = () => {
-    heatOn.checked = net.hasMaps;
+    heatOn.checked = hasHeat;
     refreshHeat();
   };
   on("view", (view) => {

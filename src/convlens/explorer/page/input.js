@@ -73,6 +73,8 @@ export function startInput() {
   const buttons = net.examples.map(exampleButton);
   $("#examples").append(...buttons);
   $("#examples-note").textContent = net.examples.some(isMistake) ? "mistakes first" : "";
+  $("#examples-notice").textContent = net.examplesNotice;
+  $("#examples-notice").hidden = !net.examplesNotice;
   on("scene", () => press(buttons, buttons[scene.example]));
   const first = Math.max(
     net.examples.findIndex((example) => !isMistake(example)),

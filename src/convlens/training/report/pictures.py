@@ -1,13 +1,13 @@
 """The report's small pictures: mistakes with their heat maps, and the first layer's kernels."""
 
+from contextlib import suppress
 from pathlib import PurePath
 from typing import NamedTuple
 
-import numpy as np
-
 from convlens import explain, nn
-from convlens.autograd import read, wrap
+from convlens.autograd import read
 from convlens.errors import ConvlensError
+from convlens.explain.backgrounds import has_plain_background
 from convlens.figures.inline import photo_address, png_address
 from convlens.figures.overlays import Photo, with_heat
 from convlens.figures.scales import colour_kernels, signed_colours
@@ -23,6 +23,7 @@ class Card(NamedTuple):
     short_name: str
     image: str
     heat: str | None
+    method: str | None
 
 
 class Kernels(NamedTuple):
@@ -32,34 +33,31 @@ class Kernels(NamedTuple):
 
 
 def heat_method(macs: int) -> str:
-    """Occlusion where its hundreds of passes are quick, and Grad-CAM for larger nets.
+    """For photos: occlusion where its hundreds of passes are quick, and `heat_map` otherwise.
 
-    Small nets mostly flatten their feature maps, and for those occlusion is the better guide.
+    Small nets mostly flatten their feature maps, and for those occlusion beats Grad-CAM.
     """
-    return "occlusion" if macs <= MOST_MACS_TO_OCCLUDE else "grad_cam"
+    return "occlusion" if macs <= MOST_MACS_TO_OCCLUDE else "heat_map"
 
 
 def mistake_cards(run: Run, mistakes: list[Mistake], method: str) -> list[Card]:
-    heats = _heat_maps(run, mistakes, method) if mistakes else None
     cards = []
-    for index, mistake in enumerate(mistakes):
+    for mistake in mistakes:
         short_name = "/".join(PurePath(mistake.name).parts[-2:])
-        heat = heats[index] if heats else None
-        cards.append(Card(mistake, short_name, photo_address(mistake.image), heat))
+        card = Card(mistake, short_name, photo_address(mistake.image), None, None)
+        with suppress(ConvlensError):  # as for a model that has no gradient
+            heat = _heat_map(run, mistake, method)
+            overlay = with_heat(Photo(mistake.image), heat.shown(), heat.is_signed)
+            card = card._replace(heat=photo_address(overlay), method=heat.method)
+        cards.append(card)
     return cards
 
 
-def _heat_maps(run: Run, mistakes: list[Mistake], method: str) -> list[str] | None:
-    images = np.stack([mistake.image for mistake in mistakes])
-    said = [mistake.said for mistake in mistakes]
-    try:
-        heat = getattr(explain, method)(run.model, wrap(run.preprocessing(images)), said)
-    except ConvlensError:  # as for Grad-CAM on a net with no convolution
-        return None
-    return [
-        photo_address(with_heat(Photo(image), heat.placed(index), heat.is_signed))
-        for index, image in enumerate(images)
-    ]
+def _heat_map(run: Run, mistake: Mistake, method: str) -> explain.HeatMap:
+    x = run.preprocessing(mistake.image[None])
+    # A grey patch on blank paper is a new mark, so occlusion would find evidence there.
+    function = explain.heat_map if has_plain_background(x)[0] else getattr(explain, method)
+    return function(run, x, mistake.said)
 
 
 def first_kernels(model: nn.Module, channels: int) -> Kernels | None:

@@ -1,0 +1,31 @@
+"""Tells an object on a plain background, such as a digit on blank paper, from a photo."""
+
+import numpy as np
+
+from convlens.graph.operation import Array
+
+TOLERANCE = 0.15  # of the image's largest difference from the background: room for noise
+LEAST_PLAIN_BORDER = 0.7
+
+
+def blank(x: Array) -> Array:
+    """Each image of (N, C, H, W), filled with the median colour of its border."""
+    colours = np.median(_border(x), axis=-1)
+    return np.zeros_like(x) + colours[..., None, None]
+
+
+def foreground(x: Array) -> Array:
+    """(N, H, W): the pixels that differ from the background."""
+    differences = np.abs(x - blank(x)).max(axis=1)
+    return np.asarray(differences > TOLERANCE * differences.max(axis=(1, 2), keepdims=True))
+
+
+def has_plain_background(x: Array) -> Array:
+    """(N,): whether most of an image's border has one colour, and something else is in it."""
+    mask = foreground(x)
+    is_plain = 1 - _border(mask).mean(axis=-1) >= LEAST_PLAIN_BORDER
+    return np.asarray(is_plain & mask.any(axis=(1, 2)))
+
+
+def _border(x: Array) -> Array:
+    return np.concatenate([x[..., 0, :], x[..., -1, :], x[..., 0], x[..., -1]], axis=-1)
