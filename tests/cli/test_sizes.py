@@ -38,7 +38,9 @@ def _photos(tmp_path, monkeypatch):
         ("predict resnet18 d --input 3x4096x4096", "smaller --input"),
         ("train d --model two-block --size 2000", "--batch-size"),
         ("train d --fine-tune --size 2000", "--batch-size"),
-        ("compare depth d --size 4000", "smaller --size"),
+        ("train --size 200 --batch-size 4000 --model bn-cnn", "--batch-size"),
+        ("explain two-block d/a/0.png --input 3x1000x1000", "smaller --input"),
+        ("compare depth d --size 1000", "smaller --size"),
         ("inspect d --size 20000", "4096"),
     ],
 )

@@ -69,14 +69,15 @@ def compare(
     guard = Guard("compare", overwrite, model=models or (), sources=[data], encoding=encoding)
     guard.check(out and checked_path(out))
     reading = options.reading(encoding, skip_bad, label_column, pixel_order)
-    # No experiment's nets need much less memory than one-block.
+    lesson = LESSONS.get(experiment or "")
+    nets = lesson.contenders if lesson else models or []
     comparison = experiments.compare(
         experiment,
         data,
         models=models or None,
         seeds=seeds,
         epochs=epochs,
-        size=sizing.checked_size(size, data or "sample", reading, models or ["one-block"]),
+        size=sizing.checked_size(size, data or "sample", reading, nets),
         **reading,
     )
     figure: Path | None = None

@@ -82,9 +82,10 @@ def explain(
     out = checked_path(out or _new_file())
     guard = Guard("explain", overwrite, model=[model, weights], sources=[image])
     guard.check(out)
-    run, is_trained = open_to_look(
-        model, weights, sizing.checked_input(input_shape, model, for_gradients=True)
-    )
+    draws_maps = show in (View.overview, View.maps) and layer is None
+    estimate = sizing.to_draw_maps if draws_maps else sizing.to_explain
+    shape = sizing.checked_input(input_shape, model, estimate)
+    run, is_trained = open_to_look(model, weights, shape)
     notices = [] if is_trained else [UNTRAINED]
     facts: dict[str, Any] = {"out": str(out), "trained": is_trained}
     inputs = [given.pop("image")] if "image" in given else []

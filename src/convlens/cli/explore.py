@@ -46,7 +46,7 @@ def explore(
     from convlens.explorer.opening import open_network
     from convlens.training.progress import Progress
 
-    shape = sizing.checked_input(input_shape, model, for_gradients=True)
+    shape = sizing.checked_input(input_shape, model, sizing.to_explain)
     if model is None and (weights or shape):
         raise ArgumentError("--weights and --input describe a MODEL.\n  Name the model too.")
     if save:

@@ -20,7 +20,8 @@ KERNEL_HELP = (
 )
 OUT_HELP = "The picture to write, or an .npy for the numbers themselves. For a folder, a folder."
 SCALE_HELP = "stretch, signed, absolute or clip. By default it follows from the kernel's sum."
-PICTURE_BYTES = 14  # for each value: the response, and its copies on the way to a picture
+# For each value of a response: what its copies take, on the way to a file.
+ARRAY_BYTES, PICTURE_BYTES = 4, 10
 
 Writer = Callable[[Any, Path, Path], None]  # takes the pixels, their file, and the file to write
 
@@ -117,10 +118,11 @@ def _writer(
         name = name if name in filters.KERNELS else "filtered"
 
     def write(pixels: Any, file: Path, target: Path) -> None:
-        if "kernel" in options and target.suffix.lower() != ".npy":
+        if "kernel" in options:
             moves = {key: value for key, value in options.items() if key != "kernel"}
             slide = make_slide(pixels.shape, options["kernel"].shape, **moves)
-            require_room(pixels.shape, slide, PICTURE_BYTES // math.prod(slide.stride))
+            copies = ARRAY_BYTES if target.suffix.lower() == ".npy" else PICTURE_BYTES
+            require_room(pixels.shape, slide, 4 + copies / math.prod(slide.stride))
         write_response(function(pixels, **options), scale, target)
 
     return name, write

@@ -1,25 +1,54 @@
 """Refuses a `--size` or an `--input` that cannot fit, before images are read or weights drawn.
 
-The estimates are low ones, so that nothing is refused that would have run.
+The estimates are low ones, so as not to refuse what would have run.
 """
 
 import math
 import shutil
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from convlens.capacity import gigabytes, require_memory
 from convlens.cli import options
 from convlens.errors import ArgumentError, CapacityError, ConvlensError
 
-# Looking ahead takes time, and images of up to this many pixels fit.
-USUAL_PIXELS = 256 * 256
+if TYPE_CHECKING:
+    from convlens.explain import Summary
+    from convlens.training.experiments.lessons import Contender
+
+Shape = tuple[int, ...]
+Estimate = Callable[["Summary", int], float]  # bytes, from a layer table and a batch's size
+
+# Looking ahead takes time, and this much fits.
+USUAL_PIXELS, USUAL_BATCH = 224 * 224, 256
+DRAWING_BYTES = 1000  # for each pixel of a layer whose feature maps are coloured
+
+
+def to_predict(table: "Summary", batch: int) -> float:
+    """For one image, since there may be no more. Layers reuse each other's memory."""
+    outputs = _output_bytes(table)
+    return table.parameter_bytes + outputs[0] + max(outputs)
+
+
+def to_train(table: "Summary", batch: int) -> float:
+    """Fused layers share an output, so a step holds as little as 0.6 of them."""
+    return 4 * table.parameter_bytes + 0.6 * batch * sum(_output_bytes(table))
+
+
+def to_explain(table: "Summary", batch: int) -> float:
+    return table.parameter_bytes + sum(_output_bytes(table))
+
+
+def to_draw_maps(table: "Summary", batch: int) -> float:
+    pixels = max((math.prod(row.output_shape[1:]) for row in table.layers), default=0)
+    return to_explain(table, batch) + DRAWING_BYTES * pixels
 
 
 def checked_input(
-    text: str | None, model: str | None, *, for_gradients: bool = False
-) -> tuple[int, ...] | None:
+    text: str | None, model: str | None, estimate: Estimate = to_predict
+) -> Shape | None:
     """`--input`, for a command that runs the model on images."""
     shape = options.parse_input(text)
     if shape and model and math.prod(shape) > 3 * USUAL_PIXELS:
@@ -30,7 +59,7 @@ def checked_input(
                 f"An image's sides are {MAX_SIDE:,} at most, so {text} is too large.\n"
                 "  Choose a smaller --input."
             )
-        _require_memory(model, shape, 1, "Choose a smaller --input.", for_gradients)
+        _require_memory(model, shape, 1, estimate, "Choose a smaller --input.")
     return shape
 
 
@@ -38,14 +67,13 @@ def checked_size(
     text: str | None,
     source: str,
     reading: dict[str, Any],
-    models: list[str],
-    *,
+    models: Sequence["str | Contender"],
     batch_size: int | None = None,
-    for_gradients: bool = True,
+    estimate: Estimate = to_train,
 ) -> tuple[int, int] | None:
     """`--size`, for a command that reads all of `source` and trains these models on it."""
     size = options.parse_size(text)
-    if size is None or math.prod(size) <= USUAL_PIXELS:
+    if size is None or (math.prod(size) <= USUAL_PIXELS and (batch_size or 0) <= USUAL_BATCH):
         return size
     from convlens.data import Preprocessing, load
     from convlens.data.reading import Reading
@@ -62,7 +90,7 @@ def checked_size(
     batch = min(batch_size or choose_recipe(small, preprocessing, {}).batch_size, len(small.train))
     repair = "Choose a smaller --size, or a smaller --batch-size."
     for model in models:
-        _require_memory(model, shape, batch if for_gradients else 1, repair, for_gradients)
+        _require_memory(model, shape, batch, estimate, repair)
     cache = next(folder for folder in cache_folder().parents if folder.exists())
     needed, free = count * math.prod(shape), shutil.disk_usage(cache).free
     if needed > free:
@@ -74,22 +102,24 @@ def checked_size(
 
 
 def _require_memory(
-    model: str, shape: tuple[int, ...], batch: int, repair: str, for_gradients: bool
+    model: "str | Contender", shape: Any, batch: int, estimate: Estimate, repair: str
 ) -> None:
     from convlens import explain, nn
     from convlens.training.opening import describe_model
 
-    if Path(model).is_dir():  # a run has an input of its own
-        return
     table = None
+    # Where the model cannot take this input, opening it for the work says why.
     with suppress(ConvlensError), nn.init.without_random_draws():
-        table = describe_model(model, None, shape, explain.summary)
-    if table is None:  # opening it for the work says what is wrong
-        return
-    outputs = [4 * math.prod(shape), *(row.memory for row in table.layers)]
-    if for_gradients:  # fused layers share an output, but each output has a gradient
-        needed = 2 * table.parameter_bytes + batch * sum(outputs) / 2
-    else:
-        needed = table.parameter_bytes + batch * (outputs[0] + max(outputs))
-    images = f"batches of {batch} images" if batch > 1 else "an image"
-    require_memory(needed, f"{model}, on {images} of {'x'.join(map(str, shape))},", repair)
+        if not isinstance(model, str):
+            table = explain.summary(model.build(shape, 2), shape)
+        elif not Path(model).is_dir():  # a run has an input of its own
+            table = describe_model(model, None, shape, explain.summary)
+    if table is not None:
+        name = model if isinstance(model, str) else f'The net "{model.name}"'
+        what = f"{name}, on images of {'x'.join(map(str, shape))},"
+        require_memory(estimate(table, batch), what, repair)
+
+
+def _output_bytes(table: "Summary") -> list[int]:
+    """The input's, then each layer's."""
+    return [4 * math.prod(table.input_shape), *(row.memory for row in table.layers)]

@@ -90,9 +90,8 @@ def train(
     # A pretrained net that is not fine-tuned runs forwards only.
     is_frozen = not fine_tune and pretrained is not False and (model or DEFAULT_NET) in PUBLISHED
     net = model or ("photo-cnn" if pretrained is False else DEFAULT_NET)
-    sides = sizing.checked_size(
-        size, data or "sample", reading, [net], batch_size=batch_size, for_gradients=not is_frozen
-    )
+    estimate = sizing.to_predict if is_frozen else sizing.to_train
+    sides = sizing.checked_size(size, data or "sample", reading, [net], batch_size, estimate)
     run = fit(
         model,
         data,

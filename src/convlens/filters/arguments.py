@@ -126,7 +126,7 @@ def make_slide(
     return slide
 
 
-def require_room(shape: Shape, slide: Slide, value_bytes: int) -> None:
+def require_room(shape: Shape, slide: Slide, value_bytes: float) -> None:
     """Whatever the stride, a filter makes an array about as large as the padded image."""
     height, width, channels = grid(shape)
     height, width = height + sum(slide.padding[0]), width + sum(slide.padding[1])
