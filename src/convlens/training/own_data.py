@@ -39,6 +39,7 @@ def read_again(run: Run, place: str) -> Data:
     """With the options and the split that training used."""
     seed = run.data["split"].get("seed", 0)
     reading = {name: value for name, value in run.data["reading"].items() if name != "size"}
+    reading["value_range"] = run.preprocessing.value_range
     return convlens.data.load(place, shape=run.input_shape, seed=seed, **reading)
 
 
