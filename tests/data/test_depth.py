@@ -251,3 +251,12 @@ def test_a_cut_out_still_lies_on_white(tmp_path, suffix):
     alpha = np.pad(np.full((4, 4), 255, np.uint8), 2)
     image = read_image(write_image(tmp_path / f"a.{suffix}", np.dstack([noise(0), alpha])))
     assert np.array_equal(image, np.where(alpha[..., None], noise(0), 255))
+
+
+@pytest.mark.parametrize("mark", ",.")
+def test_thousands_are_not_taken_for_fractions(tmp_path, mark):
+    rows = np.column_stack([LABELS, 100 + 30 * COUNTS.reshape(20, -1)]).tolist()
+    lines = (";".join(f"{value:,}".replace(",", mark) for value in row) for row in rows)
+    (tmp_path / "set.csv").write_text("\n".join(lines))
+    with pytest.raises(DataError, match=r"Line 1 .* thousands"):
+        load(tmp_path / "set.csv", label_column="first")

@@ -1,14 +1,18 @@
 """What a run keeps of how its data was read."""
 
+import signal
+
 import numpy as np
 import pytest
 from data_files import write_folders, write_image
+from toy_data import weights_of
 
 from convlens import fit, load_run
 from convlens.data import load
 from convlens.explain.subjects import subject_of
 from convlens.training.job import default_shape
 from convlens.training.onnx_runs import export_run, open_onnx
+from convlens.training.progress import Progress
 
 
 @pytest.mark.parametrize("given", [str, load])
@@ -53,3 +57,20 @@ def test_an_exported_run_keeps_the_range(tmp_path, counts):
     pytest.importorskip("onnx")
     export_run(fit("mlp", counts, epochs=1, out=tmp_path / "run"), tmp_path / "net.onnx")
     assert open_onnx(tmp_path / "net.onnx").preprocessing.value_range == (40, 110)
+
+
+def test_a_resumed_run_has_the_range_that_it_began_with(tmp_path, counts, monkeypatch):
+    unbroken = fit("mlp", counts, epochs=3, out=tmp_path / "unbroken")
+
+    def press_ctrl_c(self, title, losses, total):
+        if len(losses) == 2:
+            signal.raise_signal(signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Progress, "training", press_ctrl_c)
+        fit("mlp", counts, epochs=3, out=tmp_path / "run")
+    signal.signal(signal.SIGINT, before)
+    resumed = fit(out=tmp_path / "run", resume=True)
+    assert resumed.preprocessing == unbroken.preprocessing
+    assert weights_of(resumed) == weights_of(unbroken)

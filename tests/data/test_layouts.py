@@ -193,3 +193,21 @@ def test_wordnet_ids_stand_for_imagenets_classes(tmp_path, numbers):
     write_folders(tmp_path, {f"{part}/{name}": 1 for part in ("train", "val") for name in numbers})
     test = load_test(tmp_path, FOR_NOISE, imagenet_classes()).test
     assert test.labels.tolist() == [numbers[name] for name in sorted(numbers)]
+
+
+def test_a_slip_in_a_one_hot_column_does_not_rename_the_classes(tmp_path):
+    right = write_one_hot(tmp_path, ["crack", "no crack"])
+    with (tmp_path / "labels.csv").open("a") as table:
+        table.write("0.png,1,#N/A\n")
+    assert set(contents(load(tmp_path))) == set(right)
+
+
+@pytest.mark.parametrize(
+    "classes", [["crack", "no crack"], ["glioma", "meningioma", "no-tumor"], ["label_0", "label_1"]]
+)
+def test_one_hot_columns_beside_pixels(tmp_path, classes):
+    images, marks = noise(0, (12, 16)), np.eye(len(classes), dtype=int)
+    rows = [[n, *images[n], *marks[n % len(classes)]] for n in range(12)]
+    write_table(tmp_path / "a.csv", ["id", *(f"pixel{n}" for n in range(16)), *classes], rows)
+    right = sorted((classes[n % len(classes)], images[n].tobytes()) for n in range(12))
+    assert contents(load(tmp_path / "a.csv")) == right

@@ -5,16 +5,21 @@ from convlens.data.labels import tidy
 MARKS = {"1": True, "true": True, "0": False, "false": False, "": False}
 
 
+def is_mark(cell: str) -> bool | None:
+    """None if the cell is neither a yes nor a no."""
+    return MARKS.get(tidy(cell).lower())
+
+
 def marks_in(cells: list[str]) -> list[bool] | None:
-    """None unless each cell is a yes or a no."""
-    marks = [MARKS.get(tidy(cell).lower()) for cell in cells]
-    return None if None in marks else [bool(mark) for mark in marks]
+    """None unless nearly every cell is a yes or a no. A slip such as #N/A marks nothing."""
+    marks = list(map(is_mark, cells))
+    return None if marks.count(None) > len(marks) / 5 else [bool(mark) for mark in marks]
 
 
 def marked_classes(columns: dict[str, list[str]], least_share: float) -> list[list[str]] | None:
     """The headings that each row marks, if `least_share` of the rows mark exactly one.
 
-    Columns that hold anything but yes and no are passed over.
+    Columns that hold other things than yes and no are passed over.
     """
     marks = {name: its for name, cells in columns.items() if name and (its := marks_in(cells))}
     rows = [

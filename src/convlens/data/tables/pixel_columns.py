@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from convlens.data.formats import flat
 from convlens.data.reading import some_of
 from convlens.data.roles import role_of
+from convlens.data.tables.one_hot import marked_classes, marks_in
 from convlens.data.tables.table import (
     Row,
     Table,
@@ -29,6 +30,7 @@ class Layout:
     header: list[str] | None
     pixels: list[int] = field(default_factory=list)
     label: int | None = None
+    one_hot: list[int] = field(default_factory=list)  # a column for each class, `label` among them
     split: int | None = None  # the column that says train or test
     shape: tuple[int, int, int] = (0, 0, 0)
     order: str | None = None  # of the colours, where the header tells it
@@ -116,7 +118,10 @@ def _use_headings(
         others += [column for column in numbered[:2] if header[column].startswith("Unnamed")]
     else:
         others = [c for c in named if c in called_label or is_index_name(header[c])]
-    spare = [c for c in others if not is_index_name(header[c])]
+    if layout.label is None:
+        _find_one_hot(sorted({*others, *label_columns(header)}), layout, header, table)
+        others += layout.one_hot
+    spare = [c for c in others if not is_index_name(header[c]) and c not in layout.one_hot]
     if layout.label is not None or len(spare) > 1:  # a lone column is the label: train is a class
         beside = [c for c in spare if c not in (layout.label, *called_label)]
         layout.split = _find_split(beside, layout, table)
@@ -134,6 +139,15 @@ def _use_headings(
     if not header[0] and 0 in columns and _is_index(0, header, table.head[-3:]):
         others.append(0)
     return [column for column in columns if column not in others]
+
+
+def _find_one_hot(columns: list[int], layout: Layout, header: list[str], table: Table) -> None:
+    body = [row for row in table.head if row.number >= layout.first_line]
+    cells = {column: [row.cell(column) for row in body] for column in columns}
+    columns = [column for column in columns if marks_in(cells[column])]
+    has_label = len(label_columns(header)) == 1  # beside which a near miss is more likely chance
+    if marked_classes({header[c]: cells[c] for c in columns}, 1 if has_label else 0.75):
+        layout.label, layout.one_hot = columns[0], columns
 
 
 def _find_split(columns: list[int], layout: Layout, table: Table) -> int | None:

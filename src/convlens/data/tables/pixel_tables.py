@@ -1,5 +1,6 @@
 """Tables with one image on each line."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -10,16 +11,18 @@ from convlens.data import depth, limits
 from convlens.data.blocks import Block, gather
 from convlens.data.formats import flat
 from convlens.data.formats.known_sets import upright, with_known_names
-from convlens.data.labels import encode, faults_among, tidy
+from convlens.data.labels import encode, faults_among, is_whole_number, tidy
 from convlens.data.parts import Ignored, Numbered, Part
 from convlens.data.reading import Reading, Subset
 from convlens.data.roles import Role, pick_parts, role_of, role_of_path
 from convlens.data.scaling import Scale, loses_detail, scale_of
+from convlens.data.tables.one_hot import is_mark
 from convlens.data.tables.pixel_columns import Layout, find_layout
 from convlens.data.tables.table import Line, Table, number_in
 from convlens.errors import DataError
 
 LISTED_BAD_LINES = 20
+THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 class PixelTable:
@@ -38,7 +41,8 @@ class PixelTable:
     def has_labels(self) -> bool:
         column = self.layout.label
         rows = [row for row in self.table.head if row.number >= self.layout.first_line]
-        return column is not None and any(row.cell(column) not in ("", "?") for row in rows)
+        is_filled = column is not None and any(row.cell(column) not in ("", "?") for row in rows)
+        return is_filled or bool(self.layout.one_hot)
 
     def read(self) -> Subset:
         name = self.table.name
@@ -82,6 +86,10 @@ class PixelTable:
         layout = self.layout
         for lines in self._blocks_of_lines():
             numbers, values, labels = self._parse_quickly(lines) or self._parse_carefully(lines)
+            self._refuse_thousands(lines, numbers, values)
+            if layout.one_hot:
+                marked = {line.number: self._marked_class(line) for line in lines}
+                labels = [marked[number] for number in numbers]
             good = self._rows_in_range(numbers, values) if numbers else []
             if not good:
                 continue
@@ -97,6 +105,34 @@ class PixelTable:
                 rows = self.scale.to_pixels(values)[good]
             order = layout.order or flat.settle_order(rows, layout.shape, name, self.reading)
             yield Block(names, flat.unflatten(rows, layout.shape, order))
+
+    def _marked_class(self, line: Line) -> str:
+        """Empty, as a missing label is, unless the line marks exactly one."""
+        row, header = self.table.split(line), self.layout.header or []
+        names = [header[column] for column in self.layout.one_hot if is_mark(row.cell(column))]
+        return names[0] if len(names) == 1 else ""
+
+    def _refuse_thousands(
+        self, lines: list[Line], numbers: list[int], values: NDArray[np.float32]
+    ) -> None:
+        """Among whole numbers in the hundreds, 1,024 and 1.024 are hardly fractions."""
+        if not numbers or not (is_fraction := values != np.rint(values)).any():
+            return
+        rows = np.flatnonzero(is_fraction.any(axis=1) & (values.max(axis=1) >= 100))
+        suspects = {numbers[row] for row in rows[:LISTED_BAD_LINES].tolist()}
+        pixels = [
+            (row.number, row.cell(column))
+            for row in (self.table.split(line) for line in lines if line.number in suspects)
+            for column in self.layout.pixels
+        ]
+        marked = [(number, cell) for number, cell in pixels if not is_whole_number(cell)]
+        is_mixed = 0 < len(marked) < len(pixels)
+        if is_mixed and all(THOUSANDS.fullmatch(cell) for _, cell in marked):
+            number, cell = marked[0]
+            raise DataError(
+                f"Line {number} of {self.table.name} holds {cell} among whole numbers, which may "
+                "be a fraction or thousands.\n  Save the table without a thousands separator."
+            )
 
     def _blocks_of_lines(self) -> Iterator[list[Line]]:
         step = limits.rows_per_block(4 * self.layout.width)

@@ -13,10 +13,9 @@ from typing import NamedTuple
 
 from convlens.data import limits
 from convlens.data.files import IMAGE_SUFFIXES, File, suffix_of
-from convlens.data.labels import tidy
 from convlens.data.reading import Reading
 from convlens.data.roles import words_of
-from convlens.data.tables.one_hot import MARKS
+from convlens.data.tables.one_hot import is_mark
 from convlens.errors import DataError
 
 # The comma comes late, since it is also the decimal mark in files that use the others.
@@ -149,7 +148,7 @@ class Table:
     @property
     def _is_one_hot(self) -> bool:
         """A row of pixels has more than a few cells that are not 0."""
-        rows = [[MARKS.get(tidy(cell).lower()) for cell in row.cells] for row in self.head]
+        rows = [list(map(is_mark, row.cells)) for row in self.head]
         marks = [row for row in rows if 1 <= row.count(True) <= 3 and row.count(None) <= 6]
         return len(marks) > len(rows) / 2
 
