@@ -229,7 +229,9 @@ def test_a_dim_image_by_itself_is_never_silently_black(tmp_path):
         datasets.ImageFolder(tmp_path)[0]
 
 
-@pytest.mark.parametrize("band", [noise(0, (16, 16)), smooth_colours(1, 16, 1)[0, ..., 0], 10, 0])
+@pytest.mark.parametrize(
+    "band", [noise(0, (16, 16)), 200 * np.eye(16), smooth_colours(1, 16, 1)[0, ..., 0], 10, 0]
+)
 def test_a_fourth_band_that_is_not_transparency_is_left_out(tmp_path, band):
     colours = smooth_colours(1, 16)[0] // 4
     image = np.dstack([colours, np.broadcast_to(np.uint8(band), (16, 16))])

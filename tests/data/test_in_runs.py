@@ -67,9 +67,10 @@ def test_a_resumed_run_has_the_range_that_it_began_with(tmp_path, counts, monkey
             signal.raise_signal(signal.SIGINT)
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Progress, "training", press_ctrl_c)
+    monkeypatch.setattr(Progress, "training", press_ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
         fit("mlp", counts, epochs=3, out=tmp_path / "run")
+    monkeypatch.undo()
     signal.signal(signal.SIGINT, before)
     resumed = fit(out=tmp_path / "run", resume=True)
     assert resumed.preprocessing == unbroken.preprocessing

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from data_files import contents, noise, smooth_colours, write_folders, write_image, zip_of
+from PIL import Image, ImageFilter
 
 from convlens.data import Preprocessing, load, load_test
 from convlens.errors import DataError
@@ -211,3 +212,30 @@ def test_one_hot_columns_beside_pixels(tmp_path, classes):
     write_table(tmp_path / "a.csv", ["id", *(f"pixel{n}" for n in range(16)), *classes], rows)
     right = sorted((classes[n % len(classes)], images[n].tobytes()) for n in range(12))
     assert contents(load(tmp_path / "a.csv")) == right
+
+
+@pytest.mark.parametrize("radius", [0, 1.5])
+def test_masks_with_soft_edges_or_jpeg_noise(tmp_path, radius):
+    def soft(number):
+        return np.asarray(Image.fromarray(mask(number)).filter(ImageFilter.GaussianBlur(radius)))
+
+    data = load(write_pairs(tmp_path, "{c}/{n}.png", "{c}/{n}_mask.jpg", soft))
+    assert {name[-4:] for name in names_in(data)} == {".png"}
+
+
+def test_masks_beside_the_images_of_an_npz():
+    data = load({"images": PHOTOS, "masks": PHOTOS[..., 0] > 99, "labels": np.arange(24) % 2})
+    assert (data.shape, data.ignored[0].name) == ((3, 32, 32), "masks")
+
+
+def test_the_traffic_signs_original_layout(tmp_path):
+    folders = {f"Final_Training/Images/{n:05}": 2 for n in range(9)} | {"Final_Test/Images": 3}
+    write_folders(tmp_path, folders)
+    rows = [[f"{n}.png", 8, 8, n] for n in range(3)]
+    header = ["Filename", "Width", "Height", "ClassId"]
+    unlabelled = tmp_path / "Final_Test/Images/GT-final_test.test.csv"
+    write_table(unlabelled, header[:3], [row[:3] for row in rows])
+    assert not load(tmp_path).has_own_split
+    write_table(tmp_path / "GT-final_test.csv", header, rows)
+    data = load(tmp_path)
+    assert (len(data.train), data.test.labels.tolist()) == (18, [0, 1, 2])

@@ -8,7 +8,7 @@ from convlens.data.files import TABLE_SUFFIXES, File, ignore_rest, list_folder
 from convlens.data.formats.folders import has_class_folders, list_examples
 from convlens.data.imaging.decoding import Listed, read_examples
 from convlens.data.imaging.masks import without_masks
-from convlens.data.labels import spelling
+from convlens.data.labels import is_whole_number, spelling
 from convlens.data.reading import Reading, Subset
 from convlens.data.roles import Role, pick_parts, role_of, role_of_path
 from convlens.data.tables.name_tables import Finder, NameTable, list_named
@@ -75,12 +75,18 @@ def _tables_of_labels(sheets: list[File], images: list[File], reading: Reading) 
         header = table.head[0].cells
         if label_columns(header) or any(header == it.head[0].cells for it in main):
             return True
-        rows = table.head[1:] or table.head
-        columns = ([row.cell(column) for row in rows] for column in range(table.width))
-        headings = [cell for cell in header if spelling(cell) in folders]  # of one-hot columns
-        return len(headings) > 1 or any(folders.issuperset(map(spelling, it)) for it in columns)
+        cells = [list(map(spelling, row.cells)) for row in table.head[1:] or table.head]
+        # A number such as a width may be a class's name by chance.
+        words = folders if table.width == 2 else {it for it in folders if not is_whole_number(it)}
+        is_one_hot = len(words.intersection(map(spelling, header))) > 1
+        return is_one_hot or any(map(words.issuperset, zip(*cells, strict=False)))
 
-    return [table for table in tables if table in main or has_labels(table)]
+    # Of two tables for one part, the one that lies higher up is read.
+    for table in sorted(tables, key=lambda table: len(table.file.parts)):
+        roles = {role_of(it.file.parts[-1]) for it in main}
+        if table not in main and role_of(table.file.parts[-1]) not in roles and has_labels(table):
+            main.append(table)
+    return main
 
 
 def _name_tables(tables: list[Table], list_images: Callable[[], list[File]]) -> list[NameTable]:

@@ -184,6 +184,7 @@ def read_keyed(arrays: Mapping[str, Array], name: str, reading: Reading) -> dict
         labels = labels or [key for key in own if len(arrays[key].shape) == 1]
         images = [key for key in own if key not in labels and len(arrays[key].shape) > 1]
         images = [key for key in images if len(arrays[key].shape) > 2] or images
+        images = [key for key in images if not {"mask", "masks"} & set(words_of(key))] or images
         if len(images) == len(labels) == 1:
             found.append((role, arrays[images[0]].name, (arrays[images[0]], arrays[labels[0]])))
             used.update(images + labels)

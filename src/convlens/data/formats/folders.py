@@ -13,6 +13,8 @@ from convlens.data.reading import Reading
 from convlens.data.roles import role_of
 from convlens.errors import DataError
 
+WRAPPERS = {"images", "Images", "unknown", "unlabeled", "unlabelled"}  # alone, no class
+
 
 class Folder:
     """The images below one folder."""
@@ -59,7 +61,8 @@ def list_examples(images: list[File], reading: Reading) -> Listed:
         # The training part goes first, since its classes tell a class from a wrapping folder.
         for name in sorted(parts, key=lambda name: role_of(name) != "train"):
             folder = parts[name].unwrapped(known)
-            if any(role_of(inner) != role_of(name) for inner in folder.subfolders):
+            classes = folder.subfolders.keys() - (WRAPPERS - known)
+            if any(role_of(inner) != role_of(name) for inner in classes):
                 known.update(folder.subfolders)
                 found.append((role_of(name), parts[name].name, _examples_in(folder)))
     elif _has_parts_below_classes(root):

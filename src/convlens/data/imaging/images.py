@@ -206,7 +206,8 @@ def to_plain_mode(image: Image.Image, may_fade: bool = False) -> Picture:
         return Picture(image if image.mode == mode else image.convert(mode))
     with_alpha = image.convert(f"{mode}A")
     colours, alpha = with_alpha.convert(mode), with_alpha.getchannel("A")
-    if image.mode != "RGBA" or is_transparency(np.asarray(alpha), np.asarray(colours), may_fade):
+    is_a_band = image.mode in ("LA", "RGBA")
+    if not is_a_band or is_transparency(np.asarray(alpha), np.asarray(colours), may_fade):
         return Picture(on_ground(colours, alpha))
     return Picture(colours, FURTHER_BAND)
 

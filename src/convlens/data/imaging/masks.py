@@ -23,13 +23,14 @@ MASK_WORD = re.compile(
 PHOTO_WORD = re.compile(r"images?|imgs?|photos?|pictures?|frames?|raw|rgb|originals?|inputs?")
 SAMPLED = 16
 PLAIN = 0.95  # see `_plainness`
-NEARLY_PLAIN = 0.7  # enough for one among many masks
+NEARLY_PLAIN = 0.7  # enough among masks, or where the name says mask and the photos are far from it
 
 
 class Suspect(NamedTuple):
     file: File
-    photo: File | None  # None where the name or the place leaves no doubt about the pairing
-    is_named: bool
+    photo: File | None
+    is_named: bool  # its name or its folder's says mask
+    is_paired: bool = False  # and it lies right beside its photo, or the folder of photos
 
 
 class Look(NamedTuple):
@@ -69,9 +70,9 @@ def _suspects(files: list[File]) -> Iterator[tuple[str, Suspect]]:
             _says_mask(name) and folder[:depth] in beside_photos
             for depth, name in enumerate(folder)
         ):
-            yield "beside photos", Suspect(file, None, True)  # masks/ beside images/
+            yield "beside photos", Suspect(file, anywhere.get(key), True, True)  # masks/, images/
         elif is_marked and (folder, key) in in_folder:
-            yield "marked", Suspect(file, None, True)  # x_mask.png beside x.png
+            yield "marked", Suspect(file, in_folder[folder, key][0], True, True)  # x_mask, x
         elif twins:
             yield file.suffix, Suspect(file, twins[0], False)  # x.png beside x.jpg
         elif (is_marked or folder in of_masks) and key in anywhere:
@@ -102,11 +103,14 @@ def _masks_among(group: list[Suspect]) -> list[File]:
     sample = group[:: max(1, len(group) // SAMPLED)]
     looks = [_look_at(suspect.file) for suspect in sample]
     typical = np.median([look.plainness for look in looks])
-    if typical < PLAIN:
+    if typical < NEARLY_PLAIN:
         return []
-    photos = [_look_at(suspect.photo) for suspect in sample if suspect.photo]
-    if photos and np.median([look.plainness for look in photos]) >= min(typical, PLAIN):
-        return []  # drawings, both of them
+    if not (typical >= PLAIN and group[0].is_paired):
+        photos = [_look_at(suspect.photo).plainness for suspect in sample if suspect.photo]
+        of_photos = np.median(photos or 1)
+        is_far_plainer = group[0].is_named and typical - of_photos > 0.5
+        if not (is_far_plainer or typical >= PLAIN > of_photos):
+            return []
 
     def is_mask(suspect: Suspect, look: Look) -> bool:
         is_alike = suspect.is_named or (suspect.photo and _size_of(suspect.photo) == look.size)
@@ -135,9 +139,12 @@ def _look_at(file: File) -> Look:
 
 
 def _plainness(pixels: Pixels) -> float:
-    """The share of pixels that are nearly black or white, or else of the few commonest colours."""
+    """The share of pixels that are nearly black or white, of few colours, or like the next one."""
     extreme = ((pixels < 16) | (pixels > 239)).all(axis=2).mean()
     if extreme >= PLAIN:
         return float(extreme)
-    _, counts = np.unique(pixels @ 256 ** np.arange(pixels.shape[2]), return_counts=True)
-    return float(max(extreme, np.sort(counts)[-8:].sum() / counts.sum()))
+    colours = pixels @ 256 ** np.arange(pixels.shape[2])
+    commonest = np.sort(np.unique(colours, return_counts=True)[1])[-8:].sum()
+    inner = colours[1:, 1:]
+    flat = ((inner == colours[1:, :-1]) & (inner == colours[:-1, 1:])).sum()
+    return float(max(extreme, commonest / colours.size, flat / colours.size))

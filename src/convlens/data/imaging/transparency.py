@@ -14,9 +14,11 @@ def is_transparency(band: Pixels, colours: Pixels, may_fade: bool) -> bool:
     `may_fade` also accepts an even fade from clear to opaque.
     """
     low, high = int(band.min()), int(band.max())
-    if low == 0 and (colours == colours[0, 0]).all():  # the drawing is all in the alpha
+    is_clear, is_opaque = band == 0, band >= 250
+    if (is_clear | is_opaque).mean() >= 0.5 and is_opaque.sum() > (~is_clear).sum() / 10:
         return True
-    if high >= 128 and ((band == 0) | (band >= 250)).mean() >= 0.5:
+    shown = colours[~is_clear if high else is_clear]
+    if low == 0 and (shown == shown[0]).all():  # the drawing is all in the alpha
         return True
     if not (may_fade and low == 0 and high >= 240 and min(band.shape) > 2):
         return False
