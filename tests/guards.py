@@ -15,7 +15,7 @@ import numpy as np
 import twin_checks
 
 from convlens.autograd import wrap
-from convlens.engine import memory, results
+from convlens.engine import allocator, memory
 from convlens.engine.program import FLOAT, Program
 from convlens.kernels.processor import round_up
 
@@ -40,20 +40,20 @@ class Guards:
                 stage.gaps = gaps
             return size
 
-        def building(program, stages, slots):
-            build(program, stages, slots)
+        def building(program, stages):
+            build(program, stages)
             program.gaps = stages[0].gaps
 
         def running(program, addresses):
             run(program, addresses)
             self._check(self.arenas[addresses[0]], program.gaps)
 
-        monkeypatch.setattr(results, "allocator", lambda shape, dtype: self.array)
+        monkeypatch.setattr(allocator, "for_results", lambda shape, dtype: self.array)
         monkeypatch.setattr(memory, "APART", GAP)
         monkeypatch.setattr(memory, "place", placing)
         monkeypatch.setattr(memory, "_pack", self._pack_apart)
-        monkeypatch.setattr(memory, "aligned", self._aligned)
-        monkeypatch.setattr(memory, "Lease", self._lease)
+        monkeypatch.setattr(allocator, "aligned", self._aligned)
+        monkeypatch.setattr(allocator, "Arena", self._lease)
         monkeypatch.setattr(Program, "__init__", building)
         monkeypatch.setattr(Program, "run", running)
         monkeypatch.setattr(twin_checks, "wrap", lambda values: wrap(self.copy(values)))

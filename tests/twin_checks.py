@@ -29,7 +29,9 @@ def assert_close(found, expected, what, floor=0.0):
 def as_tensor(value, needs_grad=False):
     if not isinstance(value, np.ndarray):
         return value
-    return wrap(value.astype(np.float32)).requires_grad_(needs_grad)
+    tensor = wrap(value.astype(np.float32)).requires_grad_(needs_grad)
+    tensor._is_from_input = False  # as in the middle of a net, where any algorithm may be chosen
+    return tensor
 
 
 def learnable(layer, position):

@@ -12,7 +12,7 @@ import pytest
 
 import convlens
 from convlens import nn, optim
-from convlens.engine import memory
+from convlens.engine import allocator
 from convlens.errors import ArgumentError
 from convlens.kernels import cache, pool
 from convlens.nn import functional as F
@@ -127,17 +127,17 @@ def test_memory_stays_bounded_while_sizes_change():
         for side in sides:
             model(convlens.randn(4, 3, side, 40)).sum().backward()
         gc.collect()
-        arenas = sum(array.nbytes for array, _ in memory._free)
+        arenas = sum(block.size for block in allocator.cache.blocks)
         return tracemalloc.get_traced_memory()[0], arenas
 
     sides = range(20, 40)
     held_after(sides)
-    memory._free.clear()
+    allocator.cache.blocks.clear()
     tracemalloc.start()
     try:
         (first, arenas), (later, _) = held_after(sides), held_after([*sides] * 4)
     finally:
         tracemalloc.stop()
-    largest = max(array.nbytes for array, _ in memory._free)
+    largest = max(block.size for block in allocator.cache.blocks)
     assert arenas <= 2 * largest
     assert later - first < largest

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import convlens
 from convlens import filters
-from convlens.engine import results
+from convlens.engine import allocator
 from convlens.errors import ArgumentError, DtypeError, ShapeError
 from convlens.filters import pipeline, plain, plans
 from convlens.filters.arguments import make_slide
@@ -38,12 +38,12 @@ class Guarded:
     def array(self, shape, dtype):
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
         whole = np.full(size + 2 * GUARD, POISON, np.uint8)
-        start = GUARD - address(whole) % results.ALIGNMENT
+        start = GUARD - address(whole) % allocator.ALIGNMENT
         self.zones += [whole[:start], whole[start + size :]]
         return whole[start : start + size].view(dtype).reshape(shape)
 
     def scratch(self, size):
-        block = results.Block(0)
+        block = allocator.Block(0)
         block.address = address(self.array((size or 1,), np.uint8))
         return block
 
@@ -61,9 +61,9 @@ def expected(image, kernel, border="reflect"):
 def test_every_method_on_every_unit_keeps_to_its_memory(unit, dtype, monkeypatch):
     guarded, rng = Guarded(), np.random.default_rng(0)
     monkeypatch.setattr(processor, "vector_unit", lambda: getattr(processor, unit))
-    monkeypatch.setattr(results, "LARGE", 0)
-    monkeypatch.setattr(results, "large_result", guarded.array)
-    monkeypatch.setattr(results, "scratch", guarded.scratch)
+    monkeypatch.setattr(allocator, "LARGE", 0)
+    monkeypatch.setattr(allocator, "large_result", guarded.array)
+    monkeypatch.setattr(allocator, "scratch", guarded.scratch)
     # So that small images have many patches, and are fetched ahead and streamed.
     monkeypatch.setattr(pipeline, "PATCH", (8, 64))
     monkeypatch.setattr(pipeline, "UNCACHED_BYTES", 0)
@@ -110,14 +110,6 @@ def test_a_results_memory_is_reused_only_when_every_view_is_gone():
     assert address(second) != place
     del view
     assert address(filters.box_blur(image)) == place
-
-
-def test_spare_memory_is_bounded():
-    for rows in range(300, 320 + results.MOST_SPARE_BLOCKS):
-        filters.sobel(np.ones((rows, 400), np.uint8))
-    assert len(results._Loan.spare) == results.MOST_SPARE_BLOCKS
-    results.large_result((results.MOST_SPARE_BYTES + 1,), np.dtype(np.uint8))
-    assert sum(block.size for block in results._Loan.spare) <= results.MOST_SPARE_BYTES
 
 
 def test_callers_and_thread_counts_do_not_change_a_result():

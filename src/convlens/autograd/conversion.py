@@ -29,7 +29,8 @@ class TensorType:
     def __call__(self, *data: Any) -> Tensor:
         """LongTensor([1, 2]) holds these values; LongTensor(1, 2) has this shape."""
         if len(data) == 1 and not isinstance(data[0], int | np.integer | Size):
-            return creation.tensor(data[0], dtype=self.dtype)
+            values = creation.as_tensor(data[0], dtype=self.dtype)
+            return values[...] if values is data[0] else values
         return creation.zeros(*(data or [0]), dtype=self.dtype)
 
     def __instancecheck__(self, value: object) -> bool:

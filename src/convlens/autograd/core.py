@@ -47,13 +47,20 @@ class Tensor(Methods):
     _recording: Recording | None = None
     _node = 0  # its index in that recording
     _aliased = False  # it is a recorded view, or has one
+    _is_from_input = True  # as a leaf: it is not a module's parameter
 
     device = devices.CPU
     is_cuda = False
 
     def __init__(self, *data: Any) -> None:
-        """Tensor([1, 2]) holds these values as float32; Tensor(1, 2) has this shape."""
-        self._hold(recording.read(conversion.FloatTensor(*data), as_value=False), Storage())
+        """Tensor([1, 2]) holds these values as float32; Tensor(1, 2) has this shape.
+
+        A tensor or a float32 array shares its memory with the result.
+        """
+        is_alias = len(data) == 1 and isinstance(data[0], Tensor)
+        source = data[0][...] if is_alias else conversion.FloatTensor(*data)
+        recording.read(source, as_value=is_alias)
+        vars(self).update(vars(source))
 
     def _hold(self, array: Array, storage: Storage) -> None:
         self._array, self._shape, self._storage = array, array.shape, storage

@@ -43,6 +43,9 @@ class Recording:
         self.edges: list[tape.Edge | None] = []
         self.sources: dict[int, int] = {}  # by the id of an input's array
         self.writes: list[Tensor] = []
+        self.read_storages: set[Storage] = set()
+        self.written_storages: set[Storage] = set()
+        self.counters: list[Array] = []  # of batch norms, to take back if this never runs
 
     def source(self, operand: Any, is_written: bool) -> int:
         """Lists a value from outside as an input, once."""
@@ -52,14 +55,18 @@ class Recording:
         known = self.sources.get(id(operand._array))
         if known is not None and self.edges[~known] is target:
             return known
+        if target is not None and target._is_from_input:
+            state.is_exact = True
         if is_written:
             self.writes.append(operand)
+            self.written_storages.add(operand._storage)
         elif operand._storage.loans:
             # The user can refill its NumPy array at any time, unseen.
             operand = core.wrap(np.array(operand._array, order="C"))
         source = self.sources[id(operand._array)] = ~len(self.inputs)
         self.inputs.append((operand._shape, target is not None))
         self.operands.append(operand)
+        self.read_storages.add(operand._storage)
         self.edges.append(target)
         return source
 
@@ -70,6 +77,9 @@ class _State(threading.local):
         self.modules: list[Any] = []  # the calls in progress, outermost first
         self.grad_enabled = True
         self.tracer: Tracer | None = None
+        # Winograd's rounding breaks ties. Where a user can see that, this is set until the
+        # outermost call returns: see docs/architecture.md.
+        self.is_exact = False
 
 
 state = _State()
@@ -115,15 +125,35 @@ def detach(tensor: Tensor) -> Tensor:
 
 def discard() -> None:
     """Forgets what is recorded, after an exception has ended the forward pass."""
-    state.recording = Recording()
+    for counter in state.recording.counters:
+        counter[()] -= 1
+    state.recording, state.is_exact = Recording(), False
+
+
+def count_batch(counter: Tensor, output: Tensor) -> None:
+    """Advances a batch norm's counter along with its statistics, without ending the fusion."""
+    if state.tracer is None and counter._array is not None:
+        counter._array[()] += 1
+        if output._array is None:
+            state.recording.counters.append(counter._array)
 
 
 def flush() -> None:
     """Runs what is recorded."""
-    recording = state.recording
-    if not recording.nodes:
-        return
-    state.recording = Recording()
+    recording, is_exact = state.recording, state.is_exact
+    if is_exact and not state.modules:
+        state.is_exact = False
+    if recording.nodes:
+        state.recording = Recording()
+        try:
+            _run(recording, is_exact)
+        except BaseException:
+            state.recording = recording
+            discard()
+            raise
+
+
+def _run(recording: Recording, is_exact: bool) -> None:
     held = [result() for result in recording.results]
     alive = tuple([tensor is not None for tensor in held])
     for tensor in recording.writes:
@@ -143,7 +173,7 @@ def flush() -> None:
         if isinstance(segment.work, Operation):
             outcome = segment.work.run(arrays, segment.wanted)
         else:
-            outcome = segment.work.run(arrays, _memos(operands))
+            outcome = segment.work.run(arrays, _memos(operands), is_exact)
         result._recording = None
         _settle(result, outcome, segment.work, operands, edges)
 
@@ -180,9 +210,9 @@ def _would_reorder(recording: Recording, operands: Sequence[Any], written: Seque
     """Whether memory that one recorded layer writes is used by another. Plans reorder layers."""
     for position, operand in enumerate(operands):
         if isinstance(operand, core.Tensor) and operand._array is not None:
-            for other in recording.operands if position in written else recording.writes:
-                if other._storage is operand._storage:
-                    return True
+            others = recording.read_storages if position in written else recording.written_storages
+            if operand._storage in others:
+                return True
     return False
 
 

@@ -40,6 +40,7 @@ class Step:
     ) -> None:
         self.label, self.edges, self.kept = name, edges, kept
         self.pullback: Pullback | None = pullback
+        self._is_from_input: bool = any([edge._is_from_input for edge in edges if edge is not None])  # noqa: C419
         # A step comes after its operands' steps, so the newest first is a valid backward order.
         self.priority = -next(_serial)
 
@@ -187,6 +188,8 @@ def _steps_above(targets: set[int], roots: list[Step]) -> set[int]:
 
 
 def _required_edge(tensor: Tensor) -> Edge:
+    if recording.state.modules:  # a forward pass asks for the gradient of one of its own values
+        recording.state.is_exact = True
     recording.read(tensor, as_value=False)
     target = edge(tensor)
     if target is None:

@@ -97,8 +97,11 @@ class Pass:
 
 
 class Builder:
-    def __init__(self, unit: VectorUnit, threads: int, batch: int) -> None:
+    def __init__(self, unit: VectorUnit, threads: int, batch: int, is_exact: bool) -> None:
         self.unit, self.threads, self.batch = unit, threads, batch
+        self.is_exact = is_exact  # each output must be a plain sum over its own window
+        self.winograd_weights: set[Value] = set()
+        self.not_finite: Buffer | None = None  # a flag that Winograd's forward pass may set
         self.slots = ARENA + 1
         self.current = Pass()
         self.frozen: set[Value] = set()  # the weights whose packed form can be kept

@@ -65,40 +65,47 @@ def is_elementwise(operation: Operation) -> bool:
 
 
 class Compiled:
-    """Slots are the arena, inputs, output, packed weights, output's gradient, and `gradients`."""
+    """A segment's programs.
 
-    def __init__(self, nodes: Sequence[Node], inputs: Sequence[Input], threads: int) -> None:
+    Their slots are the arena, the inputs, the output, the `not_finite` flag, the packed weights,
+    the output's gradient, and `gradients`.
+    """
+
+    def __init__(
+        self, nodes: Sequence[Node], inputs: Sequence[Input], threads: int, is_exact: bool
+    ) -> None:
         unit, shapes = processor.vector_unit(), [value.shape for value in inputs]
         if len(nodes[-1].shape) not in (2, 3, 4) or all(is_elementwise(n.operation) for n in nodes):
             nodes, inputs = _as_rows(nodes, inputs, unit.lanes)
         elif len(nodes) == 1 and getattr(nodes[0].operation, "whole_channels", False):
             nodes, inputs = _as_planes(nodes[0], inputs)
-        b = Builder(unit, threads, nodes[-1].shape[0])
+        b = Builder(unit, threads, nodes[-1].shape[0], is_exact)
         values = [Value(*x, Buffer(math.prod(x.shape), slot=b.new_slot())) for x in inputs]
         output = Buffer(math.prod(nodes[-1].shape), slot=b.new_slot())
-        steps = fuse(nodes, values)
+        b.not_finite = Buffer(1, slot=b.new_slot())
+        steps, positions = fuse(nodes, values), {value: i for i, value in enumerate(values)}
 
         backwards = _lower_forward(b, steps, values, output)
-        forward, forward_slots = stages_of(b.current, b.batch, threads), b.slots
-        b.current, b.frozen = Pass(), set()
+        forward = stages_of(b.current, b.batch, threads)
+        self.winograd_weights = [positions[weight] for weight in b.winograd_weights]
+        b.current, b.frozen, b.not_finite = Pass(), set(), None
         if nodes[-1].needs_grad:
             _lower_backward(b, backwards, values)
         backward = stages_of(b.current, b.batch, threads)
 
         self.arena = _laid_out([*forward, *backward], threads, b.batch)
-        self.forward = Program(forward, forward_slots)
-        self.backward = Program(backward, b.slots) if backward else None
+        self.forward = Program(forward)
+        self.backward = Program(backward) if backward else None
         self.packings, self.packing_arena = [], 0
         for weight, key, packed, levels in b.packings:
             stages = [stage for calls in levels for stage in side_by_side(list(calls))]
             self.packing_arena = max(self.packing_arena, _laid_out(stages, threads))
-            program = Program(stages, forward_slots)
-            self.packings.append((values.index(weight), key, packed.size, program))
+            self.packings.append((positions[weight], key, packed.size, Program(stages)))
 
         self.input_count = len(inputs)
-        indices = [values.index(value) for value, _ in b.gradient_slots]
+        indices = [positions[value] for value, _ in b.gradient_slots]
         self.gradients = [(index, shapes[index]) for index in indices]
-        read = self.backward.slots if self.backward else set()
+        read = set(self.backward.slots if self.backward else ())
         self.reads = [index for index in range(len(inputs)) if index + 1 in read]
         self.reads += [OUTPUT] * (output.slot in read)
 
@@ -110,8 +117,9 @@ def _lower_forward(
     b: Builder, steps: dict[Value, Step], inputs: list[Value], output: Buffer
 ) -> _Backwards:
     backwards: _Backwards = []
+    constants, all_inputs = {x for x in inputs if not x.needs_grad}, set(inputs)
     for value, step in steps.items():
-        b.frozen = {x for x in inputs if not (step.needs_grad and x.needs_grad)}
+        b.frozen = constants if step.needs_grad else all_inputs
         value.maps, backward = LOWERINGS[type(step.operation)](b, step)
         backwards.append((value, backward))
     layouts.deliver(b, layouts.maps_of(b, value), output, value.channels_last)

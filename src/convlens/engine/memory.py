@@ -1,24 +1,21 @@
-"""Places a plan's buffers in one arena, reusing memory by lifetime, and lends arenas to calls."""
+"""Places a plan's buffers in one arena, reusing memory by lifetime."""
 
 from __future__ import annotations
 
-from collections import deque
+import bisect
 from collections.abc import Sequence
 
-import numpy as np
-
-from convlens.engine.program import ARENA, FLOAT, Buffer, Stage
-from convlens.graph.operation import Array
-from convlens.kernels.kernel import address
+from convlens.engine.program import ARENA, Buffer, Stage
 from convlens.kernels.processor import LINE, round_up
 
 # The processor reads far ahead of a stream. If that reaches memory that another thread is writing,
 # the two take its cache lines from each other. So many floats lie unused between them.
 APART = 128 * 1024
-_KEPT_ARENAS = 8
-_free: deque[tuple[Array, int]] = deque(maxlen=_KEPT_ARENAS)
+# Packing takes quadratic time, so in a very deep net each so many buffers then count as one.
+_BUFFERS_AT_ONCE = 1024
 
 Lifetimes = dict[Buffer, tuple[int, int]]
+_Extent = tuple[int, int, int, int]  # its first and last offset, and its first and last stage
 
 
 def place(stages: Sequence[Stage], batch: int = 1) -> int:
@@ -77,47 +74,21 @@ def _lifetimes(uses: list[list[Buffer]]) -> Lifetimes:
 
 def _pack(sizes: dict[Buffer, int], lifetimes: Lifetimes, start: int) -> int:
     """Puts each buffer, largest first, in the lowest gap that is free all its life."""
-    taken: list[tuple[int, int, int, int]] = []
-    for buffer in sorted(sizes, key=lambda buffer: -sizes[buffer]):
-        size, (born, dies), offset = round_up(sizes[buffer], LINE), lifetimes[buffer], start
-        for low, high, first, last in taken:
-            if first <= dies and born <= last:
-                if offset + size <= low:
-                    break
-                offset = max(offset, high)
-        buffer.offset = offset
-        taken.append((offset, offset + size, born, dies))
-        taken.sort()
-    return max((high for _, high, _, _ in taken), default=start)
-
-
-class Lease:
-    """An arena that is one call's alone, until its backward pass has run or its graph has died."""
-
-    __slots__ = ("address", "array")
-
-    def __init__(self, size: int) -> None:
-        # Each pop is atomic, so threads need no lock, and a lease may end in the middle of this.
-        for _ in range(len(_free)):
-            try:
-                array, start = _free.pop()
-            except IndexError:
-                break
-            if size <= array.size <= 4 * size + 2**20:
-                self.array, self.address = array, start
-                return
-            if array.size > size or array.size < size // 4:  # else it is outgrown: let it go
-                _free.appendleft((array, start))
-        self.array = aligned(size)
-        self.address = address(self.array)
-
-    def __del__(self, free: deque[tuple[Array, int]] = _free) -> None:
-        if hasattr(self, "address"):
-            free.append((self.array, self.address))
-
-
-def aligned(size: int) -> Array:
-    """Floats that start on a cache line."""
-    whole = np.empty(size + LINE, np.float32)
-    first = -address(whole) // FLOAT % LINE
-    return whole[first : first + size]
+    by_birth = sorted(sizes, key=lambda buffer: lifetimes[buffer][0])
+    groups: list[_Extent] = []
+    for index in range(0, len(by_birth), _BUFFERS_AT_ONCE):
+        group, taken = by_birth[index : index + _BUFFERS_AT_ONCE], sorted(groups)
+        own = []
+        for buffer in sorted(group, key=lambda buffer: -sizes[buffer]):
+            size, (born, dies), offset = round_up(sizes[buffer], LINE), lifetimes[buffer], start
+            for low, high, first, last in taken:
+                if first <= dies and born <= last:
+                    if offset + size <= low:
+                        break
+                    offset = max(offset, high)
+            buffer.offset = offset
+            own.append((offset, offset + size, born, dies))
+            bisect.insort(taken, own[-1])
+        lows, highs, births, deaths = zip(*own, strict=True)
+        groups.append((min(lows), max(highs), min(births), max(deaths)))
+    return max((high for _, high, _, _ in groups), default=start)

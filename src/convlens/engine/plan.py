@@ -6,13 +6,15 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from convlens.engine import memory, results
+from convlens.engine import allocator
 from convlens.engine.lowering import Compiled
+from convlens.engine.program import ARENA
 from convlens.graph.operation import OUTPUT, Array, Input, Layer, Node, Outcome, Shape
 from convlens.kernels import pool
 from convlens.kernels.kernel import address
 
 _FLOAT32 = np.dtype(np.float32)
+_FINEST_FRACTION, _SAMPLE = 16, 256
 
 Memos = Callable[[int], dict[Hashable, Array]]
 """For an operand's position: where to keep what is computed from it, until it changes."""
@@ -28,7 +30,7 @@ class Plan:
         self._nodes, self._inputs = nodes, inputs
         self._shape, self._needs_grad = nodes[-1].shape, nodes[-1].needs_grad
         self._is_empty = 0 in self._shape
-        self._compiled: dict[int, Compiled] = {}
+        self._compiled: dict[tuple[int, bool], Compiled] = {}
         self._written = {
             ~source
             for node in nodes
@@ -37,37 +39,48 @@ class Plan:
             if source is not None
         }
 
-    def run(self, operands: Sequence[Array], memos: Memos) -> Outcome:
+    def run(self, operands: Sequence[Array], memos: Memos, is_exact: bool) -> Outcome:
+        """With `is_exact`, each output of a convolution is a plain sum over its own window."""
         if self._is_empty:
             return self._run_empty()
-        threads = pool.get_num_threads()
-        code = self._compiled.get(threads)
+        variant = pool.get_num_threads(), is_exact
+        code = self._compiled.get(variant)
         if code is None:
-            code = self._compiled[threads] = Compiled(self._nodes, self._inputs, threads)
+            code = self._compiled[variant] = Compiled(self._nodes, self._inputs, *variant)
+        not_finite = None
+        if code.winograd_weights:
+            if any(_is_whole_numbers(operands[index]) for index in code.winograd_weights):
+                return self.run(operands, memos, True)
+            not_finite = np.zeros(1, np.float32)
         arrays = [x if x.flags.c_contiguous else x.copy() for x in operands]
-        output, lease = _new_array(self._shape), memory.Lease(code.arena)
-        addresses = [lease.address, *map(address, arrays), address(output)]
+        output, arena = _new_array(self._shape), allocator.Arena(code.arena)
+        addresses = [arena.address, *map(address, arrays), address(output)]
+        addresses.append(0 if not_finite is None else address(not_finite))
         packed = []
         for index, key, size, program in code.packings:
             memo, source = memos(index), operands[index]
             # Several weights can be views of one block of memory.
             place = addresses[1 + index] if source is arrays[index] else _place(source)
             if (key, place) not in memo:
-                array, scratch = memory.aligned(size), memory.Lease(code.packing_arena)
-                program.run(
-                    [scratch.address, *addresses[1:], *[address(array)] * len(code.packings)]
-                )
+                array, scratch = allocator.aligned(size), allocator.Arena(code.packing_arena)
+                slots = {ARENA: scratch.address, len(addresses): address(array)}
+                program.run(slots | {1 + index: addresses[1 + index]})
                 memo[key, place] = array
             packed.append(memo[key, place])
-        addresses += map(address, packed)
+            addresses.append(address(packed[-1]))
         code.forward.run(addresses)
         for index in self._written:
             if arrays[index] is not operands[index]:
                 operands[index][...] = arrays[index]
+        if not_finite is not None and not_finite[0]:
+            # Winograd spreads a NaN over its tile. The running statistics have had their update.
+            del arena, output
+            copies = [x.copy() if i in self._written else x for i, x in enumerate(operands)]
+            return self.run(copies, memos, True)
         if code.backward is None:
             return Outcome(output)
         kept = [output if index == OUTPUT else arrays[index] for index in code.reads] + packed
-        return Outcome(output, _Pullback(code, lease, addresses, kept), code.reads)
+        return Outcome(output, _Pullback(code, arena, addresses, kept), code.reads)
 
     def _run_empty(self) -> Outcome:
         def pullback(grad: Array, again: bool) -> list[Array | None]:
@@ -77,7 +90,15 @@ class Plan:
 
 
 def _new_array(shape: Shape) -> Array:
-    return results.allocator(shape, _FLOAT32)(shape, _FLOAT32)
+    return allocator.for_results(shape, _FLOAT32)(shape, _FLOAT32)
+
+
+def _is_whole_numbers(weight: Array) -> bool:
+    """Whether a person seems to have chosen these weights, and so may expect exact sums."""
+    if weight.item(0) * _FINEST_FRACTION % 1:
+        return False
+    sample = weight.flat[:: weight.size // _SAMPLE | 1]
+    return bool(np.all(np.modf(sample * _FINEST_FRACTION)[0] == 0))
 
 
 def _place(array: Array) -> Hashable:
@@ -88,20 +109,20 @@ class _Pullback:
     """One call's backward pass. It holds the arena, and the arrays that the pass reads."""
 
     def __init__(
-        self, code: Compiled, lease: memory.Lease, addresses: list[int], arrays: list[Array]
+        self, code: Compiled, arena: allocator.Arena, addresses: list[int], arrays: list[Array]
     ) -> None:
-        self.code, self.lease, self.addresses, self.arrays = code, lease, addresses, arrays
+        self.code, self.arena, self.addresses, self.arrays = code, arena, addresses, arrays
 
     def __call__(self, grad: Array, again: bool) -> list[Array | None]:
-        code, lease = self.code, self.lease
+        code, arena = self.code, self.arena
         assert code.backward is not None
         if again:
             # The backward pass reuses the memory of what the forward pass saved.
-            lease = memory.Lease(code.arena)
-            lease.array[: code.arena] = self.lease.array[: code.arena]
+            arena = allocator.Arena(code.arena)
+            arena.array[: code.arena] = self.arena.array[: code.arena]
         grad = np.ascontiguousarray(grad, np.float32)
         fresh = [_new_array(shape) for _, shape in code.gradients]
-        code.backward.run([lease.address, *self.addresses[1:], address(grad), *map(address, fresh)])
+        code.backward.run([arena.address, *self.addresses[1:], address(grad), *map(address, fresh)])
         grads: list[Array | None] = [None] * code.input_count
         for (index, _), array in zip(code.gradients, fresh, strict=True):
             earlier = grads[index]

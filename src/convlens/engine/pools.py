@@ -59,6 +59,7 @@ def sum_pixels(b: Builder, first: Maps, second: Maps | None, factor: float) -> M
         "factor": factor,
     }
     fields |= {"a": first.buffer, "b": second and second.buffer, "sums": sums.buffer}
+    fields["errors"] = b.like(sums).buffer
     b.by_image(Call(pooling.sum_pixels, b.batch, 2 * first.buffer.size / first.lanes, fields))
     return sums
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import math
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,11 +17,13 @@ from convlens.kernels.kernel import Kernel, address
 FLOAT = 4
 ARENA = 0  # the slot of the memory that holds every buffer without a slot of its own
 CHUNK_INDEX = object()
-"""As a field's value: how many chunks this part has done before this one."""
+"""As a field's value: 0 the first time that a part makes this call, and more after that."""
 WISHES = object()
 """As a field's value: the part's list of memory to fetch."""
 
 _CYCLES_PER_PART = 8_000  # less work than this is not worth handing to another thread
+_LONG_PROGRAM = 3e8  # cycles on each thread, from which Ctrl-C should not wait for the end
+_LONGEST_CALL = 1e8  # cycles between two looks at whether the program has been cancelled
 
 
 @dataclass(eq=False)
@@ -135,14 +138,17 @@ def side_by_side(calls: list[Call]) -> list[Stage]:
 class Program:
     """Stages in the runner's format. Their buffers must have been given places."""
 
-    def __init__(self, stages: Sequence[Stage], slots: int) -> None:
+    def __init__(self, stages: Sequence[Stage]) -> None:
         self._constants: list[Any] = []
+        calls = [call for stage in stages for call in stage.calls]
+        self.slots = sorted({place.buffer.slot for call in calls for place in call.places()})
+        self._bases = {slot: runner.FIRST_BASE + index for index, slot in enumerate(self.slots)}
         words = [len(stages)]
         for stage in stages:
             body = []
             for buffer, is_next in reversed(stage.wishes):
                 per_item = FLOAT * buffer.size // stage.size
-                body += [1 + buffer.slot, FLOAT * buffer.offset, FLOAT * buffer.per_part]
+                body += [self._bases[buffer.slot], FLOAT * buffer.offset, FLOAT * buffer.per_part]
                 body += [per_item, is_next]
             body += [word for call in stage.calls for word in self._encode(call)]
             words += [stage.parts, stage.size, stage.chunk, len(stage.calls)]
@@ -150,12 +156,13 @@ class Program:
         self._words = np.array(words, np.int64)
         self._address = address(self._words)
         self._parts = max((stage.parts for stage in stages), default=1)
-        self._pack = struct.Struct(f"{slots + 1}q").pack
-        self.slots = {place.buffer.slot for s in stages for c in s.calls for place in c.places()}
+        self._pack = struct.Struct(f"{8 * runner.FIRST_BASE}x{len(self.slots)}q").pack
+        is_long = sum(call.cycles for call in calls) > _LONG_PROGRAM * self._parts
+        self._run = pool.run_interruptibly if is_long else pool.run
 
-    def run(self, addresses: Sequence[int]) -> None:
+    def run(self, addresses: Sequence[int] | Mapping[int, int]) -> None:
         """Runs with this address in each slot."""
-        pool.run(self._address, self._pack(0, *addresses), self._parts)
+        self._run(self._address, self._pack(*[addresses[slot] for slot in self.slots]), self._parts)
 
     def _encode(self, call: Call) -> list[int]:
         kernel = call.kernel
@@ -166,7 +173,8 @@ class Program:
             if isinstance(value, Buffer | Place):
                 buffer, offset, is_own = value + 0
                 per_part = buffer.per_part + is_own * buffer.spacing
-                links += [index, 1 + buffer.slot, buffer.per_item * FLOAT, per_part * FLOAT, 0, 0]
+                base = self._bases[buffer.slot]
+                links += [index, base, buffer.per_item * FLOAT, per_part * FLOAT, 0, 0]
                 value = (buffer.offset + offset) * FLOAT
             elif value is CHUNK_INDEX or value is WISHES:
                 links += [index, 0, 0, 0, value is CHUNK_INDEX, value is WISHES]
@@ -186,5 +194,6 @@ class Program:
             call.items,
             len(words),
             len(links) // runner.LINK_SIZE,
+            math.ceil(call.items * _LONGEST_CALL / max(call.cycles, _LONGEST_CALL)),
         ]
         return [*header, *words, *links]

@@ -37,4 +37,4 @@ def _program(rule: Callable[..., Any], sizes: tuple[int, ...], width: int, threa
         calls += [Call(updates.update, vectors, 16 * vectors, fields)] * (size > 0)
     stages = side_by_side(calls)
     share(stages, threads)
-    return Program(stages, 1 + len(sizes) * width)
+    return Program(stages)

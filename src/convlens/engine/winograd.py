@@ -56,6 +56,8 @@ class Winograd(Direct):
     axes: tuple[Axis, Axis] = field(kw_only=True)
 
     def applies(self) -> bool:
+        if self.b.is_exact:
+            return False
         if self.groups == 1:
             return self._points > 1
         sides = self.image.channels, self.dense.channels
@@ -191,7 +193,9 @@ class Winograd(Direct):
         self._transform(winograd.spread_images, image, points, corner)
         strips = self._point_strips(image, result, points, sums)
         products.convolve(self.b, self._at_points(points, sums, kernels, copy), strips, Ending())
-        self._transform(winograd.collect_images, result, sums, (0, 0), **ending._asdict())
+        checks = {"not_finite": self.b.not_finite}
+        self._transform(winograd.collect_images, result, sums, (0, 0), **ending._asdict(), **checks)
+        self.b.winograd_weights.add(self.weight)
         return result
 
     def _new_points(self, maps: Maps, tiled: Maps) -> Maps:

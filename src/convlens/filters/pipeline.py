@@ -202,7 +202,7 @@ def _compiled(stage: Stage, scratch: Buffer) -> Compiled:
     share([stage], pool.get_num_threads())
     scratch.spacing = scratch.size + memory.APART // 4
     size = scratch.spacing * (stage.parts - 1) + scratch.size
-    return Compiled(Program([stage], 3), size * FLOAT32.itemsize)
+    return Compiled(Program([stage]), size * FLOAT32.itemsize)
 
 
 def _strips(width: int, margin: int, bands: int) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from convlens.engine import results
+from convlens.engine import allocator
 from convlens.filters.arguments import as_numbers, check_type, without_added_axes
 from convlens.filters.pipeline import FLOAT32, Compiled, Task
 from convlens.kernels.kernel import address
@@ -47,12 +47,12 @@ def running(task: Task, compiled: Compiled, has_planes: bool = False) -> Plan:
     shape = without_added_axes((height, width // task.channels), task.shape)
     shape = (task.planes, *shape) if has_planes else shape
     source_type, target_type = task.source, task.target
-    allocate = results.allocator(shape, target_type)
+    allocate = allocator.for_results(shape, target_type)
     run, scratch_bytes = compiled.program.run, compiled.scratch_bytes
 
     def plan(pixels: Array) -> Array:
         source, result = np.ascontiguousarray(pixels, source_type), allocate(shape, target_type)
-        scratch = results.scratch(scratch_bytes)
+        scratch = allocator.scratch(scratch_bytes)
         run((address(source), address(result), scratch.address))
         return result
 

@@ -48,9 +48,12 @@ class Operation:
         # Making a dataclass takes most of a millisecond of start-up, so skip it where it is idle.
         if inspect.get_annotations(cls):
             dataclasses.dataclass(frozen=True)(cls)
+        elif "__init__" in vars(cls):  # it may set more than the fields that it inherits
+            cls.__eq__, cls.__hash__ = Operation.__eq__, Operation.__hash__  # type: ignore[method-assign]
 
     def __eq__(self, other: object) -> bool:
-        return type(self) is type(other)
+        """Equal operations share a plan. With attributes that are not fields, no two are equal."""
+        return self is other or (type(self) is type(other) and not (vars(self) or vars(other)))
 
     def __hash__(self) -> int:
         return hash(type(self))

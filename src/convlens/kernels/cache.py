@@ -11,8 +11,10 @@ import contextlib
 import functools
 import hashlib
 import os
+import shutil
 import sys
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,9 +23,9 @@ import llvmlite
 import platformdirs
 from llvmlite import binding
 
-from convlens.kernels import processor
+from convlens.kernels import processor, sources
 
-SOURCES = Path(__file__).parent
+MOST_FOLDERS, MOST_UNUSED_DAYS = 8, 30
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _lock = threading.RLock()
 
@@ -33,34 +35,33 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def fingerprint(sources: Path) -> str:
+def fingerprint(files: dict[Path, bytes]) -> str:
     """Changes with anything that the machine code depends on."""
     facts = (llvmlite.__version__, binding.get_process_triple(), processor.host())
-    digest = hashlib.sha256(repr(facts).encode())
-    patterns = ("*.py", "compiler/*.py", "image/*.py")
-    for path in sorted(path for pattern in patterns for path in sources.glob(pattern)):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
+    return hashlib.sha256(b"\0".join([repr(facts).encode(), *files.values()])).hexdigest()[:16]
 
 
 @functools.cache
 def folder() -> Path:
-    return (
-        platformdirs.user_cache_path("convlens", appauthor=False) / "kernels" / fingerprint(SOURCES)
-    )
+    root = platformdirs.user_cache_path("convlens", appauthor=False)
+    return root / "kernels" / fingerprint(sources.AT_IMPORT)
 
 
-def address(symbol: str, build: Callable[[Any], bytes]) -> int:
-    """Where the kernel is in memory. `build` compiles it for a target machine, if need be."""
+def address(symbol: str, build: Callable[[Any], bytes], is_known: bool) -> int:
+    """Where the kernel is in memory. `build` compiles it for a target machine, if need be.
+
+    The disk is used only if the kernel `is_known` to come from the sources that name the folder.
+    """
     with _lock:
         engine = _engine()
         if not engine.get_function_address(symbol):
             path = folder() / symbol
-            code = _read(path)
+            code = _read(path) if is_known else None
             if code is None:
-                _announce()
+                _prepare_to_compile()
                 code = build(_machine())
-                _write(path, code)
+                if is_known:
+                    _write(path, code)
             engine.add_object_file(binding.ObjectFileRef.from_data(code))
             engine.finalize_object()
         return int(engine.get_function_address(symbol))
@@ -78,13 +79,27 @@ def _read(path: Path) -> bytes | None:
 def _write(path: Path, code: bytes) -> None:
     # A reader that meets half a file sees a wrong checksum, and compiles for itself.
     with contextlib.suppress(OSError):
-        path.write_bytes(hashlib.sha256(code).digest() + code)
+        if sources.read() == sources.AT_IMPORT:  # the compiler was imported only just now
+            path.write_bytes(hashlib.sha256(code).digest() + code)
+
+
+def remove_old_folders() -> None:
+    """Each upgrade leaves a folder behind. Removing one that is in use only costs a compilation."""
+
+    def last_used(path: Path) -> float:
+        return max([path.stat().st_mtime, *(file.stat().st_atime for file in path.iterdir())])
+
+    others = [path for path in folder().parent.glob("[0-9a-f]" * 16) if path != folder()]
+    for rank, path in enumerate(sorted(others, key=last_used, reverse=True), start=1):
+        if rank >= MOST_FOLDERS or time.time() - last_used(path) > MOST_UNUSED_DAYS * 86_400:
+            shutil.rmtree(path)
 
 
 @functools.cache
-def _announce() -> None:
+def _prepare_to_compile() -> None:
     with contextlib.suppress(OSError):
         folder().mkdir(parents=True, exist_ok=True)
+        remove_old_folders()
     how_often = (
         "This happens once for each kind of layer."
         if os.access(folder(), os.W_OK)

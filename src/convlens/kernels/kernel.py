@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convlens.errors import ShapeError
-from convlens.kernels import cache, language
+from convlens.kernels import cache, language, sources
 
 NATIVE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 _first_byte = ctypes.c_char.from_buffer
@@ -23,6 +23,7 @@ class Kernel:
     """Decorates a function in the kernel language. It is compiled when first needed."""
 
     def __init__(self, function: Callable[[Any, int, int], None]) -> None:
+        sources.note(function)
         self.function = function
         self._compiled: dict[tuple[Any, ...], Any] = {}
 
@@ -40,10 +41,10 @@ class Kernel:
         """The compiled function, which releases the GIL."""
         key = tuple(fixed.values())
         if key not in self._compiled:
-            spelt = [value.__name__ if callable(value) else str(int(value)) for value in key]
-            symbol = "_".join(["convlens", self.function.__name__, *spelt])
+            symbol = "-".join(map(_spelling, (self.function, *key)))
             build = functools.partial(self._build, fixed, symbol)
-            self._compiled[key] = NATIVE(cache.address(symbol, build))
+            is_known = all(map(sources.is_known, filter(callable, (self.function, *key))))
+            self._compiled[key] = NATIVE(cache.address(symbol, build, is_known))
         return self._compiled[key]
 
     def address(self, fields: dict[str, Any]) -> int:
@@ -62,6 +63,12 @@ class Kernel:
         words = None if self.arguments is language.Longs else self.words
         plain = {name: value if callable(value) else int(value) for name, value in fixed.items()}
         return object_code(self.function, words, plain, symbol, machine)
+
+
+def _spelling(value: Any) -> str:
+    if callable(value):
+        return f"{value.__module__.removeprefix('convlens.kernels.')}.{value.__name__}"
+    return str(int(value))
 
 
 def address(array: NDArray[Any]) -> int:

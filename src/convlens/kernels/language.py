@@ -11,6 +11,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Annotated, Any, Generic, Self, TypeVar
 
+from convlens.kernels import sources
+
 _Element = TypeVar("_Element")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -18,11 +20,15 @@ Fixed = Annotated[int, "fixed"]
 """An argument that is compiled in: each value gets its own copy of the kernel."""
 FixedFunction = Annotated[Callable[..., Any], "fixed"]
 
+FLOAT32_TERMS = 64
+"""A float32 sum drifts, so a longer one than this is cut up, and its pieces added in float64."""
+
 HELPERS: list[Callable[..., Any]] = []
 
 
 def helper(function: _Function) -> _Function:
     """Marks a function that kernels call. It is inlined into them."""
+    sources.note(function)
     HELPERS.append(function)
     return function
 
@@ -111,6 +117,7 @@ def lane_numbers(lanes: int) -> Vec:
 
 def equal(a: Vec, b: Vec | float) -> Mask: ...
 def where(mask: Mask, then: Vec | float, otherwise: Vec | float) -> Vec: ...
+def all_lanes(mask: Mask) -> bool: ...
 def absolute(x: Vec) -> Vec: ...
 def square_root(x: Vec) -> Vec: ...
 def nearest_integer(x: Vec) -> Vec: ...

@@ -7,6 +7,7 @@ and gives way when it has to share its cores.
 from __future__ import annotations
 
 import atexit
+import contextlib
 import ctypes
 import functools
 import math
@@ -16,6 +17,7 @@ import queue
 import sys
 import threading
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -69,14 +71,14 @@ class _Team:
     def __init__(self) -> None:
         self.board = _Board(MOST_THREADS)
         self.in_use = threading.Lock()
-        self.lead = runner.lead.native()
+        self.lead, self.follow = runner.lead.native(), runner.follow.native()
         self.bells: list[tuple[int, queue.SimpleQueue[bool]]] = []
 
     def wake(self, count: int) -> None:
         while len(self.bells) < count:
             seat = len(self.bells) + 1
             bell: queue.SimpleQueue[bool] = queue.SimpleQueue()
-            work = functools.partial(runner.follow.native(), self.board.address, seat, 0)
+            work = functools.partial(self.follow, self.board.address, seat, 0)
             threading.Thread(target=self._serve, args=(bell, work), daemon=True).start()
             self.bells.append((runner.SEATS + seat * runner.LINE + runner.AWAKE, bell))
         words = self.board.words
@@ -98,10 +100,15 @@ class _Team:
 _team: _Team | None = None
 
 
-def run(program: int, bases: bytes, parts: int) -> None:
-    """Runs the program at this address, whose widest stage has this many parts."""
+def _current_team() -> _Team:
     global _team
-    team = _team = _team or _Team()
+    _team = _team or _Team()
+    return _team
+
+
+def run(program: int, bases: Any, parts: int) -> None:
+    """Runs the program at this address, whose widest stage has this many parts."""
+    team = _team or _current_team()
     if parts == 1:
         team.lead(bases, program, team.board.address)
     elif team.in_use.acquire(False):
@@ -114,6 +121,31 @@ def run(program: int, bases: bytes, parts: int) -> None:
         # Another caller has the helpers. The same parts, run alone, give the same numbers.
         board = _Board(parts)
         team.lead(bases, program, board.address)
+
+
+def run_interruptibly(program: int, bases: bytes, parts: int) -> None:
+    """Runs a long program on another thread, so that this one can still take Ctrl-C."""
+    words = (ctypes.c_int64 * (len(bases) // 8)).from_buffer_copy(bases)
+    _current_team()  # compiling can fail, which it should do on this thread
+    done = threading.Event()
+
+    def work() -> None:
+        try:
+            run(program, words, parts)
+        finally:
+            done.set()
+
+    thread = threading.Thread(target=work, daemon=True)
+    try:
+        thread.start()
+        while not done.wait(0.1):  # Windows delivers no signal during a wait
+            pass
+    finally:
+        words[runner.CANCELLED] = 1
+        # The caller's memory must outlive the kernels, even through a second Ctrl-C.
+        while thread.ident and not done.is_set():
+            with contextlib.suppress(KeyboardInterrupt):
+                done.wait()
 
 
 @atexit.register

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from convlens.kernels.kernel import Kernel
 from convlens.kernels.language import (
+    FLOAT32_TERMS,
     Fixed,
     Floats,
     Ints,
@@ -88,13 +89,14 @@ class PixelSums(NamedTuple):
     pitch: int
     factor: float
     sums: Floats
+    errors: Floats  # like `sums`: what rounding has lost so far, for Kahan's summation
 
 
 @Kernel
 def sum_pixels(s: PixelSums, start: int, stop: int) -> None:
     """The items are images."""
     for image in range(start, stop):
-        sums = s.sums + image * s.pitch
+        sums, errors = s.sums + image * s.pitch, s.errors + image * s.pitch
         for first in range(0, s.pixels, _PIXELS_AT_ONCE):
             for c in range(0, s.pitch, s.lanes):
                 even = odd = splat(0, s.lanes)
@@ -105,8 +107,13 @@ def sum_pixels(s: PixelSums, start: int, stop: int) -> None:
                         odd,
                         even + (value * load(s.b + at, s.lanes) if given(s.b) else value),
                     )
-                total = (even + odd) * s.factor
-                store(sums + c, total + load(sums + c, s.lanes) if first else total)
+                term, earlier = (even + odd) * s.factor, splat(0, s.lanes)
+                if first:
+                    term, earlier = term + load(errors + c, s.lanes), load(sums + c, s.lanes)
+                total = earlier + term
+                lost = term - (total - earlier)
+                store(sums + c, total)
+                store(errors + c, where(equal(lost * 0, 0), lost, 0))  # infinity loses nothing
 
 
 class Planes(NamedTuple):
@@ -126,10 +133,13 @@ def sum_planes(p: Planes, start: int, stop: int) -> None:
     for image in range(start, stop):
         for c in range(p.pitch):
             plane = p.planes + (image * p.channels + c) * p.pixels
-            even = odd = splat(0, p.lanes)
-            for at in range(0, p.pixels if c < p.channels else 0, p.lanes):
-                even, odd = odd, even + load_between(plane + at, 0, p.pixels - at, p.lanes)
-            p.means[image * p.pitch + c] = lane_sum(even + odd) * p.factor
+            total = 0.0
+            for first in range(0, p.pixels if c < p.channels else 0, FLOAT32_TERMS * p.lanes):
+                even = odd = splat(0, p.lanes)
+                for at in range(first, min(first + FLOAT32_TERMS * p.lanes, p.pixels), p.lanes):
+                    even, odd = odd, even + load_between(plane + at, 0, p.pixels - at, p.lanes)
+                total += lane_sum(even + odd)
+            p.means[image * p.pitch + c] = total * p.factor
 
 
 @Kernel

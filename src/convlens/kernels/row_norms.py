@@ -6,6 +6,7 @@ from typing import NamedTuple
 from convlens.kernels.functions import exp, log
 from convlens.kernels.kernel import Kernel
 from convlens.kernels.language import (
+    FLOAT32_TERMS,
     Fixed,
     Floats,
     Vec,
@@ -51,20 +52,26 @@ def _weighed(n: LayerNorm, value: Vec, c: int) -> Vec:
     return value * load(n.weight + c, n.lanes) if given(n.weight) else value
 
 
+@helper
+def _mean_of_power(n: LayerNorm, x: Floats, centre: float, is_square: bool) -> float:
+    total = 0.0
+    for first in range(0, n.pitch, FLOAT32_TERMS * n.lanes):
+        # Two sums take turns, so that no addition waits for the one before.
+        even = odd = splat(0, n.lanes)
+        for c in range(first, min(first + FLOAT32_TERMS * n.lanes, n.pitch), n.lanes):
+            centred = _centred(n, x, c, centre)
+            even, odd = odd, even + (centred * centred if is_square else centred)
+        total += lane_sum(even + odd)
+    return total / n.channels
+
+
 @Kernel
 def layer_norm(n: LayerNorm, start: int, stop: int) -> None:
     for pixel in range(start, stop):
         x, y = n.x + pixel * n.pitch, n.y + pixel * n.pitch
-        # Two sums take turns, so that no addition waits for the one before.
-        even = odd = splat(0, n.lanes)
-        for c in range(0, n.pitch, n.lanes):
-            even, odd = odd, even + _centred(n, x, c, 0)
-        mean = lane_sum(even + odd) / n.channels
-        even = odd = splat(0, n.lanes)
-        for c in range(0, n.pitch, n.lanes):
-            centred = _centred(n, x, c, mean)
-            even, odd = odd, even + centred * centred
-        inverse = 1 / math.sqrt(lane_sum(even + odd) / n.channels + n.eps)
+        # Sums are taken around one of the values, or a large mean would swamp the differences.
+        mean = x[0] + _mean_of_power(n, x, x[0], False)
+        inverse = 1 / math.sqrt(_mean_of_power(n, x, mean, True) + n.eps)
         n.norms[2 * pixel], n.norms[2 * pixel + 1] = mean, inverse
         for c in range(0, n.pitch, n.lanes):
             value = _weighed(n, _centred(n, x, c, mean) * inverse, c)
@@ -78,14 +85,17 @@ def layer_norm_back(n: LayerNorm, start: int, stop: int) -> None:
     for pixel in range(start, stop):
         x, grads = n.x + pixel * n.pitch, n.grad + pixel * n.pitch
         mean, inverse = n.norms[2 * pixel], n.norms[2 * pixel + 1]
-        total = along = splat(0, n.lanes)
-        for c in range(0, n.pitch, n.lanes):
-            grad, standard = _centred(n, grads, c, 0), _centred(n, x, c, mean) * inverse
-            store(n.sums + c, load(n.sums + c, n.lanes) + grad * standard)
-            store(n.sums + n.pitch + c, load(n.sums + n.pitch + c, n.lanes) + grad)
-            grad = _weighed(n, grad, c)
-            total, along = total + grad, along + grad * standard
-        level, slope = lane_sum(total) / n.channels, lane_sum(along) * inverse / n.channels
+        level = slope = 0.0
+        for first in range(0, n.pitch, FLOAT32_TERMS * n.lanes):
+            total = along = splat(0, n.lanes)
+            for c in range(first, min(first + FLOAT32_TERMS * n.lanes, n.pitch), n.lanes):
+                grad, standard = _centred(n, grads, c, 0), _centred(n, x, c, mean) * inverse
+                store(n.sums + c, load(n.sums + c, n.lanes) + grad * standard)
+                store(n.sums + n.pitch + c, load(n.sums + n.pitch + c, n.lanes) + grad)
+                grad = _weighed(n, grad, c)
+                total, along = total + grad, along + grad * standard
+            level, slope = level + lane_sum(total), slope + lane_sum(along)
+        level, slope = level / n.channels, slope * inverse / n.channels
         for c in range(0, n.pitch if given(n.y) else 0, n.lanes):
             grad = _weighed(n, load(grads + c, n.lanes), c)
             rest = grad - level - _centred(n, x, c, mean) * slope

@@ -7,7 +7,7 @@ cache for the next. A part's results do not depend on which thread ran it.
     program     stage count, stages
     stage       parts, size, chunk, call count, length in words, wish count, wishes, calls
     wish        base, offset, bytes for each part and each item, and if it is for the next chunk
-    call        kernel, items, word count, link count, words, links
+    call        kernel, items, word count, link count, most items at a time, words, links
     link        word, base, and what to add for each first item, part and chunk, and the wish list
 """
 
@@ -29,7 +29,10 @@ from convlens.kernels.language import (
     stack_longs,
 )
 
-STAGE_HEADER, WISH_SIZE, CALL_HEADER, LINK_SIZE, MOST_WORDS = 6, 5, 4, 6, 40
+STAGE_HEADER, WISH_SIZE, CALL_HEADER, LINK_SIZE, MOST_WORDS = 6, 5, 5, 6, 40
+
+# The words before the slots' addresses: a zero, for links that add none, and a flag.
+CANCELLED, FIRST_BASE = 1, 2
 
 # A wish list is a count, and the start and end of so many stretches of memory. The last is due.
 MOST_WISHES = 15
@@ -82,17 +85,18 @@ def run_part(bases: Longs, stage_address: int, part: int) -> None:
         _list_wishes(wishes, bases, stage, part, first, last)
         entry = stage + STAGE_HEADER + stage[5] * WISH_SIZE
         for _ in range(stage[3]):
-            for word in range(entry[2]):
-                words[word] = entry[CALL_HEADER + word]
-            link = entry + CALL_HEADER + entry[2]
-            for _ in range(entry[3]):
-                words[link[0]] += bases[link[1]] + link[2] * first + link[3] * part
-                words[link[0]] += link[4] * chunk + link[5] * address_of(wishes)
-                link += LINK_SIZE
-            start, stop = entry[1] * first // size, entry[1] * last // size
-            if start < stop:
-                call(entry[0], words, start, stop)
-            entry = link
+            links = entry + CALL_HEADER + entry[2]
+            start, stop, turn = entry[1] * first // size, entry[1] * last // size, chunk
+            while start < stop and not atomic_read(bases + CANCELLED):
+                for word in range(entry[2]):
+                    words[word] = entry[CALL_HEADER + word]
+                for index in range(entry[3]):
+                    link = links + index * LINK_SIZE
+                    words[link[0]] += bases[link[1]] + link[2] * first + link[3] * part
+                    words[link[0]] += link[4] * turn + link[5] * address_of(wishes)
+                call(entry[0], words, start, min(stop, start + entry[4]))
+                start, turn = start + entry[4], turn + 1
+            entry = links + entry[3] * LINK_SIZE
         first = last
     restore_denormals(mode)
 

@@ -15,8 +15,10 @@ from convlens.kernels.language import (
     Floats,
     Run,
     Vec,
+    all_lanes,
     given,
     helper,
+    lane_sum,
     load,
     load_run,
     splat,
@@ -27,6 +29,7 @@ from convlens.kernels.language import (
 
 SIDE, POINTS = 6, 36
 A, B = 5 / 8, 3 / 2
+_NOISE = 2.0**-16  # an output's rounding error is below this share of its tile's Euclidean norm
 _AA, _BB = A * A, B * B
 _POWERS_OF_A, _POWERS_OF_B = (tuple(x**k for k in range(SIDE)) for x in (A, B))
 # Interpolation divides each point by its distances to the others. The kernels carry that.
@@ -83,6 +86,11 @@ def _collected(m: Run, k: int, count: int) -> Vec:
 @helper
 def _weighed(m: Run) -> Run:
     return m[0] * _AT_ZERO, m[1] * _AT_A, m[2] * _AT_A, m[3] * _AT_B, m[4] * _AT_B, m[5]
+
+
+@helper
+def _sum_of_squares(m: Run) -> Vec:
+    return m[0] * m[0] + m[1] * m[1] + m[2] * m[2] + m[3] * m[3] + m[4] * m[4] + m[5] * m[5]
 
 
 @helper
@@ -149,6 +157,7 @@ class Tiles(NamedTuple):
     shift: Floats
     residual: Floats
     floor: float
+    not_finite: Floats  # may be None; else it is set to 1 if a tile holds a NaN or an infinity
 
 
 @helper
@@ -221,7 +230,9 @@ def spread_gradients(t: Tiles, start: int, stop: int) -> None:
 
 @Kernel
 def collect_images(t: Tiles, start: int, stop: int) -> None:
+    """A pixel that is within the rounding error in every lane had an empty window: it gets zero."""
     half, (line, step) = stack_floats(t.lanes, POINTS), _steps(t)
+    zero_if_finite = splat(0, t.lanes)
     rows, columns, position = _side(t.tile_height), _side(t.tile_width), _position(t, start)
     for tile in range(start, stop):
         first, top, left, height, width = _lattice(t, *position)
@@ -231,20 +242,28 @@ def collect_images(t: Tiles, start: int, stop: int) -> None:
             shift = load(t.shift + c, t.lanes) if given(t.shift) else splat(0, t.lanes)
             if given(t.bias):
                 shift += load(t.bias + c, t.lanes) * scale
+            squares = splat(0, t.lanes)
             for j in range(columns):
                 column = points + j * t.point_stride + c
                 sums = load_run(column, columns * t.point_stride, 0, rows, SIDE, t.lanes)
+                squares += _sum_of_squares(sums)
                 for i in range(t.tile_height):
                     store(half + (i * SIDE + j) * t.lanes, _collected(sums, i, t.tile_height))
+            zero_if_finite += squares * 0
+            least = squares * (_NOISE * _NOISE) + squares * 0  # NaN if they are infinite
             for i in range(min(t.tile_height, height - top)):
                 sums = load_run(half + i * SIDE * t.lanes, t.lanes, 0, columns, SIDE, t.lanes)
                 for j in range(t.tile_width):
                     if left + j < width:
                         at = first + (top + i) * line + (left + j) * step + c
-                        value = _collected(sums, j, t.tile_width) * scale + shift
+                        value = _collected(sums, j, t.tile_width)
+                        is_empty = all_lanes(value * value <= least)
+                        value = shift if is_empty else value * scale + shift
                         if given(t.residual):
                             value += load(t.residual + at, t.lanes)
                         store(t.image + at, where(value < t.floor, t.floor, value))
+    if given(t.not_finite) and lane_sum(zero_if_finite) != 0:
+        t.not_finite[0] = 1
 
 
 class Kernels(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from convlens.autograd import Tensor, wrap
-from convlens.autograd.recording import state
+from convlens.autograd.recording import count_batch
 from convlens.autograd.tracing import checked_input_shape, trace
 from convlens.errors import RunError, ShapeError
 from convlens.graph import settings, stored
@@ -41,10 +41,10 @@ class Part(Module):
         elif program.training != self.training:
             program = self._in_own_mode(program)
         results = program.run(inputs, _call)
-        if program.trains_batch_norm and state.tracer is None:
+        if program.trains_batch_norm and results:
             count = self._own_buffers.get("num_batches_tracked")
-            if count is not None and count._array is not None:
-                count._array[...] += 1  # reading the tensor would end the fusion
+            if count is not None:
+                count_batch(count, results[0])
         return results[0] if len(results) == 1 else tuple(results)
 
     def _own_programs(self, batch: int) -> list[Program]:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from convlens.autograd import Tensor, wrap
-from convlens.autograd.recording import state
+from convlens.autograd.recording import count_batch
 from convlens.errors import ShapeError
 from convlens.graph.operation import Array, Shape
 from convlens.nn import init
@@ -87,16 +87,16 @@ class _BatchNorm(_Affine):
         if self.training and not self.track_running_stats:
             mean = variance = None
         elif self.training and self.num_batches_tracked is not None:
-            # Its bare array: reading the tensor would run the recording, and end the fusion.
-            count = self.num_batches_tracked._array
+            count = self.num_batches_tracked
         if momentum is None:  # every batch so far counts alike
-            momentum = 0.0 if count is None else 1 / (int(count) + 1)
+            # Its bare array: reading the tensor would run the recording, and end the fusion.
+            momentum = 0.0 if count is None or count._array is None else 1 / (int(count._array) + 1)
         from_batch = self.training or mean is None
         output = normalization.batch_norm(
             input, mean, variance, self.weight, self.bias, from_batch, momentum, self.eps
         )
-        if count is not None and state.tracer is None:
-            count[()] += 1
+        if count is not None:
+            count_batch(count, output)
         return output
 
     def extra_repr(self) -> str:

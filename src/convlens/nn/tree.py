@@ -48,6 +48,8 @@ class Tree:
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         repair = "Wrap it in nn.Parameter(...), or assign to the parameter's .data"
         self._register("_own_parameters", name, param, Parameter, repair)
+        if param is not None:
+            param._is_from_input = False
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Adds a tensor that is saved with the weights but not trained."""

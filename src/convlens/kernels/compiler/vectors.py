@@ -196,6 +196,12 @@ def _where(mask: Any, then: Any, otherwise: Any) -> Any:
     return Vec(lanes), lambda b, m, *pair: b.select(m, *(as_vector(b, x, lanes) for x in pair))
 
 
+@implements(language.all_lanes)
+def _all_lanes(mask: Any) -> Any:
+    bits = ir.IntType(*mask.sizes)
+    return types.boolean, lambda b, m: b.icmp_unsigned("==", b.bitcast(m, bits), bits(-1))
+
+
 def _unary(declaration: Any, name: str) -> None:
     implements(declaration)(
         lambda kind: (kind, lambda b, x: llvm(b, f"{name}.v{x.type.count}f32", x.type, x))

@@ -6,6 +6,7 @@ import math
 from typing import Any, NoReturn
 
 from convlens.autograd import Tensor, apply
+from convlens.autograd.recording import state
 from convlens.errors import ArgumentError, ShapeError
 from convlens.graph.convolution import Conv, ConvTranspose, Linear
 from convlens.graph.operation import Shape
@@ -113,7 +114,9 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 def convolve(
     name: str, layer: Conv | ConvTranspose, x: Tensor, weight: Tensor, bias: Tensor | None
 ) -> Tensor:
-    axes, shape = len(layer.stride), shape_of(name, x)
+    axes, shape, calls = len(layer.stride), shape_of(name, x), state.modules
+    if not calls or (len(calls) == 1 and getattr(calls[0], "weight", None) is weight):
+        state.is_exact = True  # it is no part of a net
     if len(shape) == axes + 2:
         return apply(layer, x, weight, bias)
     filters = shape_of(name, weight, "weight")
