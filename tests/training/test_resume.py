@@ -14,6 +14,7 @@ from toy_data import bars, weights_of
 
 from convlens import fit, load_run, models
 from convlens.errors import RunError
+from convlens.training.learner import Learner
 from convlens.training.progress import Progress
 from convlens.training.recipe import OPTIMIZERS
 
@@ -51,6 +52,25 @@ def test_ctrl_c_loses_no_step(optimizer, step, monkeypatch, capsys):
     assert weights_of(resumed) == weights_of(unbroken)
     assert resumed.history == unbroken.history
     assert not {*resumed.path.glob("checkpoint*"), *resumed.path.glob("*.lock")}
+
+
+@pytest.mark.parametrize("step", [0, 6])
+def test_ctrl_c_undoes_a_slow_step(step, monkeypatch, capsys):
+    unbroken, find = fit("bn-cnn", DATA, **RECIPE), Learner.find_gradients
+
+    def press_at_the_end(learner, images, labels, number):
+        result = find(learner, images, labels, number)
+        if number == step:
+            signal.raise_signal(signal.SIGINT)
+        return result
+
+    with monkeypatch.context() as patch:
+        patch.setattr("convlens.training.trainer.SLOW_STEP_SECONDS", 0)
+        patch.setattr(Learner, "find_gradients", press_at_the_end)
+        stop_after(-1, monkeypatch)
+    resumed = fit(None, DATA, out="run", resume=True)
+    assert f"after step {step} of 12" in capsys.readouterr().err
+    assert weights_of(resumed) == weights_of(unbroken)
 
 
 @pytest.mark.parametrize("full_at", [1, 2, 4, 6, 9])

@@ -48,7 +48,7 @@ def _replay(network: Network, example: Json) -> Json:
     layers = range(len(network.rows))
     wanted = {"layers": [[at, 0] for at in layers], "ownScales": network.diagram.is_folded}
     view = network.view(request | wanted)
-    units = [entry["unit"] for entry in view["ranked"]] if network.has_maps else []
+    units = [entry["unit"] for entry in view["ranked"]]
     scene = network.scene(request)
     values = network.values(scene, [ref for at in layers for ref in network.needed_for(at)])
     cells = []

@@ -48,7 +48,6 @@ class Network:
         self.probe = Probe(run.model, (1, *run.input_shape))
         self.diagram = Diagram(self.probe.traced)
         self.rows = self.diagram.rows
-        self.has_maps = any(not row.is_list for row in self.rows[1:])
 
     def describe(self) -> Json:
         run = self.run

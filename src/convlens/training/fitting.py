@@ -28,7 +28,7 @@ from convlens.training.run import Run
 from convlens.training.saving import load_run, write_run
 from convlens.training.seeding import seeded
 from convlens.training.text import command_line
-from convlens.training.trainer import DivergedError, Trainer
+from convlens.training.trainer import DivergedError, StoppedBetweenSteps, Trainer
 
 
 def fit(
@@ -201,22 +201,24 @@ def _take_steps(job: Job, trainer: Trainer, folder: Path, progress: Progress) ->
         if not folders.is_unfinished(folder):
             write_checkpoint(folder, job.setup, trainer.state_dict())
         started = time.monotonic()
-        for _ in trainer.train():
-            epoch = (trainer.steps - 1) // per_epoch
-            title = f"Epoch {epoch + 1:>{len(str(epochs))}}/{epochs}"
-            progress.training(title, trainer.losses, trainer.total_steps)
-            ends_epoch, is_stopped = trainer.steps % per_epoch == 0, interrupt.is_set()
-            if ends_epoch or is_stopped:
-                write_checkpoint(folder, job.setup, trainer.state_dict())
-            if is_stopped:
-                raise KeyboardInterrupt
-            if ends_epoch:
-                means = trainer.summarize(epoch)
-                progress.say(
-                    f"{title}  loss {means['train_loss']:.3f}  training accuracy "
-                    f"{means['train_accuracy']:.1%}  {duration(time.monotonic() - started)}"
-                )
-                started = time.monotonic()
+        try:
+            for _ in trainer.train(interrupt):
+                epoch = (trainer.steps - 1) // per_epoch
+                title = f"Epoch {epoch + 1:>{len(str(epochs))}}/{epochs}"
+                progress.training(title, trainer.losses, trainer.total_steps)
+                if interrupt.is_set():
+                    raise StoppedBetweenSteps
+                if trainer.steps % per_epoch == 0:
+                    write_checkpoint(folder, job.setup, trainer.state_dict())
+                    means = trainer.summarize(epoch)
+                    progress.say(
+                        f"{title}  loss {means['train_loss']:.3f}  training accuracy "
+                        f"{means['train_accuracy']:.1%}  {duration(time.monotonic() - started)}"
+                    )
+                    started = time.monotonic()
+        except StoppedBetweenSteps:
+            write_checkpoint(folder, job.setup, trainer.state_dict())
+            raise KeyboardInterrupt from None
     if interrupt.is_set():  # it came while the last checkpoint was being written
         raise KeyboardInterrupt
 

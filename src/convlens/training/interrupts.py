@@ -1,4 +1,4 @@
-"""Ctrl-C between two steps, never in the middle of one."""
+"""Ctrl-C takes effect where training can go on afterwards."""
 
 import signal
 import threading
@@ -6,10 +6,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
+class Interrupt(threading.Event):
+    """It is set by the first Ctrl-C, which raises only inside `allowed`."""
+
+    is_allowed = False
+
+    @contextmanager
+    def allowed(self) -> Iterator[None]:
+        self.is_allowed = True
+        try:
+            if self.is_set():
+                raise KeyboardInterrupt
+            yield
+        finally:
+            self.is_allowed = False
+
+
 @contextmanager
-def deferred_interrupt() -> Iterator[threading.Event]:
+def deferred_interrupt() -> Iterator[Interrupt]:
     """The first Ctrl-C only sets the event. A second one interrupts at once, as usual."""
-    pressed = threading.Event()
+    pressed = Interrupt()
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield pressed
@@ -18,6 +34,8 @@ def deferred_interrupt() -> Iterator[threading.Event]:
     def note(*_: object) -> None:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         pressed.set()
+        if pressed.is_allowed:
+            raise KeyboardInterrupt
 
     signal.signal(signal.SIGINT, note)
     try:

@@ -1,24 +1,32 @@
 """The training loop, and all of its state that a checkpoint must hold."""
 
 import math
+import time
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from itertools import chain, count, islice
 from typing import Any
 
 import numpy as np
 
 from convlens import nn, optim
-from convlens.autograd import read, wrap
+from convlens.autograd import read, wrap, writable
 from convlens.autograd.random import default_generator
 from convlens.errors import ArgumentError, RunError
 from convlens.optim.lr_scheduler import OneCycleLR
 from convlens.training.batches import Batches
 from convlens.training.evaluation import evaluating
+from convlens.training.interrupts import Interrupt
 from convlens.training.learner import Learner, MakeLearner, batch_norms
 from convlens.training.recipe import OPTIMIZERS, Recipe
 
 BATCHES_TO_AVERAGE = 24
 BATCHES_TO_FORGET = 80  # after which a momentum of 0.1 has left 0.02% of the old statistics
+SLOW_STEP_SECONDS = 0.05
+
+
+class StoppedBetweenSteps(KeyboardInterrupt):
+    """Ctrl-C, with the trainer in a state that a checkpoint can hold."""
 
 
 class DivergedError(RunError):
@@ -54,12 +62,16 @@ class Trainer:
     def steps(self) -> int:
         return len(self.losses)
 
-    def train(self) -> Iterator[None]:
-        """Takes the steps that remain, and pauses after each."""
+    def train(self, interrupt: Interrupt | None = None) -> Iterator[None]:
+        """Takes the steps that remain, and pauses after each. Ctrl-C undoes a slow one."""
         self.model.train()
+        can_undo, seconds = type(self.learner) is Learner, math.inf  # no ranks, and no device
         while self.steps < self.total_steps:
             for images, labels in self.learner.epoch(*divmod(self.steps, self.batches.per_epoch)):
-                loss, accuracy = self.learner.find_gradients(images, labels, self.steps)
+                started, is_slow = time.monotonic(), can_undo and seconds > SLOW_STEP_SECONDS
+                with self._undone_by(interrupt) if interrupt and is_slow else nullcontext():
+                    loss, accuracy = self.learner.find_gradients(images, labels, self.steps)
+                seconds = time.monotonic() - started
                 if not math.isfinite(loss):
                     raise DivergedError(self.recipe, self.steps + 1)
                 self.learner.update()
@@ -68,6 +80,21 @@ class Trainer:
                 self.losses.append(loss)
                 self.accuracies.append(accuracy)
                 yield
+
+    @contextmanager
+    def _undone_by(self, interrupt: Interrupt) -> Iterator[None]:
+        """Until its update, a step changes only the buffers and the random numbers."""
+        numbers = default_generator.numbers.bit_generator
+        position, buffers = numbers.state, [(x, read(x).copy()) for x in self.model.buffers()]
+        try:
+            with interrupt.allowed():
+                yield
+        except KeyboardInterrupt:
+            numbers.state = position
+            for buffer, values in buffers:
+                if not np.array_equal(read(buffer), values):
+                    writable(buffer)[...] = values
+            raise StoppedBetweenSteps from None
 
     def finish(self) -> None:
         """Readies the model for use."""

@@ -100,8 +100,6 @@ export function startAnswer() {
     "named",
     net.classes.some((name) => name.length > 2),
   );
-  const hasHeat = !stored || stored.replays.some(({ heats }) => heats.length);
-  $("#heat-controls").hidden = !hasHeat;
   listTargets([...net.classes.keys()]);
   heatOn.onchange = refreshHeat;
   net.layers.forEach((layer, at) => {
@@ -109,7 +107,7 @@ export function startAnswer() {
       heatLayer.append(el("option", { value: at }, `Grad-CAM at ${layer.type} (${layer.name || at})`));
   });
   target.onchange = heatLayer.onchange = () => {
-    heatOn.checked = hasHeat;
+    heatOn.checked = true;
     refreshHeat();
   };
   on("view", (view) => {
