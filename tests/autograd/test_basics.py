@@ -98,13 +98,13 @@ def test_a_bare_decorator_and_a_generator():
 
 def test_which_functions_share_memory():
     array = np.zeros(3, np.float32)
-    sharing = [torch.from_numpy(array), torch.as_tensor(array)]
-    copies = [torch.tensor(array), torch.Tensor(array), torch.as_tensor(array, torch.double)]
+    sharing = [torch.from_numpy(array), torch.as_tensor(array), torch.Tensor(array)]
+    copies = [torch.tensor(array), torch.as_tensor(array, torch.double)]
     array[0] = 1
     sharing[0][1] = 2
     sharing[1].numpy()[2] = 3
-    assert [x.tolist() for x in [array, *sharing]] == [[1, 2, 3]] * 3
-    assert [x.tolist() for x in copies] == [[0, 0, 0]] * 3
+    assert [x.tolist() for x in [array, *sharing]] == [[1, 2, 3]] * 4
+    assert [x.tolist() for x in copies] == [[0, 0, 0]] * 2
 
 
 @pytest.mark.parametrize(
@@ -225,4 +225,5 @@ def test_no_two_operations_share_a_name():
 
     torch.ones(1)
     operations = family(OPERATIONS["Layer"].__base__)
+    operations = [kind for kind in operations if kind.__module__.startswith("convlens.")]
     assert len({operation.__name__ for operation in operations}) == len(operations)

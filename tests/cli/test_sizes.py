@@ -59,6 +59,24 @@ def test_images_that_would_fill_the_disk_are_refused(monkeypatch):
     assert as_json("inspect", "d", "--size", 300)["shape"] == [3, 300, 300]
 
 
+@pytest.mark.parametrize(
+    "model", ["mlp", "two-block", "lenet5", "digit-cnn", "vgg-small", "vgg11", "net.py:net"]
+)
+def test_a_summary_needs_no_memory_for_its_input(model):
+    Path("net.py").write_text(
+        "from convlens import nn\n"
+        "net = nn.Sequential(nn.Flatten(), nn.LayerNorm(12 * 10**8), nn.Linear(12 * 10**8, 100))\n"
+        "nn.init.xavier_normal_(net[2].weight)\n"
+    )
+    tracemalloc.start()
+    table = as_json("summary", model, "--input", "3x20000x20000", "--out", "net.svg")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 100 * 2**20
+    if model == "two-block":
+        assert table["parameters"] == 448 + 4_640 + (32 * 5_000**2 + 1) * 10
+
+
 def test_a_filter_allocates_nothing_before_it_refuses():
     photo = filters.sample_photo()
     tracemalloc.start()

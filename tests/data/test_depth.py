@@ -5,6 +5,7 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from data_files import contents, digits, expected, noise, smooth_colours, write_image, zip_of
 from hypothesis import given
 from hypothesis import strategies as st
@@ -108,7 +109,6 @@ def test_16_bit_colour_keeps_its_low_byte(tmp_path, suffix, write):
     ],
 )
 def test_every_kind_of_tiff(tmp_path, dtype, black, options):
-    tifffile = pytest.importorskip("tifffile")
     images = COUNTS if "photometric" in options else COLOURS
     images = images.transpose(0, 3, 1, 2) if "planarconfig" in options else images
 

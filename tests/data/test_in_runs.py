@@ -7,9 +7,10 @@ import pytest
 from data_files import write_folders, write_image
 from toy_data import weights_of
 
-from convlens import fit, load_run
+from convlens import fit, load_run, nn, save_run
 from convlens.data import load
 from convlens.explain.subjects import subject_of
+from convlens.explorer.pictures import from_file
 from convlens.training.job import default_shape
 from convlens.training.onnx_runs import export_run, open_onnx
 from convlens.training.progress import Progress
@@ -75,3 +76,19 @@ def test_a_resumed_run_has_the_range_that_it_began_with(tmp_path, counts, monkey
     resumed = fit(out=tmp_path / "run", resume=True)
     assert resumed.preprocessing == unbroken.preprocessing
     assert weights_of(resumed) == weights_of(unbroken)
+
+
+def test_the_explorer_reads_an_upload_by_the_runs_range(tmp_path, counts):
+    preprocessing = fit("mlp", counts, epochs=1, out=tmp_path / "run").preprocessing
+    assert from_file((counts / "1" / "1.tif").read_bytes(), preprocessing).pixels.min() > 100
+
+
+def test_a_run_of_ones_own_loop_takes_the_range_of_its_data(tmp_path, counts):
+    model = nn.Sequential(nn.Flatten(), nn.Linear(256, 2))
+    run = save_run(model, tmp_path / "run", (1, 16, 16), data=load(counts))
+    assert run.preprocessing.value_range == (40, 110)
+
+
+def test_large_deep_arrays_are_photos_too():
+    images = np.random.default_rng(0).normal(500, 30, (4, 100, 100))
+    assert default_shape((images, [0, 1, 0, 1]), {}) == (3, 224, 224)

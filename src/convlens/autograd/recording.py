@@ -43,8 +43,8 @@ class Recording:
         self.edges: list[tape.Edge | None] = []
         self.sources: dict[int, int] = {}  # by the id of an input's array
         self.writes: list[Tensor] = []
-        self.read_storages: set[Storage] = set()
-        self.written_storages: set[Storage] = set()
+        self.is_written: dict[Storage, bool] = {}  # of the operands that `_would_reorder` has seen
+        self.seen_operands = 0
         self.counters: list[Array] = []  # of batch norms, to take back if this never runs
 
     def source(self, operand: Any, is_written: bool) -> int:
@@ -59,14 +59,13 @@ class Recording:
             state.is_exact = True
         if is_written:
             self.writes.append(operand)
-            self.written_storages.add(operand._storage)
+            self.is_written[operand._storage] = True
         elif operand._storage.loans:
             # The user can refill its NumPy array at any time, unseen.
             operand = core.wrap(np.array(operand._array, order="C"))
         source = self.sources[id(operand._array)] = ~len(self.inputs)
         self.inputs.append((operand._shape, target is not None))
         self.operands.append(operand)
-        self.read_storages.add(operand._storage)
         self.edges.append(target)
         return source
 
@@ -208,11 +207,15 @@ def _apply_layer(recording: Recording, layer: Layer, operands: Sequence[Any]) ->
 
 def _would_reorder(recording: Recording, operands: Sequence[Any], written: Sequence[int]) -> bool:
     """Whether memory that one recorded layer writes is used by another. Plans reorder layers."""
+    uses = recording.is_written
+    if written:
+        for operand in recording.operands[recording.seen_operands :]:
+            uses.setdefault(operand._storage, False)
+        recording.seen_operands = len(recording.operands)
     for position, operand in enumerate(operands):
-        if isinstance(operand, core.Tensor) and operand._array is not None:
-            others = recording.read_storages if position in written else recording.written_storages
-            if operand._storage in others:
-                return True
+        is_used = isinstance(operand, core.Tensor) and operand._array is not None
+        if is_used and operand._storage in uses and (position in written or uses[operand._storage]):
+            return True
     return False
 
 

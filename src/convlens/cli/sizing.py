@@ -105,11 +105,12 @@ def _require_memory(
     model: "str | Contender", shape: Any, batch: int, estimate: Estimate, repair: str
 ) -> None:
     from convlens import explain, nn
+    from convlens.nn.parameter import shapes_only
     from convlens.training.opening import describe_model
 
     table = None
     # Where the model cannot take this input, opening it for the work says why.
-    with suppress(ConvlensError), nn.init.without_random_draws():
+    with suppress(ConvlensError), nn.init.without_random_draws(), shapes_only():
         if not isinstance(model, str):
             table = explain.summary(model.build(shape, 2), shape)
         elif not Path(model).is_dir():  # a run has an input of its own

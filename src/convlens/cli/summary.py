@@ -1,6 +1,7 @@
 """`convlens summary`."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,6 +25,7 @@ def summary(
     """Show each layer's output shape, parameters and receptive field."""
     from convlens import explain
     from convlens.figures.saving import checked_path
+    from convlens.nn.parameter import shapes_only
     from convlens.training.opening import describe_model
 
     guard = Guard("summary", overwrite, model=[model, weights])
@@ -36,5 +38,6 @@ def summary(
             print(f"The diagram is in {out}.", file=sys.stderr)
         return explain.summary(net, shape)
 
-    layers = describe_model(model, weights, options.parse_input(input_shape), describe)
+    with nullcontext() if weights else shapes_only():
+        layers = describe_model(model, weights, options.parse_input(input_shape), describe)
     return as_json(layers.to_json()) if json else str(layers)

@@ -65,7 +65,8 @@ class _Cache:
     def give_back(self, block: Block, now: Callable[[], float] = time.monotonic) -> None:
         self.blocks.append(block)
         self.last_return = block.returned = now()
-        if not self._is_in_loop() and self.trim(self.last_return):
+        may_be_full = len(self.blocks) > 1 or block.size >= IDLE_BYTES
+        if may_be_full and not self._is_in_loop() and self.trim(self.last_return):
             self.last_drop = self.last_return
 
     def trim(self, until: float) -> bool:

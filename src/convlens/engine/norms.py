@@ -10,6 +10,7 @@ from convlens.engine.layouts import Frame, channel_vector, cleared, maps_of, ref
 from convlens.engine.program import CHUNK_INDEX, Buffer, Call, Copies, Spacing
 from convlens.kernels import row_norms, statistics
 from convlens.kernels.kernel import Kernel
+from convlens.kernels.language import FLOAT32_TERMS
 from convlens.kernels.processor import LINE, round_up
 
 _DOUBLE = 2  # floats
@@ -108,6 +109,7 @@ def lower_layer_norm(b: Builder, step: Step) -> Lowered:
     x = maps_of(b, source)
     y = b.like(x)
     shared = {"x": x.buffer, "weight": channel_vector(b, weight, x.pitch), "channels": x.channels}
+    shared |= {"is_long": x.pitch > FLOAT32_TERMS * x.lanes}
     shared |= {"norms": Buffer(2 * b.batch * x.pixels, by_image=True)}
     ending = {"bias": channel_vector(b, bias, x.pitch), "eps": step.operation.eps, "y": y.buffer}
     b.by_pixel(row_norms.layer_norm, x, 8, **ending, **shared)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
@@ -49,13 +50,14 @@ class Plan:
             code = self._compiled[variant] = Compiled(self._nodes, self._inputs, *variant)
         not_finite = None
         if code.winograd_weights:
-            if any(_is_whole_numbers(operands[index]) for index in code.winograd_weights):
-                return self.run(operands, memos, True)
-            not_finite = np.zeros(1, np.float32)
+            for index in code.winograd_weights:
+                if _is_whole_numbers(operands[index]):
+                    return self.run(operands, memos, True)
+            not_finite = ctypes.c_float()
         arrays = [x if x.flags.c_contiguous else x.copy() for x in operands]
         output, arena = _new_array(self._shape), allocator.Arena(code.arena)
         addresses = [arena.address, *map(address, arrays), address(output)]
-        addresses.append(0 if not_finite is None else address(not_finite))
+        addresses.append(0 if not_finite is None else ctypes.addressof(not_finite))
         packed = []
         for index, key, size, program in code.packings:
             memo, source = memos(index), operands[index]
@@ -72,7 +74,7 @@ class Plan:
         for index in self._written:
             if arrays[index] is not operands[index]:
                 operands[index][...] = arrays[index]
-        if not_finite is not None and not_finite[0]:
+        if not_finite:
             # Winograd spreads a NaN over its tile. The running statistics have had their update.
             del arena, output
             copies = [x.copy() if i in self._written else x for i, x in enumerate(operands)]

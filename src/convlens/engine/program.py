@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -141,7 +142,9 @@ class Program:
     def __init__(self, stages: Sequence[Stage]) -> None:
         self._constants: list[Any] = []
         calls = [call for stage in stages for call in stage.calls]
-        self.slots = sorted({place.buffer.slot for call in calls for place in call.places()})
+        self.slots = sorted(
+            {place.buffer.slot for call in calls for place in call.places()} | {ARENA}
+        )
         self._bases = {slot: runner.FIRST_BASE + index for index, slot in enumerate(self.slots)}
         words = [len(stages)]
         for stage in stages:
@@ -156,13 +159,14 @@ class Program:
         self._words = np.array(words, np.int64)
         self._address = address(self._words)
         self._parts = max((stage.parts for stage in stages), default=1)
-        self._pack = struct.Struct(f"{8 * runner.FIRST_BASE}x{len(self.slots)}q").pack
+        self._pack = struct.Struct(f"{8 * runner.FIRST_BASE}x{len(self.slots) + 1}q").pack
+        self._select = operator.itemgetter(*self.slots, *self.slots[:1])  # a tuple, even of one
         is_long = sum(call.cycles for call in calls) > _LONG_PROGRAM * self._parts
         self._run = pool.run_interruptibly if is_long else pool.run
 
     def run(self, addresses: Sequence[int] | Mapping[int, int]) -> None:
         """Runs with this address in each slot."""
-        self._run(self._address, self._pack(*[addresses[slot] for slot in self.slots]), self._parts)
+        self._run(self._address, self._pack(*self._select(addresses)), self._parts)
 
     def _encode(self, call: Call) -> list[int]:
         kernel = call.kernel

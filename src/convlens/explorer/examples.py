@@ -31,7 +31,9 @@ def from_data(run: Run, source: Any) -> list[Json]:
             source, run.preprocessing, run.classes, trained_on=run.trained_on
         ).test
     except DataError:
-        return unlabelled(convlens.data.load(source, shape=run.input_shape).test)
+        value_range = run.preprocessing.value_range
+        data = convlens.data.load(source, shape=run.input_shape, value_range=value_range)
+        return unlabelled(data.test)
     return scored(run, test)
 
 

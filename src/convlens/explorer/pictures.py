@@ -20,9 +20,7 @@ from convlens.explorer.packing import Json, unpack_picture, whole
 def from_file(contents: bytes, preprocessing: Preprocessing) -> fitting.Fitted:
     """An uploaded image, read as `convlens predict` reads it."""
     file = File("upload", ("upload",), lambda: io.BytesIO(contents))
-    channels, size = preprocessing.shape[0], preprocessing.shape[1:]
-    reading = Reading(size, channels, strokes=preprocessing.strokes, crop=preprocessing.crop)
-    (result,) = decode_each([file], size, reading)
+    (result,) = decode_each([file], preprocessing.shape[1:], preprocessing.reading())
     if isinstance(result, Ignored):
         raise DataError(f"That file cannot be read: {result.reason}.")
     return result

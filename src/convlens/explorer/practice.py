@@ -5,6 +5,7 @@ A net takes steps only when its page asks for more, so closing the page stops it
 
 import math
 import secrets
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -53,7 +54,8 @@ class Practice:
 
     @cached_property
     def preprocessing(self) -> Preprocessing:
-        return Preprocessing.from_images(self.data.train.images)
+        measured = Preprocessing.from_images(self.data.train.images)
+        return replace(measured, value_range=self.data.value_range)
 
     @cached_property
     def scored(self) -> convlens.data.Part:

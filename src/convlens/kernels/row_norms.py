@@ -26,6 +26,7 @@ class LayerNorm(NamedTuple):
     """y = (x - mean) / deviation · weight + bias, over each pixel's channels."""
 
     lanes: Fixed
+    is_long: Fixed  # a row has more than FLOAT32_TERMS vectors
     x: Floats
     weight: Floats  # these two may be None
     bias: Floats
@@ -54,15 +55,17 @@ def _weighed(n: LayerNorm, value: Vec, c: int) -> Vec:
 
 @helper
 def _mean_of_power(n: LayerNorm, x: Floats, centre: float, is_square: bool) -> float:
-    total = 0.0
-    for first in range(0, n.pitch, FLOAT32_TERMS * n.lanes):
+    total, first = 0.0, 0
+    while True:
         # Two sums take turns, so that no addition waits for the one before.
         even = odd = splat(0, n.lanes)
-        for c in range(first, min(first + FLOAT32_TERMS * n.lanes, n.pitch), n.lanes):
+        end = min(first + FLOAT32_TERMS * n.lanes, n.pitch) if n.is_long else n.pitch
+        for c in range(first, end, n.lanes):
             centred = _centred(n, x, c, centre)
             even, odd = odd, even + (centred * centred if is_square else centred)
-        total += lane_sum(even + odd)
-    return total / n.channels
+        total, first = total + lane_sum(even + odd), end
+        if end == n.pitch:
+            return total * (1 / n.channels)
 
 
 @Kernel

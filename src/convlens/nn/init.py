@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convlens.autograd import Tensor, writable
+from convlens.autograd import Tensor, read, writable
 from convlens.autograd.random import Generator, default_generator
 from convlens.errors import ArgumentError, DtypeError, ShapeError
 from convlens.graph.operation import Array
 from convlens.nn.arguments import choice, real, shape_of
 from convlens.nn.missing import lacks
+from convlens.nn.parameter import is_shape_only
 
 __all__ = [
     "calculate_gain",
@@ -104,7 +105,7 @@ def trunc_normal_(
     """A normal distribution cut to the values between `a` and `b`."""
     if not (std > 0 and a < b):
         raise ArgumentError(f"trunc_normal_ needs std > 0 and a < b but got {std}, {a} and {b}.")
-    if _is_skipping.get():
+    if _is_skipping.get() or _is_shape_only(tensor):
         return tensor
     normal, numbers = statistics.NormalDist(mean, std), _numbers(generator)
     values = numbers.normal(mean, std, shape_of("trunc_normal_", tensor))
@@ -151,6 +152,8 @@ def kaiming_normal_(
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
     """Orthonormal rows, or columns if those are fewer. Axes after the first count as one."""
     columns, _ = _calculate_fan_in_and_fan_out(tensor)
+    if _is_shape_only(tensor):
+        return tensor
     rows = tensor._shape[0]
     draws = _numbers(generator).standard_normal((max(rows, columns), min(rows, columns)))
     basis, triangle = np.linalg.qr(draws)
@@ -181,6 +184,10 @@ def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> 
     return calculate_gain(nonlinearity, slope) / math.sqrt(fan_in if mode == "fan_in" else fan_out)
 
 
+def _is_shape_only(tensor: Any) -> bool:
+    return isinstance(tensor, Tensor) and is_shape_only(read(tensor))
+
+
 def _cells(tensor: Tensor) -> Array:
     if tensor is None:
         raise DtypeError(
@@ -188,6 +195,8 @@ def _cells(tensor: Tensor) -> Array:
             "  Check it first: if layer.bias is not None."
         )
     shape_of("nn.init", tensor)
+    if _is_shape_only(tensor):
+        return np.zeros((1,) * tensor.ndim, np.float32)
     return writable(tensor)
 
 

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
 
 from convlens.autograd import Tensor, read, wrap
+from convlens.graph.operation import Array
 from convlens.nn.arguments import shape_of
+
+LARGE = 2**22  # values
+_is_shape_only = ContextVar("is_shape_only", default=False)
 
 
 class Parameter(Tensor):
@@ -29,7 +37,24 @@ class Parameter(Tensor):
         return twin
 
 
+@contextmanager
+def shapes_only() -> Iterator[None]:
+    """New layers' large weights take no memory, as on PyTorch's meta device. They cannot run."""
+    token = _is_shape_only.set(True)
+    try:
+        yield
+    finally:
+        _is_shape_only.reset(token)
+
+
+def is_shape_only(array: Array) -> bool:
+    return _is_shape_only.get() and array.size > LARGE and not any(array.strides)
+
+
 def filled(value: float, *shape: int) -> Parameter:
+    if _is_shape_only.get() and math.prod(shape) > LARGE:
+        one = np.full(1, value, np.float32)
+        return Parameter(wrap(np.lib.stride_tricks.as_strided(one, shape, (0,) * len(shape))))
     # NumPy gets zeros from the system without touching them, which counts in a large layer.
     array = np.full(shape, value, np.float32) if value else np.zeros(shape, np.float32)
     return Parameter(wrap(array))

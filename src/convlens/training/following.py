@@ -63,4 +63,5 @@ def _as_led(request: Request, setup: dict[str, Any], folder: Path) -> Request:
     if data is None or (isinstance(data, str | os.PathLike) and Path(data) == folder):
         data = setup["source"]
     recipe = Recipe(**setup["recipe"])
+    request = replace(request, chooses_range=setup["chooses_range"])
     return replace(request, data=data, weights=None, reading=setup["reading"], recipe=recipe)

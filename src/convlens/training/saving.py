@@ -74,6 +74,8 @@ def save_run(
     if data is not None:
         images = convlens.data.load(data, shape=shape).train.images
         preprocessing = replace(preprocessing, strokes=Preprocessing.from_images(images).strokes)
+    if isinstance(data, convlens.data.Data):  # a loop over its images saw them in its range
+        preprocessing = replace(preprocessing, value_range=data.value_range)
     frozen = Frozen.of(model, shape)
     with folders.claim(Path(path)) as folder:
         run = Run(model, names, preprocessing, folder)

@@ -86,7 +86,7 @@ def stored_size(source: Any, reading: dict[str, Any]) -> tuple[int, ...]:
         return (0, 0)
     try:
         with suppress(ConvlensError):
-            read_subsets(source, None, _SizeProbe(**reading))
+            read_subsets(source, None, _SizeProbe(survey={}, **reading))
     except _SizeFoundError as found:
         return found.args
     return (0, 0)

@@ -100,8 +100,6 @@ def _open(stream: IO[bytes], start: bytes) -> Stored:
     except UnidentifiedImageError:
         if not start.startswith(samples.TIFF_STARTS):
             raise
-    if not importlib.util.find_spec("tifffile"):
-        raise BadImageError("it is damaged, or a kind of TIFF that needs pip install tifffile")
     return samples.read_tiff(stream)
 
 

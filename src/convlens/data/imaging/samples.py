@@ -1,6 +1,5 @@
 """The values that a deep image file stores, where Pillow alone would narrow or misread them."""
 
-import importlib
 import sys
 from typing import IO, Any
 
@@ -79,7 +78,8 @@ def is_beyond_pillow(image: Image.Image) -> bool:
 
 def read_tiff(stream: IO[bytes]) -> NDArray[Any]:
     """The first page as (H, W, C), for the kinds that Pillow lacks, such as float colour."""
-    tifffile = importlib.import_module("tifffile")
+    import tifffile
+
     stream.seek(0)
     with tifffile.TiffFile(stream) as tiff:
         page = tiff.pages.first

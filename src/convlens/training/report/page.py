@@ -49,6 +49,8 @@ def render(run: Run, name: str, source: str, result: Evaluation | None, command:
         version=convlens.__version__,
         name=name,
         source=source,
+        # People pass a report on, so it leaves out the folders above their data.
+        trained_on=Path(run.data.get("source") or "").name,
         command=command,
         run=run,
         result=result,
