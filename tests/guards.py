@@ -15,12 +15,12 @@ import numpy as np
 import twin_checks
 
 from convlens.autograd import wrap
-from convlens.engine import allocator, memory
-from convlens.engine.program import FLOAT, Program
-from convlens.kernels.processor import round_up
+from convlens.engine.memory import allocator, placement
+from convlens.engine.schedule.program import FLOAT, Program
+from convlens.kernels.runtime.cpu import round_up
 
 POISON = 0x7FC0BAD0  # a NaN that no arithmetic on clean numbers makes
-GAP = 4 * memory.LINE
+GAP = 4 * placement.LINE
 
 
 class Guards:
@@ -29,7 +29,7 @@ class Guards:
         self.arenas = weakref.WeakValueDictionary()  # by address
         self.placed = []
         self.checks = 0
-        place, build, run = memory.place, Program.__init__, Program.run
+        place, build, run = placement.place, Program.__init__, Program.run
 
         def placing(*arguments):
             stages = arguments[0]
@@ -49,9 +49,9 @@ class Guards:
             self._check(self.arenas[addresses[0]], program.gaps)
 
         monkeypatch.setattr(allocator, "for_results", lambda shape, dtype: self.array)
-        monkeypatch.setattr(memory, "APART", GAP)
-        monkeypatch.setattr(memory, "place", placing)
-        monkeypatch.setattr(memory, "_pack", self._pack_apart)
+        monkeypatch.setattr(placement, "APART", GAP)
+        monkeypatch.setattr(placement, "place", placing)
+        monkeypatch.setattr(placement, "_pack", self._pack_apart)
         monkeypatch.setattr(allocator, "aligned", self._aligned)
         monkeypatch.setattr(allocator, "Arena", self._lease)
         monkeypatch.setattr(Program, "__init__", building)
@@ -75,7 +75,7 @@ class Guards:
         return guarded
 
     def _aligned(self, size):
-        return self.array((round_up(size, memory.LINE),))
+        return self.array((round_up(size, placement.LINE),))
 
     def _lease(self, size):
         array = self._aligned(size + GAP)
@@ -85,10 +85,10 @@ class Guards:
     def _pack_apart(self, sizes, lifetimes, start):
         end = max([start, *(buffer.offset + size for buffer, size in self.placed)])
         for buffer, size in sizes.items():
-            buffer.offset = round_up(end, memory.LINE) + GAP
+            buffer.offset = round_up(end, placement.LINE) + GAP
             end = buffer.offset + size
             self.placed.append((buffer, size))
-        return round_up(end, memory.LINE)
+        return round_up(end, placement.LINE)
 
     def _gaps(self, arena_size, parts):
         is_gap = np.ones(arena_size + GAP, bool)

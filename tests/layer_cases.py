@@ -13,9 +13,9 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 from convlens.errors import ShapeError
-from convlens.graph import activation, convolution, normalization, pooling
-from convlens.graph.joins import Add, Reshape
 from convlens.graph.operation import Operation
+from convlens.graph.ops import activation, convolution, normalization, pooling
+from convlens.graph.ops.joins import Add, Reshape
 from convlens.kernels import plain
 
 # Few distinct widths, because each compiles its own kernels. Most fill no vector.

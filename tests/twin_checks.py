@@ -9,11 +9,11 @@ from layer_cases import CHANNELS, SEEDS, noise, twin
 
 from convlens.autograd import apply, read, recording, wrap
 from convlens.errors import ShapeError
-from convlens.graph.activation import Activation
-from convlens.graph.convolution import Conv, Linear
-from convlens.graph.joins import Add, Reshape
-from convlens.graph.normalization import BatchNorm
-from convlens.graph.pooling import AdaptiveAvgPool, AvgPool, MaxPool
+from convlens.graph.ops.activation import Activation
+from convlens.graph.ops.convolution import Conv, Linear
+from convlens.graph.ops.joins import Add, Reshape
+from convlens.graph.ops.normalization import BatchNorm
+from convlens.graph.ops.pooling import AdaptiveAvgPool, AvgPool, MaxPool
 
 TOLERANCE = 1e-4
 
@@ -61,7 +61,7 @@ def force_winograd(monkeypatch, pieces):
     def cycles(self):
         return 0 if tuple(axis.kernel for axis in self.axes) == pieces else np.inf
 
-    monkeypatch.setattr("convlens.engine.winograd.Winograd.cycles", cycles)
+    monkeypatch.setattr("convlens.engine.lowering.conv.winograd.Winograd.cycles", cycles)
 
 
 class Chain:

@@ -84,7 +84,7 @@ def drawings(folder):
     from convlens import data, load_run
     from convlens.explorer.packing import pack_picture
     from convlens.explorer.pictures import from_scene
-    from convlens.training.evaluation import evaluating, probabilities, scores
+    from convlens.runs.evaluation import evaluating, probabilities, scores
 
     run, found = load_run(folder), []
     for at, digit in enumerate(data.load("sample").test.images[: CLIENTS * DRAWINGS_EACH]):

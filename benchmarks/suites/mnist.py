@@ -12,7 +12,7 @@ CASES = ["sample", "full-mnist", "start-up"]
 def first_step(data, out):
     """Runs the command, and ends the process when its first training step is over."""
     from convlens.cli.app import app
-    from convlens.training.progress import Progress
+    from convlens.runs.progress import Progress
 
     Progress.training = lambda *arguments: os._exit(0)
     app(["train", data, "--out", out], standalone_mode=False)

@@ -24,12 +24,12 @@ def measure(name, threads, steps):
 
     import convlens
     from convlens.data import Part, Preprocessing
+    from convlens.runs.opening import build_model
+    from convlens.runs.recipe import Recipe
     from convlens.training.batches import Batches
+    from convlens.training.distributed.ranks import joined
+    from convlens.training.distributed.sharding import RankLearner, Shards
     from convlens.training.learner import Learner
-    from convlens.training.opening import build_model
-    from convlens.training.ranks import joined
-    from convlens.training.recipe import Recipe
-    from convlens.training.sharding import RankLearner, Shards
     from convlens.training.trainer import Trainer
 
     convlens.manual_seed(0)

@@ -7,21 +7,21 @@ import importlib
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from convlens.version import __version__ as __version__
 
 _MODULES = (
     *("autograd", "backends", "cuda", "data", "datasets", "explain", "linalg", "models", "mps"),
     *("accelerator", "filters", "interop", "nn", "optim", "transforms", "utils"),
 )
 _HOMES = {
-    "Run": "training",
-    "compare": "training.experiments",
+    "Run": "runs.run",
+    "compare": "experiments",
     "fit": "training",
-    "load_run": "training",
-    "save_run": "training",
+    "load_run": "runs.saving",
+    "save_run": "runs.saving",
     "summary": "explain",
-    "get_num_threads": "kernels.pool",
-    "set_num_threads": "kernels.pool",
+    "get_num_threads": "kernels.runtime.threads",
+    "set_num_threads": "kernels.runtime.threads",
 }
 
 if TYPE_CHECKING:
@@ -42,14 +42,14 @@ if TYPE_CHECKING:
     from convlens import transforms as transforms
     from convlens import utils as utils
     from convlens.autograd.names import *  # noqa: F403
+    from convlens.experiments import compare as compare
     from convlens.explain import summary as summary
-    from convlens.kernels.pool import get_num_threads as get_num_threads
-    from convlens.kernels.pool import set_num_threads as set_num_threads
-    from convlens.training import Run as Run
+    from convlens.kernels.runtime.threads import get_num_threads as get_num_threads
+    from convlens.kernels.runtime.threads import set_num_threads as set_num_threads
+    from convlens.runs.run import Run as Run
+    from convlens.runs.saving import load_run as load_run
+    from convlens.runs.saving import save_run as save_run
     from convlens.training import fit as fit
-    from convlens.training import load_run as load_run
-    from convlens.training import save_run as save_run
-    from convlens.training.experiments import compare as compare
 else:
 
     def __getattr__(name: str) -> Any:

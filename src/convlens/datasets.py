@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from convlens.data.course.image_sets import CIFAR10, MNIST, FashionMNIST, ImageFolder
 from convlens.nn.missing import lacks
+from convlens.vision.image_sets import CIFAR10, MNIST, FashionMNIST, ImageFolder
 
 __all__ = ["CIFAR10", "MNIST", "FashionMNIST", "ImageFolder"]
 

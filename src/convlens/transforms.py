@@ -2,20 +2,20 @@
 
 from typing import TYPE_CHECKING
 
-from convlens.data.course.transforms.base import Compose, Lambda
-from convlens.data.course.transforms.colour import ColorJitter, Grayscale
-from convlens.data.course.transforms.conversion import Normalize, ToPILImage, ToTensor
-from convlens.data.course.transforms.framing import (
+from convlens.nn.missing import lacks
+from convlens.vision.transforms.base import Compose, Lambda
+from convlens.vision.transforms.colour import ColorJitter, Grayscale
+from convlens.vision.transforms.conversion import Normalize, ToPILImage, ToTensor
+from convlens.vision.transforms.framing import (
     CenterCrop,
     Pad,
     RandomCrop,
     RandomHorizontalFlip,
     RandomVerticalFlip,
 )
-from convlens.data.course.transforms.images import InterpolationMode
-from convlens.data.course.transforms.resizing import RandomResizedCrop, Resize
-from convlens.data.course.transforms.warping import RandomAffine, RandomRotation
-from convlens.nn.missing import lacks
+from convlens.vision.transforms.images import InterpolationMode
+from convlens.vision.transforms.resizing import RandomResizedCrop, Resize
+from convlens.vision.transforms.warping import RandomAffine, RandomRotation
 
 __all__ = [
     "CenterCrop",

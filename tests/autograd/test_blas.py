@@ -7,7 +7,7 @@ import pytest
 import threadpoolctl
 
 import convlens
-from convlens.graph import products
+from convlens.graph.ops import products
 
 
 def blas_threads():

@@ -18,7 +18,7 @@ import convlens
 from convlens.cli.app import app
 from convlens.cli.options import MODEL_HELP
 from convlens.models.catalog import BUILT_IN
-from convlens.training.predictions import Prediction, as_table, write_csv
+from convlens.runs.predictions import Prediction, as_table, write_csv
 
 CLASSES = ["=1+1", "[red]猫"]
 NET = """

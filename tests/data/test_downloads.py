@@ -10,7 +10,7 @@ import pytest
 from data_files import cifar_bytes, contents, digits, expected, smooth_colours, write_idx
 
 from convlens.data import load, read_named
-from convlens.data.downloads import NAMED_SETS
+from convlens.data.readers.downloads import NAMED_SETS
 from convlens.errors import DataError
 
 IMAGES, LABELS = digits()

@@ -11,9 +11,9 @@ from convlens import fit, load_run, nn, save_run
 from convlens.data import load
 from convlens.explain.subjects import subject_of
 from convlens.explorer.pictures import from_file
+from convlens.runs.onnx_runs import export_run, open_onnx
+from convlens.runs.progress import Progress
 from convlens.training.job import default_shape
-from convlens.training.onnx_runs import export_run, open_onnx
-from convlens.training.progress import Progress
 
 
 @pytest.mark.parametrize("given", [str, load])

@@ -27,7 +27,7 @@ def set_threads():
 @pytest.fixture
 def algorithms(monkeypatch, fresh_plans):
     """The names of the algorithms that the convolutions of this test were given."""
-    from convlens.engine import convolutions
+    from convlens.engine.lowering.conv import convolutions
 
     chosen, choose = [], convolutions._algorithm
 

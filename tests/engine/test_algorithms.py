@@ -11,8 +11,8 @@ from twin_checks import as_tensor, assert_close, check_layer, force_winograd
 import convlens
 from convlens import nn, optim
 from convlens.autograd import apply
-from convlens.graph.convolution import Conv, ConvTranspose
-from convlens.kernels import processor
+from convlens.graph.ops.convolution import Conv, ConvTranspose
+from convlens.kernels.runtime import cpu
 from convlens.nn import functional as F
 
 PADDED = Conv((1, 1), ((1, 1), (1, 1)), (1, 1))
@@ -146,8 +146,8 @@ def test_large_batches_fetch_ahead_and_compute_again(monkeypatch, fresh_plans):
         return [parameter.grad.numpy() for parameter in model.parameters()]
 
     expected = gradients()
-    monkeypatch.setattr("convlens.engine.builder._LARGE_BATCH", 0)
-    monkeypatch.setattr("convlens.engine.lookahead._LEAST_BYTES", 0)
+    monkeypatch.setattr("convlens.engine.lowering.builder._LARGE_BATCH", 0)
+    monkeypatch.setattr("convlens.engine.schedule.prefetch._LEAST_BYTES", 0)
     fresh_plans()
     for got, wanted in zip(gradients(), expected, strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-5 * np.abs(wanted).max())
@@ -160,5 +160,5 @@ def test_large_batches_fetch_ahead_and_compute_again(monkeypatch, fresh_plans):
 def test_narrow_outputs_side_by_side(outputs, width, mode, stride, algorithms):
     layer = Conv((1, stride), ((1, 1), (2, 2)), (1, 1), 1, mode)
     check_layer(layer, noise(0, (3, 2, 9, width), (outputs, 2, 3, 5), (outputs,)))
-    if mode == "zeros" and stride == 1 and 2 * outputs < processor.vector_unit().lanes:
+    if mode == "zeros" and stride == 1 and 2 * outputs < cpu.vector_unit().lanes:
         assert algorithms == ["SideBySide"]

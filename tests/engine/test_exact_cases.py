@@ -6,7 +6,7 @@ from layer_cases import twin
 
 import convlens
 from convlens import nn
-from convlens.graph.convolution import Conv
+from convlens.graph.ops.convolution import Conv
 from convlens.nn import functional as F
 
 PADDED = Conv((1, 1), ((1, 1), (1, 1)), (1, 1))

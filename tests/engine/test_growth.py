@@ -14,8 +14,9 @@ from twin_checks import RECIPES, chains, check_chain
 
 import convlens
 from convlens import nn
-from convlens.engine import allocator, memory, program
-from convlens.kernels import pool, runner
+from convlens.engine.memory import allocator, placement
+from convlens.engine.schedule import program
+from convlens.kernels.runtime import runner, threads
 
 MEGABYTE = 1 << 20
 
@@ -63,7 +64,7 @@ def test_memory_returns_by_itself_after_a_loop(cache):
 
 @pytest.mark.parametrize("training", [True, False])
 def test_planning_takes_as_many_steps_for_each_block_at_any_depth(training, monkeypatch):
-    monkeypatch.setattr(memory, "_BUFFERS_AT_ONCE", 64)
+    monkeypatch.setattr(placement, "_BUFFERS_AT_ONCE", 64)
 
     def lines_run(depth):
         block = lambda: (nn.Conv2d(8, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU())  # noqa: E731
@@ -88,9 +89,9 @@ def test_planning_takes_as_many_steps_for_each_block_at_any_depth(training, monk
 
 @given(st.lists(st.tuples(st.integers(1, 99), st.integers(0, 30), st.integers(0, 30)), max_size=60))
 def test_buffers_that_live_together_never_overlap(monkeypatch, cases):
-    monkeypatch.setattr(memory, "_BUFFERS_AT_ONCE", 4)
+    monkeypatch.setattr(placement, "_BUFFERS_AT_ONCE", 4)
     lifetimes = {program.Buffer(size): (born, born + age) for size, born, age in cases}
-    end = memory._pack({buffer: buffer.size for buffer in lifetimes}, lifetimes, 16)
+    end = placement._pack({buffer: buffer.size for buffer in lifetimes}, lifetimes, 16)
     used = np.zeros((61, end), int)
     for buffer, (born, dies) in lifetimes.items():
         assert 16 <= buffer.offset <= end - buffer.size
@@ -112,7 +113,7 @@ def test_calls_that_are_cut_up_give_the_same_numbers(all_programs_long, recipe, 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs pthread_kill")
 def test_ctrl_c_cancels_the_rest_of_a_pass(all_programs_long, monkeypatch):
-    net, x, run = nn.Sequential(nn.BatchNorm2d(3)), convlens.ones(2, 3, 4, 4), pool.run
+    net, x, run = nn.Sequential(nn.BatchNorm2d(3)), convlens.ones(2, 3, 4, 4), threads.run
 
     def run_after_ctrl_c(address, words, parts):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
@@ -121,7 +122,7 @@ def test_ctrl_c_cancels_the_rest_of_a_pass(all_programs_long, monkeypatch):
         run(address, words, parts)
 
     with monkeypatch.context() as patch:
-        patch.setattr(pool, "run", run_after_ctrl_c)
+        patch.setattr(threads, "run", run_after_ctrl_c)
         with pytest.raises(KeyboardInterrupt):
             net(x)
     assert net[0].running_mean.tolist() == [0] * 3

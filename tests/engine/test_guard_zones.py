@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from twin_checks import RECIPES, chains, check_chain, check_layer
 
-from convlens.engine import memory, program, stages
-from convlens.graph.convolution import Conv
+from convlens.engine.memory import placement
+from convlens.engine.schedule import program, stages
+from convlens.graph.ops.convolution import Conv
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 
@@ -54,10 +55,10 @@ def test_the_guards_notice_buffers_that_are_too_small(guards, monkeypatch):
     operands = layer_cases.noise(0, (2, 3, 5, 5), (8, 3, 3, 3), None)
     check_layer(layer, operands)
 
-    def pack_too_tightly(sizes, *others, pack=memory._pack):
+    def pack_too_tightly(sizes, *others, pack=placement._pack):
         return pack({buffer: size - 1 for buffer, size in sizes.items()}, *others)
 
-    monkeypatch.setattr(memory, "_pack", pack_too_tightly)
+    monkeypatch.setattr(placement, "_pack", pack_too_tightly)
     with pytest.raises(AssertionError, match="wrote between buffers"):
         check_layer(layer, [np.tile(operands[0], (2, 1, 1, 1)), *operands[1:]])
 

@@ -8,7 +8,7 @@ from twin_checks import assert_close
 
 import convlens
 from convlens import nn, optim
-from convlens.engine.program import Program
+from convlens.engine.schedule.program import Program
 
 KEYS = ["0.weight", "1.running_mean", "3.weight", "3.bias", "4.weight", "7.weight"]
 

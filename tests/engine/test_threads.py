@@ -12,9 +12,10 @@ import pytest
 
 import convlens
 from convlens import nn, optim
-from convlens.engine import allocator
+from convlens.engine.memory import allocator
 from convlens.errors import ArgumentError
-from convlens.kernels import cache, pool
+from convlens.kernels.runtime import cache
+from convlens.kernels.runtime import threads as pool
 from convlens.nn import functional as F
 
 
@@ -111,7 +112,7 @@ def test_new_image_and_batch_sizes_need_no_new_kernels(monkeypatch):
         model(convlens.randn(batch, 3, height, width)).sum().backward()
 
     for batch in (1, 2, 40):
-        for side in (2, 4, 8, 32):
+        for side in (2, 4, 8, 32, 39, 64):
             step(batch, side, side + 1)
     loaded, address = [], cache.address
     monkeypatch.setattr(cache, "address", lambda *given: loaded.append(given[0]) or address(*given))

@@ -10,11 +10,12 @@ from layer_cases import noise
 from twin_checks import as_tensor, assert_close, check_layer, force_winograd
 
 from convlens import nn, optim
-from convlens.graph.activation import Activation
-from convlens.graph.convolution import Conv, ConvTranspose, Linear
-from convlens.graph.normalization import BatchNorm, LayerNorm, LocalResponseNorm
-from convlens.graph.pooling import AvgPool, MaxPool
-from convlens.kernels import plain, processor
+from convlens.graph.ops.activation import Activation
+from convlens.graph.ops.convolution import Conv, ConvTranspose, Linear
+from convlens.graph.ops.normalization import BatchNorm, LayerNorm, LocalResponseNorm
+from convlens.graph.ops.pooling import AvgPool, MaxPool
+from convlens.kernels import plain
+from convlens.kernels.runtime import cpu
 
 IMAGES, ONES, SAME = (3, 21, 9, 11), (1, 1), ((1, 1), (1, 1))
 CASES = {
@@ -37,9 +38,9 @@ def unit(request, monkeypatch, fresh_plans):
 
     def vector_unit():
         asked.append(True)
-        return getattr(processor, request.param)
+        return getattr(cpu, request.param)
 
-    monkeypatch.setattr(processor, "vector_unit", vector_unit)
+    monkeypatch.setattr(cpu, "vector_unit", vector_unit)
     yield
     assert asked
 

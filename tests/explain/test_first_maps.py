@@ -11,7 +11,7 @@ from PIL import Image
 import convlens
 from convlens import explain, models, nn
 from convlens.errors import UnsupportedError
-from convlens.explain.backgrounds import has_plain_background
+from convlens.explain.attribution.backgrounds import has_plain_background
 from convlens.models.catalog import SMALL_NETS
 
 X = images(6, 1, 12, 12)

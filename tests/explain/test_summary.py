@@ -13,7 +13,7 @@ import convlens.nn.functional as F
 from convlens import nn, summary
 from convlens.autograd.tracing import trace
 from convlens.errors import ArgumentError, ShapeError
-from convlens.graph.traced import INPUT, Ref
+from convlens.graph.ir import INPUT, Ref
 from convlens.nn.graph_module import freeze, thaw
 
 

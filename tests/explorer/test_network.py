@@ -18,8 +18,8 @@ from convlens.explorer.arithmetic import Cell
 from convlens.explorer.network import Network
 from convlens.explorer.packing import pack_picture, unpack_picture
 from convlens.explorer.practice import Practice
+from convlens.runs.opening import build_model
 from convlens.training import Run
-from convlens.training.opening import build_model
 
 SHAPE = (3, 13, 11)
 PIXELS = np.random.default_rng(0).integers(0, 256, (13, 11, 3), np.uint8)

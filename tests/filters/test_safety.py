@@ -9,12 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import convlens
 from convlens import filters
-from convlens.engine import allocator
+from convlens.engine.memory import allocator
 from convlens.errors import ArgumentError, DtypeError, ShapeError
 from convlens.filters import pipeline, plain, plans
 from convlens.filters.arguments import make_slide
-from convlens.kernels import processor
 from convlens.kernels.kernel import address
+from convlens.kernels.runtime import cpu
 
 GUARD = 1 << 14
 POISON = 0xFF  # as float32, NaN
@@ -60,7 +60,7 @@ def expected(image, kernel, border="reflect"):
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 def test_every_method_on_every_unit_keeps_to_its_memory(unit, dtype, monkeypatch):
     guarded, rng = Guarded(), np.random.default_rng(0)
-    monkeypatch.setattr(processor, "vector_unit", lambda: getattr(processor, unit))
+    monkeypatch.setattr(cpu, "vector_unit", lambda: getattr(cpu, unit))
     monkeypatch.setattr(allocator, "LARGE", 0)
     monkeypatch.setattr(allocator, "large_result", guarded.array)
     monkeypatch.setattr(allocator, "scratch", guarded.scratch)

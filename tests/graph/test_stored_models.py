@@ -14,7 +14,7 @@ from convlens import nn, optim
 from convlens.autograd import recording
 from convlens.autograd.tracing import trace
 from convlens.errors import RunError, ShapeError
-from convlens.graph.traced import Ref, map_output
+from convlens.graph.ir import Ref, map_output
 from convlens.nn.graph_module import freeze, thaw
 
 SHAPE = (3, 8, 8)

@@ -17,8 +17,8 @@ from twin_checks import (
 )
 
 from convlens.autograd import apply, read
-from convlens.graph.convolution import Conv
-from convlens.graph.normalization import Dropout
+from convlens.graph.ops.convolution import Conv
+from convlens.graph.ops.normalization import Dropout
 from convlens.kernels import plain
 
 every_kind = pytest.mark.parametrize("cases", layer_cases.STRATEGIES)

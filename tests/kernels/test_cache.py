@@ -10,7 +10,7 @@ import time
 import numba
 import pytest
 
-from convlens.kernels import cache, processor, sources
+from convlens.kernels.runtime import cache, cpu, sources
 
 NOTICE = "compiling kernels"
 SCRIPT = """
@@ -95,10 +95,10 @@ def test_the_key_changes_with_every_source_and_with_numba():
 
 
 def test_the_key_changes_with_the_processor_and_the_compiler(monkeypatch):
-    name, features = processor.host()
+    name, features = cpu.host()
     keys = {cache.fingerprint(sources.AT_IMPORT)}
     for host in (("another", features), (name, features + ",+another")):
-        monkeypatch.setattr(processor, "host", lambda host=host: host)
+        monkeypatch.setattr(cpu, "host", lambda host=host: host)
         keys.add(cache.fingerprint(sources.AT_IMPORT))
     monkeypatch.setattr(cache.llvmlite, "__version__", "0")
     assert len(keys | {cache.fingerprint(sources.AT_IMPORT)}) == 4
@@ -111,7 +111,7 @@ def test_the_folder_is_named_by_the_key_and_lies_outside_the_install():
 
 UPGRADE = """
 import pathlib, sys
-import convlens.kernels.cache as cache
+import convlens.kernels.runtime.cache as cache
 
 root = pathlib.Path(sys.argv[1])
 cache.folder = lambda: root / cache.fingerprint(cache.sources.AT_IMPORT)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from layer_cases import FEW_CHANNELS, as_images, noise, slide_of, twin
 
-from convlens.graph import convolution, normalization, pooling
+from convlens.graph.ops import convolution, normalization, pooling
 from convlens.kernels import plain
 
 every_kind = pytest.mark.parametrize("cases", layer_cases.STRATEGIES)

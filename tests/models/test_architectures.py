@@ -6,7 +6,7 @@ import convlens
 from convlens import models, nn
 from convlens.errors import UnsupportedError
 from convlens.models.blocks import StochasticDepth
-from convlens.training.saving import count_outputs
+from convlens.runs.saving import count_outputs
 
 PARAMETERS = {
     "alexnet": 61_100_840,

@@ -8,7 +8,7 @@ from convlens.cli.options import MODEL_HELP
 from convlens.errors import ArgumentError, ShapeError, UnsupportedError
 from convlens.models.catalog import BUILT_IN, SMALL_NETS
 from convlens.models.user_file import model_from_file
-from convlens.training.saving import count_outputs
+from convlens.runs.saving import count_outputs
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import convlens
 from convlens import nn
 from convlens.autograd import apply
 from convlens.graph.operation import Operation
-from convlens.graph.reductions import Sum
+from convlens.graph.ops.reductions import Sum
 from convlens.nn import functional as F
 from convlens.nn.graph_module import freeze, thaw
 

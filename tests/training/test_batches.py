@@ -9,8 +9,8 @@ from PIL import Image
 from convlens.data import Part, Preprocessing
 from convlens.data.augment import random_flip, random_shift
 from convlens.figures.curves import learning_curves, round_axis
+from convlens.runs.recipe import Recipe
 from convlens.training.batches import Batches
-from convlens.training.recipe import Recipe
 
 
 def batches_of(labels, **recipe):

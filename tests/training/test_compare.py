@@ -13,12 +13,12 @@ import convlens
 from convlens.cli.app import app
 from convlens.data import Part, Preprocessing
 from convlens.errors import ArgumentError, ShapeError
+from convlens.experiments import running
+from convlens.experiments.canvas import Canvas
+from convlens.experiments.conclusions import conclude
+from convlens.experiments.lessons import LESSONS
+from convlens.experiments.results import Result, Trial
 from convlens.training.batches import Batches
-from convlens.training.experiments import running
-from convlens.training.experiments.canvas import Canvas
-from convlens.training.experiments.conclusions import conclude
-from convlens.training.experiments.lessons import LESSONS
-from convlens.training.experiments.results import Result, Trial
 from convlens.training.trainer import Trainer
 
 NETS = """

@@ -9,8 +9,8 @@ from toy_data import bars, weights_of
 import convlens
 from convlens import fit, load_run, models, nn
 from convlens.errors import ArgumentError, RunError
-from convlens.training.progress import Progress
-from convlens.training.recipe import OPTIMIZERS
+from convlens.runs.progress import Progress
+from convlens.runs.recipe import OPTIMIZERS
 
 DATA = bars(labels=[0] * 46 + [1] * 15)
 RECIPE = {"epochs": 3, "batch_size": 13, "augment": True, "flip": True, "seed": 3}

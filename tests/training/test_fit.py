@@ -9,8 +9,8 @@ import convlens
 from convlens import fit, nn
 from convlens.data import Preprocessing, load
 from convlens.errors import ArgumentError, RunError, ShapeError
+from convlens.runs.recipe import OPTIMIZERS
 from convlens.training.defaults import choose_recipe
-from convlens.training.recipe import OPTIMIZERS
 
 
 class Branched(nn.Module):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import convlens
-from convlens.training.confusion import SparseConfusion
-from convlens.training.evaluation import Evaluation
+from convlens.runs.confusion import SparseConfusion
+from convlens.runs.evaluation import Evaluation
 
 
 @pytest.mark.parametrize("seed", range(5))

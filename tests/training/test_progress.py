@@ -1,7 +1,7 @@
 import sys
 from types import SimpleNamespace
 
-from convlens.training import progress
+from convlens.runs import progress
 
 
 def test_each_training_is_paced_by_its_own_steps(monkeypatch, capsys):

@@ -17,10 +17,10 @@ import convlens
 from convlens import fit, load_run, models
 from convlens.data import Preprocessing
 from convlens.errors import RunError
-from convlens.kernels.pool import allowed_cores
+from convlens.kernels.runtime.threads import allowed_cores
+from convlens.runs.recipe import Recipe
 from convlens.training.batches import Batches
-from convlens.training.recipe import Recipe
-from convlens.training.sharding import Shards
+from convlens.training.distributed.sharding import Shards
 
 MPIEXEC = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
 RECIPE = {"epochs": 3, "batch_size": 13, "augment": True, "flip": True, "seed": 3}
@@ -35,7 +35,7 @@ def Net():
 SCRIPT = f"""
 import os, signal, convlens
 from convlens.training.learner import Learner
-RANK, RECIPE = convlens.training.ranks.launched_as()[0], {RECIPE}
+RANK, RECIPE = convlens.training.distributed.ranks.launched_as()[0], {RECIPE}
 
 def at_step(number, action):
     find = Learner.find_gradients

@@ -15,9 +15,10 @@ import convlens
 from convlens import nn
 from convlens.cli.app import app
 from convlens.data import Part
-from convlens.training import Evaluation, evaluation
-from convlens.training.report import page, pictures
-from convlens.training.report.scores import Scores
+from convlens.runs import evaluation
+from convlens.runs.report import page, pictures
+from convlens.runs.report.scores import Scores
+from convlens.training import Evaluation
 
 HOSTILE = ['"><script>alert(1)</script>', "猫 {{ 7*7 }} &amp; <img src=x>"]
 

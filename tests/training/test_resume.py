@@ -14,9 +14,9 @@ from toy_data import bars, weights_of
 
 from convlens import fit, load_run, models
 from convlens.errors import RunError
+from convlens.runs.progress import Progress
+from convlens.runs.recipe import OPTIMIZERS
 from convlens.training.learner import Learner
-from convlens.training.progress import Progress
-from convlens.training.recipe import OPTIMIZERS
 
 # Batch norm, dropout, augmentation and class weights: all that has a state or draws numbers.
 DATA = bars(labels=[0] * 45 + [1] * 15)

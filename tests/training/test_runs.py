@@ -12,7 +12,7 @@ import convlens
 from convlens import fit, load_run, models, nn, save_run
 from convlens import transforms as tf
 from convlens.errors import ArgumentError, ConvlensError, DataError, RunError, ShapeError
-from convlens.training import folder
+from convlens.runs import folder
 
 FORMAT_1 = Path(__file__).parent / "format-1"
 

@@ -10,8 +10,8 @@ import convlens
 from convlens import fit, load_run, models, nn
 from convlens.errors import ArgumentError, RunError, ShapeError, UnsupportedError
 from convlens.models.published import MEAN
-from convlens.training import transfer
-from convlens.training.progress import Progress
+from convlens.runs.progress import Progress
+from convlens.training.transfer import backbones
 
 DATA = bars(20, side=32)
 SMALL = {"size": 32, "pretrained": True}  # a quick size, at which it is not the default
@@ -58,14 +58,14 @@ def write_photos(root, height, width):
 )
 def test_when_a_pretrained_net_is_used(tmp_path, model, stored, asked, reading, shape):
     folder = write_photos(tmp_path / "photos", *stored)
-    assert transfer.pretrained_shape(model, None, asked, folder, reading) == shape
+    assert backbones.pretrained_shape(model, None, asked, folder, reading) == shape
 
 
 def test_the_stored_size_of_arrays(tmp_path):
     images, labels = bars(8, side=100)
     np.savez(tmp_path / "set.npz", images=images, labels=labels)
     for source in (tmp_path / "set.npz", (images, labels), convlens.data.load((images, labels))):
-        assert transfer.stored_size(source, {}) == (100, 100)
+        assert backbones.stored_size(source, {}) == (100, 100)
 
 
 def test_only_the_last_layer_learns_from_features_that_are_computed_once(weights, monkeypatch):

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from convlens.autograd.core import Tensor, wrap
+from convlens.autograd.tensor import Tensor, wrap  # isort: skip
 from convlens.autograd.grad_mode import enable_grad, no_grad, set_grad_enabled
 from convlens.autograd.gradients import Variable, grad
 from convlens.autograd.recording import apply, read

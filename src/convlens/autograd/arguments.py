@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
-from convlens.autograd import core
+from convlens.autograd import tensor as core
 from convlens.errors import ArgumentError, DtypeError, ShapeError, UnsupportedError
 from convlens.graph.operation import Shape
 

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convlens.autograd import core, creation
+from convlens.autograd import tensor as core
+from convlens.autograd.ops import creation
 from convlens.autograd.recording import apply
 from convlens.errors import DtypeError
-from convlens.graph.elementwise import Cast
+from convlens.graph.ops.elementwise import Cast
 
 if TYPE_CHECKING:
-    from convlens.autograd.core import Tensor
+    from convlens.autograd.tensor import Tensor
 
 DType = np.dtype[Any]
 

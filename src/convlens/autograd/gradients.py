@@ -7,7 +7,7 @@ from typing import Any
 
 from convlens.autograd import tape
 from convlens.autograd.arguments import require_tensor
-from convlens.autograd.core import Tensor, refuse_second_order
+from convlens.autograd.tensor import Tensor, refuse_second_order
 from convlens.autograd.views import writable
 from convlens.errors import ArgumentError, GradientError
 

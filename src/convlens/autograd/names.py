@@ -4,26 +4,26 @@ import math as _math
 
 import numpy as _numpy
 
-from convlens.autograd import arithmetic as _arithmetic
-from convlens.autograd import conversion as _conversion
-from convlens.autograd import core as _core
-from convlens.autograd import creation as _creation
 from convlens.autograd import devices as _devices
 from convlens.autograd import dtypes as _dtypes
-from convlens.autograd import elementwise as _elementwise
 from convlens.autograd import grad_mode as _grad_mode
-from convlens.autograd import indexing as _indexing
-from convlens.autograd import joining as _joining
-from convlens.autograd import ordering as _ordering
-from convlens.autograd import printing as _printing
-from convlens.autograd import products as _products
 from convlens.autograd import random as _random
-from convlens.autograd import reductions as _reductions
-from convlens.autograd import sampling as _sampling
 from convlens.autograd import serialization as _serialization
-from convlens.autograd import shapes as _shapes
 from convlens.autograd import size as _size
+from convlens.autograd import tensor as _core
 from convlens.autograd.arguments import public as _public
+from convlens.autograd.ops import arithmetic as _arithmetic
+from convlens.autograd.ops import conversion as _conversion
+from convlens.autograd.ops import creation as _creation
+from convlens.autograd.ops import elementwise as _elementwise
+from convlens.autograd.ops import indexing as _indexing
+from convlens.autograd.ops import joining as _joining
+from convlens.autograd.ops import ordering as _ordering
+from convlens.autograd.ops import printing as _printing
+from convlens.autograd.ops import products as _products
+from convlens.autograd.ops import reductions as _reductions
+from convlens.autograd.ops import sampling as _sampling
+from convlens.autograd.ops import shapes as _shapes
 
 add = _public(_arithmetic.add)
 sub = _public(_arithmetic.sub)

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from typing import Any
 
 from convlens.autograd import dtypes
-from convlens.autograd.core import Tensor, wrap
+from convlens.autograd.tensor import Tensor, wrap
 from convlens.errors import DataError
 
 OPENINGS = (b"PK\x03\x04", b"\x80\x02\x8a\n")  # the zip format, and the older one

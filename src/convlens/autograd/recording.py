@@ -13,14 +13,23 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from convlens.autograd import core, random, tape, views
+from convlens.autograd import random, tape, views
+from convlens.autograd import tensor as core
 from convlens.autograd.storage import Storage
 from convlens.engine import segments
 from convlens.errors import DtypeError, GradientError
-from convlens.graph.operation import OUTPUT, Array, Layer, Operation, Outcome, output_shape
+from convlens.graph.operation import (
+    OUTPUT,
+    Array,
+    Composite,
+    Layer,
+    Operation,
+    Outcome,
+    output_shape,
+)
 
 if TYPE_CHECKING:
-    from convlens.autograd.core import Tensor
+    from convlens.autograd.tensor import Tensor
 
 
 class Tracer(Protocol):
@@ -86,6 +95,8 @@ state = _State()
 
 def apply(operation: Operation, *operands: Any) -> Tensor:
     """The operation's result. Operands are tensors, Python numbers or None."""
+    if isinstance(operation, Composite):
+        return operation.decompose(apply, *operands)
     if state.tracer is not None:
         return state.tracer.apply(operation, operands)
     recording = state.recording
@@ -300,7 +311,7 @@ def _settle(
             if isinstance(tensor, core.Tensor):
                 kept.append((tensor._storage, tensor._storage.version))
         is_plan = not isinstance(work, Operation)
-        step = tape.Step(work.name if is_plan else type(work).__name__, pullback, edges, kept)
+        step = tape.GradFn(work.name if is_plan else type(work).__name__, pullback, edges, kept)
         step.gives_new_arrays, step.is_single_use = is_plan, bool(reads)
         result._grad_fn, result._requires_grad = step, True
 

@@ -18,9 +18,9 @@ import numpy as np
 
 from convlens import files
 from convlens.autograd import dtypes, pytorch_files
-from convlens.autograd.core import Tensor, wrap
 from convlens.autograd.recording import read
 from convlens.autograd.size import Size
+from convlens.autograd.tensor import Tensor, wrap
 from convlens.errors import ArgumentError, DataError, UnsupportedError
 from convlens.graph.operation import Array
 

@@ -10,20 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convlens.autograd import core, recording, views
+from convlens.autograd import recording, views
+from convlens.autograd import tensor as core
 from convlens.autograd.arguments import require_tensor
 from convlens.errors import GradientError, ShapeError
 from convlens.graph.operation import Array, Pullback
 
 if TYPE_CHECKING:
-    from convlens.autograd.core import Tensor
     from convlens.autograd.storage import Storage
+    from convlens.autograd.tensor import Tensor
 
 Hooks = dict[int, Callable[..., Any]]
 _serial = itertools.count()
 
 
-class Step:
+class GradFn:
     """How a gradient passes from one tensor to those that it was computed from."""
 
     hooks: Hooks | None = None
@@ -50,7 +51,7 @@ class Step:
     def __repr__(self) -> str:
         return f"<{self.name()}>"
 
-    def pull(self, grad: Array, again: bool) -> Sequence[Array | None]:
+    def pull(self, grad: Array, retain_graph: bool) -> Sequence[Array | None]:
         if self.pullback is None:
             raise GradientError(
                 "backward() has already run through this graph, and freed what it needs.\n"
@@ -64,14 +65,14 @@ class Step:
                     "pass.\n  Call backward() before optimizer.step(), and write x = x + y "
                     "in place of x += y."
                 )
-        grads = self.pullback(grad, again)
-        if not again and (self.kept or self.is_single_use or self.gives_new_arrays):
+        grads = self.pullback(grad, retain_graph)
+        if not retain_graph and (self.kept or self.is_single_use or self.gives_new_arrays):
             self.pullback = None
         return grads
 
 
 if TYPE_CHECKING:
-    Edge = Step | Tensor
+    Edge = GradFn | Tensor
 
 
 class Handle:
@@ -98,8 +99,8 @@ def edge(tensor: Tensor) -> Edge | None:
     return (tensor._grad_fn or tensor) if tensor._requires_grad else None
 
 
-def backward(tensor: Tensor, gradient: Tensor | None, again: bool) -> None:
-    for leaf, grad, is_new in _propagate([tensor], [gradient], again, None).values():
+def backward(tensor: Tensor, gradient: Tensor | None, retain_graph: bool) -> None:
+    for leaf, grad, is_new in _propagate([tensor], [gradient], retain_graph, None).values():
         _accumulate(leaf, grad, is_new)
 
 
@@ -107,17 +108,17 @@ def gradients(
     outputs: Sequence[Tensor],
     inputs: Sequence[Tensor],
     upstream: Sequence[Tensor | None],
-    again: bool = False,
+    retain_graph: bool = False,
 ) -> list[Tensor | None]:
     """The gradient of `outputs` for each of `inputs`, leaving every `.grad` as it is."""
     edges = [_required_edge(tensor) for tensor in inputs]
-    found = _propagate(outputs, upstream, again, {id(target) for target in edges})
+    found = _propagate(outputs, upstream, retain_graph, {id(target) for target in edges})
     return [core.wrap(np.array(found[id(e)][1])) if id(e) in found else None for e in edges]
 
 
 def add_hook(tensor: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Handle:
     target = _required_edge(tensor)
-    if isinstance(target, Step):
+    if isinstance(target, GradFn):
         hooks = target.hooks = target.hooks or {}
     else:
         hooks = target._hooks = target._hooks or {}
@@ -126,25 +127,25 @@ def add_hook(tensor: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Handle:
 
 def retain_grad(tensor: Tensor) -> None:
     target = _required_edge(tensor)
-    if isinstance(target, Step):
+    if isinstance(target, GradFn):
         target.retainer = weakref.ref(tensor)
 
 
 def _propagate(
     outputs: Sequence[Tensor],
     upstream: Sequence[Tensor | None],
-    again: bool,
+    retain_graph: bool,
     targets: set[int] | None,
 ) -> dict[int, tuple[Any, Array, bool]]:
     """By id: each leaf and target, its whole gradient, and whether nothing else holds that."""
     totals: dict[int, tuple[Any, Array, bool]] = {}
-    waiting: list[tuple[int, Step]] = []
+    waiting: list[tuple[int, GradFn]] = []
 
     def send(target: Edge, grad: Array, is_new: bool) -> None:
         earlier = totals.get(id(target))
         if earlier is not None:
             grad, is_new = np.asarray(earlier[1] + grad), True
-        elif type(target) is Step:
+        elif type(target) is GradFn:
             heapq.heappush(waiting, (target.priority, target))
         totals[id(target)] = (target, grad, is_new)
 
@@ -163,7 +164,7 @@ def _propagate(
         elif id(step) in targets:
             found[id(step)] = (step, grad, False)
         if needed is None or id(step) in needed:
-            for target, passed in zip(step.edges, step.pull(grad, again), strict=True):
+            for target, passed in zip(step.edges, step.pull(grad, retain_graph), strict=True):
                 if target is not None and passed is not None:
                     send(target, passed, step.gives_new_arrays)
     for key, (leaf, grad, _) in totals.items():
@@ -172,14 +173,14 @@ def _propagate(
     return totals | found
 
 
-def _steps_above(targets: set[int], roots: list[Step]) -> set[int]:
+def _steps_above(targets: set[int], roots: list[GradFn]) -> set[int]:
     """The ids of the steps that a gradient must pass to reach a target."""
-    steps: dict[int, Step] = {}
+    steps: dict[int, GradFn] = {}
     while roots:
         step = roots.pop()
         if id(step) not in steps:
             steps[id(step)] = step
-            roots.extend(below for below in step.edges if isinstance(below, Step))
+            roots.extend(below for below in step.edges if isinstance(below, GradFn))
     above: set[int] = set()
     for step in sorted(steps.values(), key=lambda step: -step.priority):
         if any(id(below) in targets or id(below) in above for below in step.edges):

@@ -10,26 +10,26 @@ from typing import Any
 import numpy as np
 
 from convlens.autograd import random, recording
-from convlens.autograd.core import FLOAT32, Tensor, wrap
 from convlens.autograd.recording import state
+from convlens.autograd.tensor import FLOAT32, Tensor, wrap
 from convlens.autograd.views import View, become, check_fits, overwrite
 from convlens.errors import ArgumentError, UnsupportedError
-from convlens.graph.elementwise import Clone, FillLike
-from convlens.graph.indexing import Nonzero, Pick
-from convlens.graph.inference import hollow, infer
-from convlens.graph.operation import Array, Layer, Operation, Shape
-from convlens.graph.traced import (
+from convlens.graph.ir import (
     CONSTANT,
     INPUT,
     Call,
     Detach,
     Full,
     Graph,
+    Node,
     Ref,
-    Step,
     Traced,
     map_output,
 )
+from convlens.graph.operation import Array, Layer, Operation, Shape
+from convlens.graph.ops.elementwise import Clone, FillLike
+from convlens.graph.ops.indexing import Nonzero, Pick
+from convlens.graph.shape_inference import infer, meta_array
 
 LARGEST_INPUT = 2**40  # cells
 
@@ -50,12 +50,14 @@ def trace(model: Any, shape: Shape, training: bool = False) -> Traced:
     """The model's graph for a float32 batch of this shape. The model is left as it was."""
     tracer = GraphTracer(model)
     with in_mode(model, training), tracer.watching():
-        output = model(tracer.placeholder(INPUT, hollow(shape)))
+        output = model(tracer.placeholder(INPUT, meta_array(shape)))
         output = map_output(tracer.ref, output)
     graph = Graph(tracer.nodes, tracer.modules.calls, output)
     shapes = {ref: array.shape for ref, array in tracer.arrays.items()}
     dtypes = {ref: array.dtype for ref, array in tracer.arrays.items()}
-    return Traced(graph, shapes, dtypes, tracer.constants, list(dict.fromkeys(tracer.doubts)))
+    return Traced(
+        graph, shapes, dtypes, tracer.constants, list(dict.fromkeys(tracer.data_dependence))
+    )
 
 
 @contextmanager
@@ -97,10 +99,10 @@ class GraphTracer:
 
     def __init__(self, model: Any) -> None:
         self.modules = _CallStack(model)
-        self.nodes: list[Step] = []
+        self.nodes: list[Node] = []
         self.arrays: dict[Ref, Array] = {}
         self.constants: dict[str, Array] = {}
-        self.doubts: list[str] = []
+        self.data_dependence: list[str] = []
         self.refs: dict[int, Ref] = {}  # by a tensor's id
         self.seen: list[Tensor] = []  # kept alive, so that no id is used twice
         self.aliased: set[Ref] = set()  # values whose memory something else can see
@@ -123,7 +125,7 @@ class GraphTracer:
         finally:
             state.tracer, state.modules, state.grad_enabled = outer
             if numbers.bit_generator.state != stream:
-                self.doubts.append("draws random numbers, other than with dropout")
+                self.data_dependence.append("draws random numbers, other than with dropout")
             numbers.bit_generator.state = stream
             for array, values in reversed(self.undo):
                 np.copyto(array, values)
@@ -202,7 +204,7 @@ class GraphTracer:
 
     def note_read(self, tensor: Tensor) -> None:
         if self.is_traced(tensor):
-            self.doubts.append(f"reads a tensor's values in {self.place()}")
+            self.data_dependence.append(f"reads a tensor's values in {self.place()}")
 
     def place(self) -> str:
         path = self.modules.calls[self.modules.open[-1]].path
@@ -235,10 +237,10 @@ class GraphTracer:
         refs = tuple(self.ref(operand) for operand in operands)
         masks = [x for x in tensors[1:] if x.dtype.kind == "b" and self.is_traced(x)]
         if isinstance(operation, Nonzero) or (isinstance(operation, Pick) and masks):
-            self.doubts.append(f"picks cells by their values in {self.place()}")
+            self.data_dependence.append(f"picks cells by their values in {self.place()}")
         array = infer(operation, [self.arrays[x] if isinstance(x, Ref) else x for x in refs])
         ref = Ref("node", len(self.nodes))
-        self.nodes.append(Step(operation, refs, self.modules.open[-1], state.grad_enabled))
+        self.nodes.append(Node(operation, refs, self.modules.open[-1], state.grad_enabled))
         result = self.placeholder(ref, array)
         if operation.is_view:
             self.aliased |= {ref, refs[0]}

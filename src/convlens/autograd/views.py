@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from convlens.autograd import core, recording, tape
+from convlens.autograd import recording, tape
+from convlens.autograd import tensor as core
 from convlens.errors import ArgumentError, DtypeError, GradientError, ShapeError
 from convlens.graph.operation import Array, Operation
 
 if TYPE_CHECKING:
-    from convlens.autograd.core import Tensor
+    from convlens.autograd.tensor import Tensor
 
 
 class View(NamedTuple):
@@ -35,7 +36,7 @@ def refresh(tensor: Tensor) -> None:
     if source is not None and view.parent._storage is tensor._storage:
         pullback = view.operation.run([view.parent._array], [True]).pullback
         assert pullback is not None
-        tensor._grad_fn = tape.Step(type(view.operation).__name__, pullback, [source])
+        tensor._grad_fn = tape.GradFn(type(view.operation).__name__, pullback, [source])
         tensor._requires_grad = True
 
 
@@ -120,7 +121,7 @@ def _copy(tensor: Tensor) -> Tensor:
     source = tape.edge(tensor)
     copy._requires_grad = source is not None
     if source is not None:
-        copy._grad_fn = tape.Step("Copy", lambda grad, again: [grad], [source])
+        copy._grad_fn = tape.GradFn("Copy", lambda grad, retain_graph: [grad], [source])
     return copy
 
 
@@ -157,7 +158,7 @@ def _rewrite_history(target: Tensor, source: tape.Edge | None) -> None:
         target = target._view.parent
     shape, dtype = target._shape, target.dtype
 
-    def pullback(grad: Array, again: bool) -> list[Array | None]:
+    def pullback(grad: Array, retain_graph: bool) -> list[Array | None]:
         if not cuts:
             return [None, grad]
         cells = np.arange(math.prod(shape)).reshape(shape)
@@ -168,5 +169,5 @@ def _rewrite_history(target: Tensor, source: tape.Edge | None) -> None:
         rest.reshape(-1)[cells] = 0
         return [rest, written]
 
-    target._grad_fn = tape.Step("Write", pullback, [tape.edge(target) if cuts else None, source])
+    target._grad_fn = tape.GradFn("Write", pullback, [tape.edge(target) if cuts else None, source])
     target._requires_grad = True

@@ -59,10 +59,10 @@ def compare(
     Each net is trained with several seeds. You get a table with the mean and the spread, and a
     figure with the loss curves.
     """
+    from convlens import experiments
+    from convlens.experiments.lessons import LESSONS
     from convlens.figures.saving import checked_path
-    from convlens.training import experiments
-    from convlens.training.experiments.lessons import LESSONS
-    from convlens.training.progress import Progress
+    from convlens.runs.progress import Progress
 
     if models and data is None and experiment not in LESSONS:
         experiment, data = None, experiment

@@ -30,9 +30,9 @@ def evaluate(
     It is scored on DATA's test part or, if there is none, on all the images that the run did not
     train on.
     """
-    from convlens.training.opening import open_to_evaluate
-    from convlens.training.progress import Progress
-    from convlens.training.text import command_line
+    from convlens.runs.opening import open_to_evaluate
+    from convlens.runs.progress import Progress
+    from convlens.runs.text import as_flags, command_line
 
     options.require_page(out)
     guard = Guard("evaluate", overwrite, model=[model, weights], sources=[data], encoding=encoding)
@@ -43,7 +43,7 @@ def evaluate(
     )
     result = run.evaluate(data, **reading)
     if out:
-        from convlens.training.report import as_flags, write_report
+        from convlens.runs.report import write_report
 
         given = {"weights": weights, "input": input_shape, **reading}
         flags = as_flags({name: value for name, value in given.items() if value})

@@ -72,8 +72,8 @@ def explain(
     import convlens.explain
     from convlens.explain.subjects import subject_of
     from convlens.figures.saving import checked_path
-    from convlens.training.opening import open_to_look
-    from convlens.training.text import printable
+    from convlens.runs.opening import open_to_look
+    from convlens.runs.text import printable
 
     name, *taken = FUNCTIONS[show]
     given: dict[str, Any] = {"target": target, "layer": layer, "image": image}

@@ -44,7 +44,7 @@ def explore(
     from convlens.data.reading import counted
     from convlens.explorer import handout, server
     from convlens.explorer.opening import open_network
-    from convlens.training.progress import Progress
+    from convlens.runs.progress import Progress
 
     shape = sizing.checked_input(input_shape, model, sizing.to_explain)
     if model is None and (weights or shape):

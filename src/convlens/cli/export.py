@@ -21,8 +21,8 @@ def export(
 ) -> str:
     """Write a trained model as an ONNX file, with its normalisation and its class names."""
     from convlens.interop.extras import require_extra
-    from convlens.training.onnx_runs import export_run
-    from convlens.training.opening import open_trained
+    from convlens.runs.onnx_runs import export_run
+    from convlens.runs.opening import open_trained
 
     require_extra("onnx", "Writing ONNX")
     if out.suffix.lower() != ".onnx":

@@ -12,22 +12,22 @@ NEVER_DATA = (".html", ".htm", ".svg", ".pdf", ".onnx")
 
 def model_files(spec: str) -> list[Path]:
     """For a MODEL, or for the weights, which bring their run with them."""
-    from convlens.training.folder import WEIGHTS
+    from convlens.runs.folder import WEIGHTS
 
     path = Path(spec.rpartition(":")[0] if ".py:" in spec else spec)
     return [path, *run_files(path.parent if path.name == WEIGHTS else path)]
 
 
 def run_files(folder: Path) -> list[Path]:
-    from convlens.training.folder import FILES, holds_run
+    from convlens.runs.folder import FILES, holds_run
 
     return [folder / name for name in FILES] if holds_run(folder) else []
 
 
 def data_files(source: Path, encoding: str | None) -> Iterator[Path]:
     """The files below a folder, and the images that a table names, wherever those are."""
-    from convlens.data.files import TABLE_SUFFIXES, File
-    from convlens.data.sources import is_table
+    from convlens.data.readers.files import TABLE_SUFFIXES, File
+    from convlens.data.readers.sources import is_table
 
     if source.is_dir():
         for path in _below(source, set()):
@@ -44,7 +44,7 @@ def is_among_images(path: Path, folder: Path) -> bool:
 
     One beside the class folders would not, and nor would one in a run or a hidden folder.
     """
-    from convlens.data.files import CLUTTER, IMAGE_SUFFIXES
+    from convlens.data.readers.files import CLUTTER, IMAGE_SUFFIXES
 
     if path.suffix.lower() not in IMAGE_SUFFIXES:
         return False
@@ -60,7 +60,7 @@ def is_among_images(path: Path, folder: Path) -> bool:
 
 def _is_flat(folder: Path) -> bool:
     """True of a folder of photos with neither class folders nor a table of labels."""
-    from convlens.data.files import TABLE_SUFFIXES, File
+    from convlens.data.readers.files import TABLE_SUFFIXES, File
 
     entries = list(folder.iterdir())
     if any(path.is_dir() or File.at(path).suffix in TABLE_SUFFIXES for path in entries):
@@ -87,10 +87,10 @@ def _below(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def _named_in(path: Path, encoding: str | None) -> Iterator[Path]:
-    from convlens.data.files import File
+    from convlens.data.readers.files import File
+    from convlens.data.readers.tables.name_tables import Finder, NameTable
+    from convlens.data.readers.tables.table import Table
     from convlens.data.reading import Reading
-    from convlens.data.tables.name_tables import Finder, NameTable
-    from convlens.data.tables.table import Table
 
     finder = Finder(lambda: [f for f in map(File.at, _below(path.parent, set())) if f.is_image])
     with suppress(DataError):  # the readers report it, if the table is needed

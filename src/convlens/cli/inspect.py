@@ -31,8 +31,8 @@ def inspect(
     from convlens import figures
     from convlens.data import contact_sheet, describe, load
     from convlens.figures.saving import checked_path
+    from convlens.runs.progress import Progress
     from convlens.training.job import default_shape
-    from convlens.training.progress import Progress
 
     guard = Guard("inspect", overwrite, sources=[data], encoding=encoding)
     guard.check(out and checked_path(out))
@@ -59,7 +59,7 @@ def inspect(
 
 
 def _as_text(facts: dict[str, Any]) -> str:
-    from convlens.training.text import printable, table
+    from convlens.runs.text import printable, table
 
     rows = [["Class", "Training", "Test", "All"]]
     for name in facts["classes"]:

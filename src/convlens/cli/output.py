@@ -55,7 +55,7 @@ def reporting(
             message = _explain(error)
             if message is None:
                 raise
-            from convlens.training.progress import Progress
+            from convlens.runs.progress import Progress
 
             Progress().say(f"Error: {without_options(message, lacking())}")
             raise typer.Exit(1) from None

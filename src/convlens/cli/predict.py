@@ -32,8 +32,8 @@ def predict(
     The name of a pretrained net, such as resnet18, labels them with ImageNet's 1000 classes.
     """
     from convlens.data.reading import counted
-    from convlens.training.opening import open_trained
-    from convlens.training.predictions import as_table, write_csv
+    from convlens.runs.opening import open_trained
+    from convlens.runs.predictions import as_table, write_csv
 
     guard = Guard("predict", overwrite, model=[model, weights], sources=paths, encoding=encoding)
     guard.check(csv)

@@ -15,8 +15,8 @@ from convlens.cli import options
 from convlens.errors import ArgumentError, CapacityError, ConvlensError
 
 if TYPE_CHECKING:
+    from convlens.experiments.lessons import Contender
     from convlens.explain import Summary
-    from convlens.training.experiments.lessons import Contender
 
 Shape = tuple[int, ...]
 Estimate = Callable[["Summary", int], float]  # bytes, from a layer table and a batch's size
@@ -106,7 +106,7 @@ def _require_memory(
 ) -> None:
     from convlens import explain, nn
     from convlens.nn.parameter import shapes_only
-    from convlens.training.opening import describe_model
+    from convlens.runs.opening import describe_model
 
     table = None
     # Where the model cannot take this input, opening it for the work says why.

@@ -62,7 +62,7 @@ def steps(
     from convlens import explain
     from convlens.explain.stepping.inputs import image_file
     from convlens.filters.catalog import PHOTO
-    from convlens.training.progress import Progress
+    from convlens.runs.progress import Progress
 
     guard = Guard("steps", overwrite, sources=[PHOTO if input == "sample" else image_file(input)])
     guard.check(out)

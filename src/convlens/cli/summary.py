@@ -26,7 +26,7 @@ def summary(
     from convlens import explain
     from convlens.figures.saving import checked_path
     from convlens.nn.parameter import shapes_only
-    from convlens.training.opening import describe_model
+    from convlens.runs.opening import describe_model
 
     guard = Guard("summary", overwrite, model=[model, weights])
     guard.check(out and checked_path(out))

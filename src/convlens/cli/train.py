@@ -10,7 +10,7 @@ from convlens.cli.output import as_json
 from convlens.cli.overwriting import Guard
 
 if TYPE_CHECKING:
-    from convlens.training.run import Run
+    from convlens.runs.run import Run
 
 
 def train(
@@ -73,10 +73,10 @@ def train(
     What you leave out is chosen to suit the images, printed, and recorded in the run.
     """
     from convlens.models.published import PUBLISHED
+    from convlens.runs import folder as folders
     from convlens.training import fit
-    from convlens.training import folder as folders
-    from convlens.training.ranks import launched_as
-    from convlens.training.transfer import DEFAULT_NET
+    from convlens.training.distributed.ranks import launched_as
+    from convlens.training.transfer.backbones import DEFAULT_NET
 
     rank, _ = launched_as()
     if overwrite and out and _is_replaced(out, resume):
@@ -122,13 +122,13 @@ def train(
 
 def _is_replaced(out: Path, resume: bool) -> bool:
     """With `--resume`, only by a replacement that has been begun."""
-    from convlens.training.folder import REPLACEMENT, holds_run
+    from convlens.runs.folder import REPLACEMENT, holds_run
 
     return holds_run(out / REPLACEMENT if resume else out)
 
 
 def _next_commands(run: "Run") -> str:
-    from convlens.training.text import command_line, table
+    from convlens.runs.text import command_line, table
 
     rows = [
         [command_line("summary", run.path), "# the layers that you trained"],

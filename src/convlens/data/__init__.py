@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from convlens.data.batches import Batch, read_batches
-    from convlens.data.downloads import read_named
-    from convlens.data.formats.folders import list_class_folders
     from convlens.data.imaging.images import read_image
     from convlens.data.inspection import contact_sheet, describe
     from convlens.data.loading import load, load_test
+    from convlens.data.readers.downloads import read_named
+    from convlens.data.readers.folders import list_class_folders
 
 from convlens.data.fingerprints import fingerprints
 from convlens.data.parts import Data, Ignored, Part
@@ -42,12 +42,12 @@ _MODULE_OF = {
     "Batch": "batches",
     "contact_sheet": "inspection",
     "describe": "inspection",
-    "list_class_folders": "formats.folders",
+    "list_class_folders": "readers.folders",
     "load": "loading",
     "load_test": "loading",
     "read_batches": "batches",
     "read_image": "imaging.images",
-    "read_named": "downloads",
+    "read_named": "readers.downloads",
 }
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from convlens.data import limits
 from convlens.data.preprocessing import Preprocessing
+from convlens.data.readers.unlabelled import each_image
 from convlens.data.store import Pixels
-from convlens.data.unlabelled import each_image
 from convlens.errors import ArgumentError, DataError
 
 

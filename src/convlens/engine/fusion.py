@@ -4,31 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from convlens.engine.builder import Step, Value
-from convlens.graph.activation import Activation
-from convlens.graph.convolution import Conv, ConvTranspose, Linear
-from convlens.graph.joins import Add, Reshape
-from convlens.graph.normalization import BatchNorm
-from convlens.graph.operation import Node
-from convlens.graph.pooling import AdaptiveMaxPool, MaxPool
+from convlens.engine.lowering.builder import FusedNode, Value
+from convlens.graph.ir import PlanNode
+from convlens.graph.ops.activation import Activation
+from convlens.graph.ops.convolution import Conv, ConvTranspose, Linear
+from convlens.graph.ops.joins import Add, Reshape
+from convlens.graph.ops.normalization import BatchNorm
+from convlens.graph.ops.pooling import AdaptiveMaxPool, MaxPool
 
 _RELU = Activation("relu")
 _MAXIMA = (MaxPool, AdaptiveMaxPool)
 _END_IN_RELU = (Conv, ConvTranspose, Linear, Add, BatchNorm, *_MAXIMA)
 
 
-def fuse(nodes: Sequence[Node], inputs: Sequence[Value]) -> dict[Value, Step]:
+def fuse(nodes: Sequence[PlanNode], inputs: Sequence[Value]) -> dict[Value, FusedNode]:
     """The step that makes each value that is still needed, in an order in which they can run."""
     values = [Value(node.shape, node.needs_grad, node.channels_last) for node in nodes]
-    readers: dict[Value, list[Node]] = {value: [] for value in (*values, *inputs)}
-    steps: dict[Value, Step] = {}
+    readers: dict[Value, list[PlanNode]] = {value: [] for value in (*values, *inputs)}
+    steps: dict[Value, FusedNode] = {}
     for node, value in zip(nodes, values, strict=True):
         operands = [s if s is None else inputs[~s] if s < 0 else values[s] for s in node.sources]
-        steps[value] = Step(node.operation, operands, node.shape, node.needs_grad)
+        steps[value] = FusedNode(node.operation, operands, node.shape, node.needs_grad)
         for operand in filter(None, operands):
             readers[operand].append(node)
 
-    fused: dict[Value, Step] = {}
+    fused: dict[Value, FusedNode] = {}
     for value, step in steps.items():
         # A pool takes a ReLU for free, and then the gradient needs neither one's output.
         next_is_maximum = [isinstance(r.operation, _MAXIMA) for r in readers[value]] == [True]
@@ -42,7 +42,7 @@ def fuse(nodes: Sequence[Node], inputs: Sequence[Value]) -> dict[Value, Step]:
     return fused
 
 
-def _merged(between: Value, first: Step, second: Step) -> Step | None:
+def _merged(between: Value, first: FusedNode, second: FusedNode) -> FusedNode | None:
     before, after = first.operation, second.operation
     if first.activation is not None:
         return None

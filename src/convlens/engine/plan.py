@@ -7,12 +7,13 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from convlens.engine import allocator
-from convlens.engine.lowering import Compiled
-from convlens.engine.program import ARENA
-from convlens.graph.operation import OUTPUT, Array, Input, Layer, Node, Outcome, Shape
-from convlens.kernels import pool
+from convlens.engine.lowering.passes import Compiled
+from convlens.engine.memory import allocator
+from convlens.engine.schedule.program import ARENA
+from convlens.graph.ir import Input, PlanNode
+from convlens.graph.operation import OUTPUT, Array, Layer, Outcome, Shape
 from convlens.kernels.kernel import address
+from convlens.kernels.runtime import threads
 
 _FLOAT32 = np.dtype(np.float32)
 _FINEST_FRACTION, _SAMPLE = 16, 256
@@ -26,7 +27,7 @@ class Plan:
 
     is_view = False
 
-    def __init__(self, nodes: Sequence[Node], inputs: Sequence[Input]) -> None:
+    def __init__(self, nodes: Sequence[PlanNode], inputs: Sequence[Input]) -> None:
         self.name = type(nodes[-1].operation).__name__
         self._nodes, self._inputs = nodes, inputs
         self._shape, self._needs_grad = nodes[-1].shape, nodes[-1].needs_grad
@@ -44,7 +45,7 @@ class Plan:
         """With `is_exact`, each output of a convolution is a plain sum over its own window."""
         if self._is_empty:
             return self._run_empty()
-        variant = pool.get_num_threads(), is_exact
+        variant = threads.get_num_threads(), is_exact
         code = self._compiled.get(variant)
         if code is None:
             code = self._compiled[variant] = Compiled(self._nodes, self._inputs, *variant)
@@ -85,7 +86,7 @@ class Plan:
         return Outcome(output, _Pullback(code, arena, addresses, kept), code.reads)
 
     def _run_empty(self) -> Outcome:
-        def pullback(grad: Array, again: bool) -> list[Array | None]:
+        def pullback(grad: Array, retain_graph: bool) -> list[Array | None]:
             return [np.zeros(x.shape, np.float32) if x.needs_grad else None for x in self._inputs]
 
         return Outcome(np.empty(self._shape, np.float32), pullback if self._needs_grad else None)
@@ -115,10 +116,10 @@ class _Pullback:
     ) -> None:
         self.code, self.arena, self.addresses, self.arrays = code, arena, addresses, arrays
 
-    def __call__(self, grad: Array, again: bool) -> list[Array | None]:
+    def __call__(self, grad: Array, retain_graph: bool) -> list[Array | None]:
         code, arena = self.code, self.arena
         assert code.backward is not None
-        if again:
+        if retain_graph:
             # The backward pass reuses the memory of what the forward pass saved.
             arena = allocator.Arena(code.arena)
             arena.array[: code.arena] = self.arena.array[: code.arena]

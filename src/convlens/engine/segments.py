@@ -8,13 +8,14 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
-from convlens.engine.lowering import LOWERINGS, is_elementwise
+from convlens.engine.lowering.passes import LOWERINGS, is_elementwise
 from convlens.engine.plan import Plan
-from convlens.graph.arithmetic import Multiply
-from convlens.graph.convolution import Linear
-from convlens.graph.layout import TO_CHANNELS_LAST, Permute
-from convlens.graph.normalization import LayerNorm
-from convlens.graph.operation import Input, Layer, Node, Operation, Shape
+from convlens.graph.ir import Input, PlanNode
+from convlens.graph.operation import Layer, Operation, Shape
+from convlens.graph.ops.arithmetic import Multiply
+from convlens.graph.ops.convolution import Linear
+from convlens.graph.ops.layout import TO_CHANNELS_LAST, Permute
+from convlens.graph.ops.normalization import LayerNorm
 
 CACHED_GRAPHS = 128
 _OUTSIDE = -1  # a reader that needs a value in PyTorch's layout
@@ -32,14 +33,14 @@ def split(
     recorded: tuple[Any, ...], outside: tuple[Any, ...], held: tuple[bool, ...]
 ) -> list[Segment]:
     """The segments that compute the held nodes, in an order in which they can run."""
-    nodes: list[Node] = []
-    for node in (Node(*fields) for fields in recorded):
+    nodes: list[PlanNode] = []
+    for node in (PlanNode(*fields) for fields in recorded):
         nodes.append(node._replace(channels_last=_gives_channels_last(node, nodes)))
     inputs = [Input(*value) for value in outside]
     return [_segment(nodes, inputs, members) for members in _groups(nodes, held)]
 
 
-def _groups(nodes: list[Node], held: tuple[bool, ...]) -> list[list[int]]:
+def _groups(nodes: list[PlanNode], held: tuple[bool, ...]) -> list[list[int]]:
     """The nodes of each segment. A node joins its readers if they are all in one segment."""
     readers: list[set[int]] = [set() for _ in nodes]
     groups: dict[int, list[int]] = {}
@@ -59,11 +60,11 @@ def _groups(nodes: list[Node], held: tuple[bool, ...]) -> list[list[int]]:
     return [groups[result] for result in sorted(groups)]
 
 
-def _has_kernel(node: Node) -> bool:
+def _has_kernel(node: PlanNode) -> bool:
     return type(node.operation) in LOWERINGS
 
 
-def _gives_channels_last(node: Node, earlier: list[Node]) -> bool:
+def _gives_channels_last(node: PlanNode, earlier: list[PlanNode]) -> bool:
     if isinstance(node.operation, Permute):
         return node.operation.order == TO_CHANNELS_LAST
     if isinstance(node.operation, Linear | LayerNorm):
@@ -72,27 +73,27 @@ def _gives_channels_last(node: Node, earlier: list[Node]) -> bool:
     return is_elementwise(node.operation) and any(source.channels_last for source in sources)
 
 
-def _takes_channels_last(node: Node) -> bool:
+def _takes_channels_last(node: PlanNode) -> bool:
     return node.channels_last != isinstance(node.operation, Permute)
 
 
-def _is_weight(node: Node, position: int, shape: Shape) -> bool:
+def _is_weight(node: PlanNode, position: int, shape: Shape) -> bool:
     """Whether an operand is the same for every image. Kernels read those in PyTorch's layout."""
     if isinstance(node.operation, Multiply):
         return len(shape) != len(node.shape) or shape[:1] != node.shape[:1]
     return position > 0 and isinstance(node.operation, Layer)
 
 
-def _takes_as_maps(node: Node, position: int, source: Node) -> bool:
+def _takes_as_maps(node: PlanNode, position: int, source: PlanNode) -> bool:
     agrees = source.channels_last == _takes_channels_last(node)
     return agrees and not _is_weight(node, position, source.shape)
 
 
-def _has_effect(node: Node) -> bool:
+def _has_effect(node: PlanNode) -> bool:
     return isinstance(node.operation, Layer) and bool(node.operation.written())
 
 
-def _segment(nodes: list[Node], inputs: list[Input], members: list[int]) -> Segment:
+def _segment(nodes: list[PlanNode], inputs: list[Input], members: list[int]) -> Segment:
     def described(source: int) -> Input:
         value = inputs[~source] if source < 0 else nodes[source]
         return Input(value.shape, value.needs_grad)

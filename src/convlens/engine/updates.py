@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from convlens.engine.program import Buffer, Call, Program, share, side_by_side
+from convlens.engine.schedule.program import Buffer, Call, Program, share, side_by_side
 from convlens.graph.operation import Array
-from convlens.kernels import pool, processor, updates
 from convlens.kernels.kernel import address
+from convlens.kernels.layers import updates
+from convlens.kernels.runtime import cpu
+from convlens.kernels.runtime.threads import get_num_threads
 
 _FIELDS = ("value", "grad", "first", "second", "third")
 
@@ -23,12 +25,12 @@ def update(
     sizes = tuple([row[0].size for row in rows])
     numbers = np.array(settings, np.float32)
     addresses = [address(array) for row in rows for array in row]
-    _program(rule, sizes, len(rows[0]), pool.get_num_threads()).run([address(numbers), *addresses])
+    _program(rule, sizes, len(rows[0]), get_num_threads()).run([address(numbers), *addresses])
 
 
 @functools.lru_cache(maxsize=64)
 def _program(rule: Callable[..., Any], sizes: tuple[int, ...], width: int, threads: int) -> Program:
-    lanes, calls = processor.vector_unit().lanes, []
+    lanes, calls = cpu.vector_unit().lanes, []
     for index, size in enumerate(sizes):
         fields = {"lanes": lanes, "rule": rule, "size": size, "settings": Buffer(0, slot=0)}
         for offset, name in enumerate(_FIELDS[:width]):

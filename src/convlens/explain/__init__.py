@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from convlens.explain.summarizing import summary
-from convlens.explain.table import Summary
+from convlens.explain.summaries.summarizing import summary
+from convlens.explain.summaries.table import Summary
 
 __all__ = [
     "HeatMap",
@@ -28,35 +28,40 @@ __all__ = [
 
 # Imported when first used.
 _MODULE_OF = {
-    "HeatMap": "heat",
+    "HeatMap": "attribution.heat_maps",
     "Steps": "stepping",
-    "diagram": "diagrams",
-    "feature_maps": "features",
-    "grad_cam": "attribution",
-    "heat_map": "attribution",
-    "integrated_gradients": "attribution",
-    "kernels": "weights",
-    "maximize": "ascent",
-    "occlusion": "occluding",
-    "overview": "overviews",
-    "receptive_field": "units",
-    "saliency": "attribution",
+    "diagram": "summaries.diagrams",
+    "feature_maps": "features.maps",
+    "grad_cam": "attribution.methods",
+    "heat_map": "attribution.methods",
+    "integrated_gradients": "attribution.methods",
+    "kernels": "features.weights",
+    "maximize": "features.ascent",
+    "occlusion": "attribution.occlusion",
+    "overview": "attribution.overviews",
+    "receptive_field": "receptive_fields.units",
+    "saliency": "attribution.methods",
     "steps": "stepping",
-    "top_patches": "patches",
+    "top_patches": "features.patches",
 }
 
 if TYPE_CHECKING:
-    from convlens.explain.ascent import maximize
-    from convlens.explain.attribution import grad_cam, heat_map, integrated_gradients, saliency
-    from convlens.explain.diagrams import diagram
-    from convlens.explain.features import feature_maps
-    from convlens.explain.heat import HeatMap
-    from convlens.explain.occluding import occlusion
-    from convlens.explain.overviews import overview
-    from convlens.explain.patches import top_patches
+    from convlens.explain.attribution.heat_maps import HeatMap
+    from convlens.explain.attribution.methods import (
+        grad_cam,
+        heat_map,
+        integrated_gradients,
+        saliency,
+    )
+    from convlens.explain.attribution.occlusion import occlusion
+    from convlens.explain.attribution.overviews import overview
+    from convlens.explain.features.ascent import maximize
+    from convlens.explain.features.maps import feature_maps
+    from convlens.explain.features.patches import top_patches
+    from convlens.explain.features.weights import kernels
+    from convlens.explain.receptive_fields.units import receptive_field
     from convlens.explain.stepping import Steps, steps
-    from convlens.explain.units import receptive_field
-    from convlens.explain.weights import kernels
+    from convlens.explain.summaries.diagrams import diagram
 else:
 
     def __getattr__(name: str) -> Any:

@@ -10,9 +10,9 @@ from weakref import WeakKeyDictionary
 from convlens import nn
 from convlens.autograd import Tensor, read, tracing
 from convlens.explain.replaying import Replay
-from convlens.graph.inference import hollow
+from convlens.graph.ir import INPUT, Graph, Traced, map_output
 from convlens.graph.operation import Array
-from convlens.graph.traced import INPUT, Graph, Traced, map_output
+from convlens.graph.shape_inference import meta_array
 
 _PLAIN = (bool, int, float, str, tuple, type(None))
 _BOOKKEEPING = {*vars(nn.Module()), "_is_vetted"}
@@ -25,7 +25,7 @@ def follow(model: nn.Module, x: Array) -> Traced:
     key, traced = _latest.get(model, (None, None))
     if traced is None or key != (x.shape, settings):
         traced = _trace(model, x)
-        if settings and not traced.doubts and not traced.constants:
+        if settings and not traced.data_dependence and not traced.constants:
             _latest[model] = (x.shape, settings), traced
     return traced
 
@@ -60,11 +60,13 @@ def _settings(model: nn.Module) -> list[Any] | None:
 def _trace(model: nn.Module, x: Array) -> Traced:
     tracer = _Follower(model, x)
     with _restoring(list(model.modules())), tracing.in_mode(model, False), tracer.watching():
-        output = map_output(tracer.ref, model(tracer.placeholder(INPUT, hollow(x.shape))))
+        output = map_output(tracer.ref, model(tracer.placeholder(INPUT, meta_array(x.shape))))
     graph = Graph(tracer.nodes, tracer.modules.calls, output)
     shapes = {ref: array.shape for ref, array in tracer.arrays.items()}
     dtypes = {ref: array.dtype for ref, array in tracer.arrays.items()}
-    return Traced(graph, shapes, dtypes, tracer.constants, list(dict.fromkeys(tracer.doubts)))
+    return Traced(
+        graph, shapes, dtypes, tracer.constants, list(dict.fromkeys(tracer.data_dependence))
+    )
 
 
 class _Follower(tracing.GraphTracer):

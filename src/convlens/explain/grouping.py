@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from convlens import nn
-from convlens.explain.layers import type_name
+from convlens.explain.summaries.layers import type_name
+from convlens.graph.ir import INPUT, Graph, Ref, Traced
 from convlens.graph.operation import Layer
-from convlens.graph.traced import INPUT, Graph, Ref, Traced
 
 
 class Group(NamedTuple):

@@ -23,23 +23,23 @@ from convlens.errors import UnsupportedError
 from convlens.explain.following import follow
 from convlens.explain.replaying import Change, Replay
 from convlens.explain.taps import Tap, Taps
-from convlens.graph.activation import Activation
+from convlens.graph.ir import Ref
 from convlens.graph.operation import Array, Operation, Shape
-from convlens.graph.softmax import LogSoftmax, Softmax
-from convlens.graph.traced import Ref
+from convlens.graph.ops.activation import Activation
+from convlens.graph.ops.softmax import LogSoftmax, Softmax
 
 CACHED_SHAPES = 8
 _tracing = threading.RLock()  # tracing borrows the model's mode for a moment
 
 
-class Seen(NamedTuple):
+class ProbeResult(NamedTuple):
     """`values` has the layers that were asked for, under the keys that they were asked by."""
 
     output: Array
     values: dict[Any, Array]
 
 
-class Slope(NamedTuple):
+class GradientResult(NamedTuple):
     output: Array  # of the layer `of`
     value: Array  # of the layer `at`
     gradient: Array
@@ -66,7 +66,7 @@ class Probe:
         keep: Iterable[Any] = (),
         replace: Mapping[Any, Change] | None = None,
         until: Any = None,
-    ) -> Seen:
+    ) -> ProbeResult:
         """`replace` maps a layer to a function from a copy of its value to the one to go on with.
 
         `until` ends the run at a layer, whose value is then the output.
@@ -76,7 +76,9 @@ class Probe:
         changes = {path.taps.find(layer).ref: change for layer, change in (replace or {}).items()}
         end = path.output if until is None else path.taps.find(until).ref
         tensors = path.run(x, {end, *kept.values()}, changes)
-        return Seen(read(tensors[end]), {layer: read(tensors[ref]) for layer, ref in kept.items()})
+        return ProbeResult(
+            read(tensors[end]), {layer: read(tensors[ref]) for layer, ref in kept.items()}
+        )
 
     def scores(self, x: Array) -> Array:
         """(N, classes), from before the model's last softmax or sigmoid if it ends in one."""
@@ -102,7 +104,7 @@ class Probe:
                 "the map's mean over a region."
             )
 
-    def gradient(self, x: Array, at: Any, weigh: Change, of: Any = None) -> Slope:
+    def gradient(self, x: Array, at: Any, weigh: Change, of: Any = None) -> GradientResult:
         """The gradient, at one layer, of `(weigh(output) * output).sum()`.
 
         The output is that of the layer `of`, or else the class scores. The backward pass goes no
@@ -117,12 +119,12 @@ class Probe:
         found = None
         if tensors[end].requires_grad:
             (found,) = grad(tensors[end], tensors[start], upstream, allow_unused=True)
-        return Slope(output, value, np.zeros_like(value) if found is None else read(found))
+        return GradientResult(output, value, np.zeros_like(value) if found is None else read(found))
 
     def _path(self, x: Array) -> _Path:
         with _tracing:
             path = self._paths.get(x.shape)
-            if path is None or path.traced.doubts:
+            if path is None or path.traced.data_dependence:
                 if len(self._paths) >= CACHED_SHAPES:
                     self._paths.clear()
                 path = self._paths[x.shape] = _Path(self.model, x)

@@ -11,9 +11,9 @@ import numpy as np
 from convlens.autograd import Tensor, read, recording, set_grad_enabled, wrap
 from convlens.autograd.recording import state
 from convlens.errors import ShapeError
-from convlens.graph.normalization import Dropout
+from convlens.graph.ir import INPUT, Graph, Ref, output_refs
 from convlens.graph.operation import Array, Layer
-from convlens.graph.traced import INPUT, Graph, Ref, output_refs
+from convlens.graph.ops.normalization import Dropout
 from convlens.nn.programs import run_node
 
 Change = Callable[[Array], Array]

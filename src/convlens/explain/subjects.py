@@ -16,7 +16,7 @@ from convlens.errors import ArgumentError, LabelError, RunError, ShapeError
 from convlens.explain.probing import Probe
 from convlens.figures.overlays import Photo, stretched_to_bytes
 from convlens.graph.operation import Array, Shape
-from convlens.graph.softmax import Softmax
+from convlens.graph.ops.softmax import Softmax
 
 if TYPE_CHECKING:
     from convlens.data import Preprocessing

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from convlens import nn
 from convlens.errors import ArgumentError
 from convlens.explain.grouping import layers_of
-from convlens.graph.layout import Permute
+from convlens.graph.ir import INPUT, Ref, Traced
 from convlens.graph.operation import Array, Shape
-from convlens.graph.traced import INPUT, Ref, Traced
+from convlens.graph.ops.layout import Permute
 
 CHANNELS_LAST = (0, 2, 3, 1)
 

@@ -11,12 +11,12 @@ import numpy as np
 from convlens.data import Preprocessing
 from convlens.explorer.packing import Json, plain
 from convlens.explorer.wiring import pool_taps, taps
-from convlens.graph import arithmetic, convolution, layout, normalization, pooling, reductions
-from convlens.graph.activation import Activation
-from convlens.graph.inference import is_cell_by_cell
-from convlens.graph.joins import Add
 from convlens.graph.operation import Array, Operation, Shape
-from convlens.graph.softmax import LogSoftmax, Softmax
+from convlens.graph.ops import arithmetic, convolution, layout, normalization, pooling, reductions
+from convlens.graph.ops.activation import Activation
+from convlens.graph.ops.joins import Add
+from convlens.graph.ops.softmax import LogSoftmax, Softmax
+from convlens.graph.shape_inference import is_cell_by_cell
 
 MOST_CHANNELS = 16  # of a convolution, shown in order. Past that, only the largest terms are
 MOST_TERMS = 10  # the rest are added into one

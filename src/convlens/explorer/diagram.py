@@ -4,16 +4,16 @@ import itertools
 from collections import Counter
 from dataclasses import dataclass, field
 
-from convlens.explain.layers import type_name
-from convlens.explain.receptive import receptive_fields
+from convlens.explain.receptive_fields.extents import receptive_fields
+from convlens.explain.summaries.layers import type_name
 from convlens.explorer import wiring
 from convlens.explorer.packing import Json
-from convlens.graph import convolution, layout, normalization, pooling
-from convlens.graph.elementwise import Clone
-from convlens.graph.joins import Reshape
+from convlens.graph.ir import INPUT, Detach, Node, Ref, Traced
 from convlens.graph.operation import Shape
-from convlens.graph.softmax import Softmax
-from convlens.graph.traced import INPUT, Detach, Ref, Step, Traced
+from convlens.graph.ops import convolution, layout, normalization, pooling
+from convlens.graph.ops.elementwise import Clone
+from convlens.graph.ops.joins import Reshape
+from convlens.graph.ops.softmax import Softmax
 from convlens.graph.windows import times
 
 MOST_UNFOLDED = 24  # layers; a net with more folds into blocks
@@ -52,7 +52,7 @@ class Diagram:
         self._add_probabilities()
         self.is_folded = len(self.rows) > MOST_UNFOLDED
 
-    def step(self, row: Row) -> Step | None:
+    def step(self, row: Row) -> Node | None:
         return self.traced.graph.nodes[row.ref.key] if row.ref.kind == "node" else None
 
     def to_json(self) -> Json:
@@ -92,10 +92,10 @@ class Diagram:
             row.sources, row.field = [{"layer": scores, "wires": None}], self.rows[scores].field
             self.rows.append(row)
 
-    def _name(self, step: Step) -> str:
+    def _name(self, step: Node) -> str:
         return self.traced.graph.calls[step.call].path
 
-    def _sources(self, step: Step, output: Shape, behind: dict[Ref, set[int]]) -> list[Json]:
+    def _sources(self, step: Node, output: Shape, behind: dict[Ref, set[int]]) -> list[Json]:
         shapes = [self.traced.shapes.get(operand, ()) for operand in step.operands]
         sources = []
         for position, operand in enumerate(step.operands):
@@ -130,12 +130,12 @@ class Diagram:
         return blocks
 
 
-def _only_passes_on(step: Step, shape: Shape) -> bool:
+def _only_passes_on(step: Node, shape: Shape) -> bool:
     flattens = isinstance(step.operation, Reshape) and len(shape) <= 2
     return flattens or isinstance(step.operation, normalization.Dropout | Detach | Clone)
 
 
-def _settings(step: Step, traced: Traced) -> str:
+def _settings(step: Node, traced: Traced) -> str:
     match step.operation:
         case convolution.Conv(stride=stride) | convolution.ConvTranspose(stride=stride):
             kernel = traced.shapes[step.operands[1]][2:]

@@ -9,7 +9,8 @@ from convlens.data import Part
 from convlens.errors import DataError
 from convlens.explorer.packing import Json, pack_picture
 from convlens.filters.catalog import PHOTO
-from convlens.training import Run, evaluation
+from convlens.runs import evaluation
+from convlens.training import Run
 
 MOST_EXAMPLES = 60
 MOST_BATCHES_SCORED = 8

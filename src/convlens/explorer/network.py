@@ -17,10 +17,11 @@ from convlens.explorer import arithmetic, pictures, playground
 from convlens.explorer.diagram import PROBABILITIES, Diagram
 from convlens.explorer.packing import Json, pack_picture, pack_shades, plain, rows_of, whole
 from convlens.figures.scales import signed_colours
+from convlens.graph.ir import Ref
 from convlens.graph.operation import Array
-from convlens.graph.softmax import Softmax
-from convlens.graph.traced import Ref
-from convlens.training import Run, evaluation
+from convlens.graph.ops.softmax import Softmax
+from convlens.runs import evaluation
+from convlens.training import Run
 
 MOST_RANKED = 10
 OUTLIERS = 0.002  # this share of a large layer's cells may lie past the colour scale's ends
@@ -59,7 +60,7 @@ class Network:
             "classes": run.classes,
             "ownScales": self.diagram.is_folded,
             "strokes": run.preprocessing.strokes is not None,
-            "doubts": [f"The model {doubt}." for doubt in self.probe.traced.doubts],
+            "doubts": [f"The model {doubt}." for doubt in self.probe.traced.data_dependence],
             "examples": self.examples,
             "examplesNotice": self.examples_notice,
             "colours": signed_colours(np.linspace(-1, 1, 255)).tolist(),

@@ -11,9 +11,10 @@ from convlens.explorer import examples
 from convlens.explorer.network import Network
 from convlens.explorer.packing import Json
 from convlens.graph.operation import Shape
-from convlens.training import Run, fit, own_data
-from convlens.training.opening import open_to_look
-from convlens.training.progress import Progress
+from convlens.runs import own_data
+from convlens.runs.opening import open_to_look
+from convlens.runs.progress import Progress
+from convlens.training import Run, fit
 
 OTHER_IMAGES = "  Name the images to show with --data or --image."
 

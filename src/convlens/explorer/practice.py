@@ -18,7 +18,8 @@ from convlens.autograd.grad_mode import enable_grad, no_grad
 from convlens.data import Data, Preprocessing
 from convlens.errors import ArgumentError
 from convlens.explorer.packing import Json, pack_picture, pack_shades, plain, whole
-from convlens.training import Recipe, evaluation
+from convlens.runs import evaluation
+from convlens.training import Recipe
 from convlens.training.batches import Batches, count_batches
 from convlens.training.trainer import Trainer
 

@@ -2,12 +2,12 @@
 
 import math
 
-from convlens.explain.fields import Extent, Field
+from convlens.explain.receptive_fields.fields import Extent, Field
 from convlens.explorer.packing import Json
-from convlens.graph import convolution, layout, normalization, pooling
-from convlens.graph.activation import Activation
-from convlens.graph.inference import is_cell_by_cell
 from convlens.graph.operation import Operation, Shape
+from convlens.graph.ops import convolution, layout, normalization, pooling
+from convlens.graph.ops.activation import Activation
+from convlens.graph.shape_inference import is_cell_by_cell
 from convlens.graph.windows import Window
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from convlens.filters.pipeline import Compiled, Pipeline, Task, small_box_program
-from convlens.kernels import processor
 from convlens.kernels.plain.windows import Array
+from convlens.kernels.runtime import cpu
 
 Factors = tuple[Array, Array]  # a column and a row whose product is the kernel
 
@@ -37,7 +37,7 @@ def for_factors(task: Task, factors: Factors) -> Compiled:
 
 
 def for_box(task: Task) -> Compiled:
-    (rows, columns), lanes = task.kernel, 4 * processor.vector_unit().lanes
+    (rows, columns), lanes = task.kernel, 4 * cpu.vector_unit().lanes
     is_small = task.kernel == (3, 3) and task.source == np.uint8
     if is_small and task.slide.padding_mode != "zeros" and task.size[1] >= 4 * lanes:
         return small_box_program(task, lanes)

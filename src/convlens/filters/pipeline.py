@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlens.engine import memory
-from convlens.engine.program import Buffer, Call, Place, Program, Stage, share
+from convlens.engine.memory import placement
+from convlens.engine.schedule.program import Buffer, Call, Place, Program, Stage, share
 from convlens.filters.arguments import grid
-from convlens.kernels import pool, processor
 from convlens.kernels.image import gathering, small_box, spectra, windows
 from convlens.kernels.kernel import Kernel
 from convlens.kernels.plain.windows import NUMPY_MODES, Array, Pair, Shape, Slide, output_size
-from convlens.kernels.processor import LINE, round_up
+from convlens.kernels.runtime import cpu
+from convlens.kernels.runtime.cpu import LINE, round_up
+from convlens.kernels.runtime.threads import get_num_threads
 
 SOURCE, TARGET, SCRATCH = range(3)  # a program's slots
 UNCACHED_BYTES = 16 << 20  # an array this large is fetched ahead, or written past the cache
@@ -61,7 +62,7 @@ class Pipeline:
     """Starts by gathering a patch. Each method adds a pass, and most give the place it writes."""
 
     def __init__(self, task: Task, rows: int | None = None) -> None:
-        self.task, self.unit = task, processor.vector_unit()
+        self.task, self.unit = task, cpu.vector_unit()
         self.tile = self.unit.registers // 4, 2 * self.unit.lanes
         (height, width), (more_rows, more_columns) = task.size, task.reach
         # A patch grows with the kernel, since its neighbours repeat the work on its margins.
@@ -199,15 +200,15 @@ def small_box_program(task: Task, lanes: int) -> Compiled:
 
 
 def _compiled(stage: Stage, scratch: Buffer) -> Compiled:
-    share([stage], pool.get_num_threads())
-    scratch.spacing = scratch.size + memory.APART // 4
+    share([stage], get_num_threads())
+    scratch.spacing = scratch.size + placement.APART // 4
     size = scratch.spacing * (stage.parts - 1) + scratch.size
     return Compiled(Program([stage]), size * FLOAT32.itemsize)
 
 
 def _strips(width: int, margin: int, bands: int) -> int:
     """How many patches lie side by side. Where there are few, each thread should get as many."""
-    strips, threads = max(1, round(width / max(PATCH[1], 4 * margin))), pool.get_num_threads()
+    strips, threads = max(1, round(width / max(PATCH[1], 4 * margin))), get_num_threads()
     most = max(strips, width // max(NARROWEST_STRIP, 2 * margin))
     for count in range(strips, most + 1):
         if count * bands % threads == 0 or count * bands >= 8 * threads:

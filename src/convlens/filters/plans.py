@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from convlens.engine import allocator
+from convlens.engine.memory import allocator
 from convlens.filters.arguments import as_numbers, check_type, without_added_axes
 from convlens.filters.pipeline import FLOAT32, Compiled, Task
 from convlens.kernels.kernel import address
 from convlens.kernels.plain.windows import Array
-from convlens.kernels.pool import get_num_threads
+from convlens.kernels.runtime.threads import get_num_threads
 
 Plan = Callable[[Array], Array]
 Planner = Callable[..., Plan]

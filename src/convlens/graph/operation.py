@@ -68,6 +68,10 @@ class Operation:
         """
         return None
 
+    def display_name(self, output: Shape) -> str:
+        """What the operation would be called as a module."""
+        return type(self).__name__
+
     def forward(self, *operands: Any, **_: Any) -> Any:
         raise NotImplementedError
 
@@ -83,7 +87,7 @@ class Operation:
         if output.dtype.kind != "f" or not any(wanted):
             return Outcome(output)
 
-        def pullback(grad: Array, again: bool) -> list[Array | None]:
+        def pullback(grad: Array, retain_graph: bool) -> list[Array | None]:
             with np.errstate(all="ignore"):
                 return [
                     _fitted(self.gradient(position, grad, output, *operands), operands[position])
@@ -111,22 +115,12 @@ class Layer(Operation):
         return False
 
 
-class Node(NamedTuple):
-    """An operation in a recording. A source is an earlier node's index, or `~i` for input i."""
+class Composite(Operation):
+    """An operation that is made of others. It runs, saves and exports as they do."""
 
-    operation: Operation
-    sources: tuple[int | None, ...]
-    shape: Shape
-    needs_grad: bool
-    channels_last: bool = False  # the engine takes its last axis for the channels, not axis 1
-
-
-class Input(NamedTuple):
-    """What a plan knows of a value from outside the recording."""
-
-    shape: Shape
-    needs_grad: bool
-    channels_last: bool = False  # the engine takes its last axis for the channels, not axis 1
+    def decompose(self, apply: Callable[..., Any], *operands: Any) -> Any:
+        """The result, from the operands' tensor methods and `apply(operation, *operands)`."""
+        raise NotImplementedError
 
 
 @functools.lru_cache(maxsize=8192)

@@ -7,13 +7,13 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
-from convlens.graph.activation import RULES, Activation
-from convlens.graph.convolution import Conv, ConvTranspose, Linear
-from convlens.graph.normalization import BatchNorm, Dropout, LayerNorm, LocalResponseNorm
+from convlens.graph.ir import Node, Ref
 from convlens.graph.operation import Layer, Operation
-from convlens.graph.padding import Pad
-from convlens.graph.pooling import AdaptiveAvgPool, AdaptiveMaxPool, AvgPool, MaxPool, Upsample
-from convlens.graph.traced import Ref, Step
+from convlens.graph.ops.activation import RULES, Activation
+from convlens.graph.ops.convolution import Conv, ConvTranspose, Linear
+from convlens.graph.ops.normalization import BatchNorm, Dropout, LayerNorm, LocalResponseNorm
+from convlens.graph.ops.padding import Pad
+from convlens.graph.ops.pooling import AdaptiveAvgPool, AdaptiveMaxPool, AvgPool, MaxPool, Upsample
 
 LARGEST = 2**20  # no window, step or side is anywhere near this
 DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
@@ -66,7 +66,7 @@ _FITS: dict[str, Callable[[Any], bool]] = {
 }
 
 
-def check(node: Step) -> None:
+def check(node: Node) -> None:
     """Raises ValueError, with what is wrong."""
     operation = node.operation
     name, fields = type(operation).__name__, vars(operation)

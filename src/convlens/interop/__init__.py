@@ -22,7 +22,7 @@ def to_torch(model: nn.Module, input_shape: Shape) -> Any:
     It takes batches of any size of `input_shape`, which has no batch axis.
     """
     require_extra("torch", "to_torch")
-    from convlens.interop.torch_module import TorchGraph
+    from convlens.interop.torch.export import TorchGraph
 
     return TorchGraph(model, input_shape)
 
@@ -30,7 +30,7 @@ def to_torch(model: nn.Module, input_shape: Shape) -> Any:
 def from_torch(module: Any, input_shape: Shape) -> "GraphModule":
     """A convlens model with a copy of the module's weights, and its layers' names."""
     require_extra("torch", "from_torch")
-    from convlens.interop.torch_import import import_module
+    from convlens.interop.torch.importer import import_module
 
     return import_module(module, input_shape)
 
@@ -48,7 +48,7 @@ def to_onnx(
     With `preprocessing`, the file takes pixels of 0 to 1 and normalises them itself.
     """
     require_extra("onnx", "Writing ONNX")
-    from convlens.interop.onnx_export import export
+    from convlens.interop.onnx.export import export
 
     export(model, input_shape, Path(path), preprocessing, classes)
 
@@ -56,6 +56,6 @@ def to_onnx(
 def from_onnx(path: str | os.PathLike[str], input_shape: Shape | None = None) -> "GraphModule":
     """The model in an ONNX file. `input_shape` is needed if the file leaves the image size open."""
     require_extra("onnx", "Reading ONNX")
-    from convlens.interop.onnx_import import import_file
+    from convlens.interop.onnx.importer import import_file
 
     return import_file(Path(path), input_shape).model

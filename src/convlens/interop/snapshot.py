@@ -7,9 +7,9 @@ from typing import Any
 from convlens import nn
 from convlens.autograd import read
 from convlens.errors import UnsupportedError
-from convlens.graph import stored
+from convlens.graph import serialize
+from convlens.graph.ir import Graph, Node
 from convlens.graph.operation import Array, Operation, Shape
-from convlens.graph.traced import Graph, Step
 from convlens.models.user_file import require_module
 from convlens.nn.freezing import MODES, EvaluationOnlyError, freeze
 
@@ -35,7 +35,7 @@ def graph_of(description: Description, training: bool, batch: int) -> Graph:
     form = description["graphs"][MODES[training]]
     if "refused" in form:
         raise EvaluationOnlyError(form["refused"])
-    return stored.decode(form, batch, description["modules"], description["tensors"])
+    return serialize.decode(form, batch, description["modules"], description["tensors"])
 
 
 def free_graph(description: Description, training: bool) -> Graph:
@@ -68,7 +68,7 @@ def _rebuilt(change: Callable[..., Any], *values: Any) -> Any:
         return type(first)(**_rebuilt(change, *map(vars, values)))
     if isinstance(first, dict):
         return {key: change(*[value[key] for value in values]) for key in first}
-    if isinstance(first, Graph | Step):
+    if isinstance(first, Graph | Node):
         return type(first)(*map(change, *values))
     return type(first)(map(change, *values)) if type(first) in (list, tuple) else first
 

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convlens.errors import ShapeError
-from convlens.kernels import cache, language, sources
+from convlens.kernels import language
+from convlens.kernels.runtime import cache, sources
 
 NATIVE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 _first_byte = ctypes.c_char.from_buffer

@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Annotated, Any, Generic, Self, TypeVar
 
-from convlens.kernels import sources
+from convlens.kernels.runtime import sources
 
 _Element = TypeVar("_Element")
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -3,7 +3,7 @@
 from convlens import nn
 from convlens.autograd import Tensor, apply
 from convlens.autograd.recording import state
-from convlens.graph.normalization import Dropout
+from convlens.graph.ops.normalization import Dropout
 from convlens.nn.arguments import real
 
 

@@ -4,10 +4,19 @@ import importlib
 from typing import TYPE_CHECKING
 
 from convlens.nn import functional, init, utils
-from convlens.nn.activation import GELU, LeakyReLU, LogSoftmax, ReLU, Sigmoid, SiLU, Softmax, Tanh
-from convlens.nn.containers import ModuleDict, ModuleList, Sequential
-from convlens.nn.convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d, Linear
-from convlens.nn.losses import (
+from convlens.nn.layers.activation import (
+    GELU,
+    LeakyReLU,
+    LogSoftmax,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Tanh,
+)
+from convlens.nn.layers.containers import ModuleDict, ModuleList, Sequential
+from convlens.nn.layers.convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d, Linear
+from convlens.nn.layers.losses import (
     BCELoss,
     BCEWithLogitsLoss,
     CrossEntropyLoss,
@@ -15,9 +24,7 @@ from convlens.nn.losses import (
     MSELoss,
     NLLLoss,
 )
-from convlens.nn.missing import lacks
-from convlens.nn.module import Module
-from convlens.nn.normalization import (
+from convlens.nn.layers.normalization import (
     BatchNorm1d,
     BatchNorm2d,
     Dropout,
@@ -25,7 +32,7 @@ from convlens.nn.normalization import (
     LayerNorm,
     LocalResponseNorm,
 )
-from convlens.nn.padding import (
+from convlens.nn.layers.padding import (
     ConstantPad1d,
     ConstantPad2d,
     ReflectionPad1d,
@@ -35,8 +42,7 @@ from convlens.nn.padding import (
     ZeroPad1d,
     ZeroPad2d,
 )
-from convlens.nn.parameter import Parameter
-from convlens.nn.pooling import (
+from convlens.nn.layers.pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
     AdaptiveMaxPool1d,
@@ -47,7 +53,10 @@ from convlens.nn.pooling import (
     MaxPool2d,
     Upsample,
 )
-from convlens.nn.shapes import Flatten, Identity, Unflatten
+from convlens.nn.layers.shapes import Flatten, Identity, Unflatten
+from convlens.nn.missing import lacks
+from convlens.nn.module import Module
+from convlens.nn.parameter import Parameter
 
 __all__ = [
     "GELU",

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from convlens.autograd import Tensor
 from convlens.errors import ConvlensError
-from convlens.graph.joins import Reshape
 from convlens.graph.operation import Shape
+from convlens.graph.ops.joins import Reshape
 
 if TYPE_CHECKING:
     from convlens.nn.module import Module

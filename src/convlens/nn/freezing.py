@@ -8,9 +8,9 @@ import numpy as np
 
 from convlens.autograd.tracing import checked_input_shape, trace
 from convlens.errors import RunError, ShapeError
-from convlens.graph import settings, stored
+from convlens.graph import serialize, settings
+from convlens.graph.ir import CONSTANT, Graph, Ref, Traced, map_output
 from convlens.graph.operation import Array, Shape
-from convlens.graph.traced import CONSTANT, Graph, Ref, Traced, map_output
 from convlens.nn.module import Module
 from convlens.nn.parameter import Parameter
 
@@ -107,8 +107,8 @@ def _describe_graph(
                 raise
             cause = str(error).partition("\n")[0].rstrip(".")
             raise _UnstorableError(f"fails on a batch of {batch}: {cause}") from error
-        if traced.doubts:
-            raise _UnstorableError(traced.doubts[0])
+        if traced.data_dependence:
+            raise _UnstorableError(traced.data_dependence[0])
         graphs[batch] = _with_pooled_constants(traced, constants)
     try:
         for node in graphs[BATCH_SIZES[0]].nodes:
@@ -116,7 +116,7 @@ def _describe_graph(
     except ValueError as error:
         raise _UnstorableError(f"would not open again: {error}") from error
     try:
-        return stored.encode(graphs)
+        return serialize.encode(graphs)
     except ValueError as error:
         raise _UnstorableError(str(error)) from error
 

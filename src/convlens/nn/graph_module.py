@@ -14,9 +14,9 @@ from convlens.autograd import Tensor, wrap
 from convlens.autograd.recording import count_batch
 from convlens.autograd.tracing import checked_input_shape, trace
 from convlens.errors import RunError, ShapeError
-from convlens.graph import settings, stored
+from convlens.graph import serialize, settings
+from convlens.graph.ir import CONSTANT, Ref, map_output
 from convlens.graph.operation import Array
-from convlens.graph.traced import CONSTANT, Ref, map_output
 from convlens.nn.arguments import shape_of
 from convlens.nn.freezing import FORMAT, MODES, EvaluationOnlyError, freeze
 from convlens.nn.module import Module
@@ -131,7 +131,7 @@ class GraphModule(Part):
             if "refused" in form:
                 raise EvaluationOnlyError(form["refused"])
             with _reporting_damage():
-                graph = stored.decode(form, batch, self._module_paths, self._tensor_names)
+                graph = serialize.decode(form, batch, self._module_paths, self._tensor_names)
                 replay = cut(graph, self._places.__getitem__, training, batch), graph.output
             if len(self._replays) >= CACHED_BATCH_SIZES:
                 self._replays.clear()

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from convlens.autograd import Tensor, apply, overwrite
 from convlens.autograd.recording import state
-from convlens.graph.normalization import BatchNorm, Dropout
-from convlens.graph.traced import INPUT, Graph, Ref, Step, output_refs
+from convlens.graph.ir import INPUT, Graph, Node, Ref, output_refs
+from convlens.graph.ops.normalization import BatchNorm, Dropout
 
 Place = tuple[Any, str]  # a module, and the name of one of its attributes
 
@@ -17,7 +17,7 @@ Place = tuple[Any, str]  # a module, and the name of one of its attributes
 class Instruction(NamedTuple):
     """A node or the call of another module. It appends its results to the program's values."""
 
-    work: Step | Program
+    work: Node | Program
     operands: list[int]
     last_uses: list[int]
 
@@ -52,7 +52,7 @@ class Program:
         return [values[slot] for slot in self.result_slots]
 
 
-def run_node(node: Step, operands: list[Any]) -> Tensor:
+def run_node(node: Node, operands: list[Any]) -> Tensor:
     operation = node.operation
     if node.follows_grad and node.writes is None and type(operation) is not Dropout:
         return apply(operation, *operands)
@@ -91,7 +91,7 @@ def cut(graph: Graph, locate: Callable[[str], Place], training: bool, batch: int
             used = dict.fromkeys(ref for index in span for ref in graph.nodes[index].reads())
             program.arguments = [ref for ref in used if ref.kind != "tensor" and ref not in made]
             program.results = [ref for ref in made if last_reader.get(ref, 0) > span[-1]]
-        works: list[tuple[Step | Program, list[Ref]]] = []
+        works: list[tuple[Node | Program, list[Ref]]] = []
         for inner, indexes in itertools.groupby(span, lambda i: chains[i][depth + 1 : depth + 2]):
             if inner:
                 child = build(inner[0], list(indexes), depth + 1)
@@ -105,7 +105,7 @@ def cut(graph: Graph, locate: Callable[[str], Place], training: bool, batch: int
     return programs
 
 
-def _operands(work: Step | Program) -> list[Any]:
+def _operands(work: Node | Program) -> list[Any]:
     if isinstance(work, Program):
         return work.arguments
     return [*work.operands] if work.writes is None else [*work.operands, work.writes]
@@ -113,7 +113,7 @@ def _operands(work: Step | Program) -> list[Any]:
 
 def _assign_slots(
     program: Program,
-    works: list[tuple[Step | Program, list[Ref]]],
+    works: list[tuple[Node | Program, list[Ref]]],
     locate: Callable[[str], Place],
 ) -> None:
     needed = [operand for work, _ in works for operand in _operands(work)] + program.results
@@ -129,7 +129,7 @@ def _assign_slots(
         operands = [slots[x] if isinstance(x, Ref) else next(next_literal) for x in _operands(work)]
         program.instructions.append(Instruction(work, operands, []))
         last_use |= dict.fromkeys([*_refs(_operands(work)), *results], position)
-        if isinstance(work, Step) and isinstance(work.operation, BatchNorm):
+        if isinstance(work, Node) and isinstance(work.operation, BatchNorm):
             program.trains_batch_norm |= work.operation.training
     for ref, position in last_use.items():
         if ref.kind == "node" and ref not in program.results:

@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from convlens.autograd import Tensor, enable_grad, read, wrap, writable
-from convlens.autograd.core import FLOAT32
+from convlens.autograd.tensor import FLOAT32
 from convlens.engine.updates import update
 from convlens.errors import ArgumentError, DtypeError, ShapeError, UnsupportedError
 from convlens.graph.operation import Array
-from convlens.kernels import updates
+from convlens.kernels.layers import updates
 from convlens.nn.arguments import real
 from convlens.optim.optimizer import Group, Optimizer, Parameters
 

@@ -1,10 +1,10 @@
 """Training with good defaults, and the runs that it makes."""
 
-from convlens.training.evaluation import Evaluation
+from convlens.runs.evaluation import Evaluation
+from convlens.runs.predictions import Prediction
+from convlens.runs.recipe import Recipe
+from convlens.runs.run import Run
+from convlens.runs.saving import load_run, save_run
 from convlens.training.fitting import fit
-from convlens.training.predictions import Prediction
-from convlens.training.recipe import Recipe
-from convlens.training.run import Run
-from convlens.training.saving import load_run, save_run
 
 __all__ = ["Evaluation", "Prediction", "Recipe", "Run", "fit", "load_run", "save_run"]

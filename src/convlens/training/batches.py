@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from convlens.autograd import Tensor, wrap
 from convlens.data import Part, Preprocessing
 from convlens.data.augment import random_flip, random_shift
-from convlens.training.recipe import Recipe
+from convlens.runs.recipe import Recipe
 
 Labels = NDArray[np.int64]
 Indices = NDArray[np.intp]

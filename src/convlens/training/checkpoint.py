@@ -7,7 +7,7 @@ from typing import Any
 
 from convlens.autograd import serialization
 from convlens.errors import DataError, RunError
-from convlens.training.folder import CHECKPOINT, FORMAT, require_known_format, write_whole
+from convlens.runs.folder import CHECKPOINT, FORMAT, require_known_format, write_whole
 
 # The file holds its own checksum, which is taken with this in its place.
 _BLANK = "0" * 64

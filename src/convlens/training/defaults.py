@@ -8,7 +8,7 @@ import numpy as np
 
 from convlens.data import Data, Preprocessing
 from convlens.errors import ArgumentError
-from convlens.training.recipe import Recipe
+from convlens.runs.recipe import Recipe
 
 # The learning rate's peak, as a multiple of AdamW's, and the weight decay.
 OTHER_OPTIMIZERS = {

@@ -12,23 +12,25 @@ from convlens import nn
 from convlens.autograd.grad_mode import enable_grad
 from convlens.errors import RunError
 from convlens.models.catalog import BUILT_IN
-from convlens.training import folder as folders
-from convlens.training import following, resuming, stages
+from convlens.runs import folder as folders
+from convlens.runs.evaluation import evaluate
+from convlens.runs.opening import File, spelled_out
+from convlens.runs.own_data import data_sha256
+from convlens.runs.progress import Progress, duration
+from convlens.runs.recipe import checked_choices
+from convlens.runs.run import Run
+from convlens.runs.saving import load_run, write_run
+from convlens.runs.text import command_line
+from convlens.training import resuming
 from convlens.training.checkpoint import read_checkpoint, write_checkpoint
 from convlens.training.devices import CPU, checked_device
-from convlens.training.evaluation import evaluate
+from convlens.training.distributed import worker
+from convlens.training.distributed.ranks import joined
 from convlens.training.interrupts import deferred_interrupt
 from convlens.training.job import Job, Request, prepare
-from convlens.training.opening import File, spelled_out
-from convlens.training.own_data import data_sha256
-from convlens.training.progress import Progress, duration
-from convlens.training.ranks import joined
-from convlens.training.recipe import checked_choices
-from convlens.training.run import Run
-from convlens.training.saving import load_run, write_run
 from convlens.training.seeding import seeded
-from convlens.training.text import command_line
 from convlens.training.trainer import DivergedError, StoppedBetweenSteps, Trainer
+from convlens.training.transfer import stages
 
 
 def fit(
@@ -104,7 +106,7 @@ def fit(
         device = checked_device(device, ranks.count)
         request = Request(spec, data, weights, choices, reading, device=device, ranks=ranks)
         if ranks.rank:
-            return following.follow(request)
+            return worker.follow(request)
         if resume:
             return _resume(*resuming.find_run(request, folder), progress)
         return _start(request, folder, progress)
@@ -130,7 +132,7 @@ def _resume(request: Request, folder: Path, progress: Progress) -> Run:
         resuming.require_same_choices(request, run.recipe, folder)
         (folder / folders.CHECKPOINT).unlink(missing_ok=True)
         progress.say(f"{folder} is already finished.")
-        following.dismiss_followers(request, folder)
+        worker.dismiss_followers(request, folder)
         return run
     if not folders.is_unfinished(folder):
         if request.data is None:
@@ -155,7 +157,7 @@ def _resume(request: Request, folder: Path, progress: Progress) -> Run:
 
 def _train(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> Run:
     try:
-        following.call_followers(job, trainer, folder)
+        worker.call_followers(job, trainer, folder)
         with enable_grad():
             _take_steps(job, trainer, folder, progress)
         trainer.finish()
@@ -226,9 +228,10 @@ def _take_steps(job: Job, trainer: Trainer, folder: Path, progress: Progress) ->
 def _add_report(run: Run, job: Job, progress: Progress) -> None:
     """The run is saved by now, and stays so whatever goes wrong here."""
     try:
-        from convlens.training.report import add_report
+        from convlens.runs.report import add_report
+        from convlens.training.command import training_command
 
-        add_report(run, job)
+        add_report(run, job.data.source, training_command(job))
     except Exception as error:
         cause = str(error).partition("\n")[0]
         progress.say(f"The run is saved, but has no report. {type(error).__name__}: {cause}")

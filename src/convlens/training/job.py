@@ -16,19 +16,15 @@ from convlens.data import Data, Preprocessing
 from convlens.data.parts import IN_MEMORY
 from convlens.data.reading import counted
 from convlens.errors import ArgumentError, ShapeError
-from convlens.kernels.pool import get_num_threads
+from convlens.kernels.runtime.threads import get_num_threads
 from convlens.models.catalog import IMAGENET_NETS
 from convlens.models.classics import ImageShape
 from convlens.models.pretrained import imagenet_source, load_keeping_classes
 from convlens.models.pretrained import read_weights as read_classic_weights
 from convlens.models.published import MEAN, STD
 from convlens.models.user_file import require_module
-from convlens.training import transfer
-from convlens.training.defaults import choose_recipe
-from convlens.training.devices import CPU
-from convlens.training.frozen_features import frozen_sha256
-from convlens.training.onnx_runs import names_onnx
-from convlens.training.opening import (
+from convlens.runs.onnx_runs import names_onnx
+from convlens.runs.opening import (
     File,
     build_model,
     lacks_class_names,
@@ -38,11 +34,15 @@ from convlens.training.opening import (
     read_weights,
     weights_file,
 )
-from convlens.training.progress import Progress
-from convlens.training.ranks import ALONE, Ranks
-from convlens.training.recipe import Recipe
-from convlens.training.run import Run
-from convlens.training.saving import Frozen, class_names, count_outputs
+from convlens.runs.progress import Progress
+from convlens.runs.recipe import Recipe
+from convlens.runs.run import Run
+from convlens.runs.saving import Frozen, class_names, count_outputs
+from convlens.training.defaults import choose_recipe
+from convlens.training.devices import CPU
+from convlens.training.distributed.ranks import ALONE, Ranks
+from convlens.training.transfer import backbones
+from convlens.training.transfer.frozen_features import frozen_sha256
 
 
 @dataclass(frozen=True)
@@ -220,7 +220,7 @@ def _pretrained_shape(request: Request, base: Run | None) -> ImageShape | None:
     if base is None:
         spec = request.model or (request.recipe.model if request.recipe else None)
         weights = request.weights or (request.recipe.weights if request.recipe else None)
-        return transfer.pretrained_shape(spec, weights, asked, request.data, request.reading)
+        return backbones.pretrained_shape(spec, weights, asked, request.data, request.reading)
     was_pretrained = base.recipe is not None and base.recipe.pretrained
     if asked and not was_pretrained:
         raise ArgumentError(
@@ -235,12 +235,12 @@ def _pretrained_model(
 ) -> tuple[nn.Module, dict[str, Any]]:
     """The model, and what the recipe should say of it."""
     spec, begun = request.model, request.recipe
-    spec = spec or (begun.model if begun else transfer.DEFAULT_NET)
+    spec = spec or (begun.model if begun else backbones.DEFAULT_NET)
     if isinstance(spec, str) and spec in IMAGENET_NETS:
         if begun and begun.fine_tune:  # the checkpoint holds every weight
             return _own_or_new(spec, data), {}
         weights = request.weights or (begun.weights if begun else None)
-        model, source = transfer.pretrained_net(spec, weights, len(data.classes))
+        model, source = backbones.pretrained_net(spec, weights, len(data.classes))
         return model, {"model": spec, "pretrained": True, "weights": source}
     model = base.model if base else _own_or_new(spec, data)
     if request.weights:
@@ -248,8 +248,8 @@ def _pretrained_model(
     if base and request.choices.get("fine_tune") is False:
         raise ArgumentError(f"All layers of {base.path} go on learning.\n  Leave out fine_tune.")
     name = spec if isinstance(spec, str) else type(spec).__name__
-    source = str(base.path) if base else transfer.require_pretrained(model, name)
-    fine_tune = base is not None or transfer.has_unfrozen_body(model)
+    source = str(base.path) if base else backbones.require_pretrained(model, name)
+    fine_tune = base is not None or backbones.has_unfrozen_body(model)
     return model, {"pretrained": True, "weights": source, "fine_tune": fine_tune}
 
 

@@ -12,10 +12,10 @@ from convlens.autograd import Tensor, read, wrap, writable
 from convlens.data import limits
 from convlens.errors import RunError
 from convlens.interop import to_torch
+from convlens.runs.recipe import OPTIMIZERS
 from convlens.training.batches import Batches
 from convlens.training.devices import TORCH_CPU
 from convlens.training.learner import Learner
-from convlens.training.recipe import OPTIMIZERS
 
 SCHEDULED = ("lr", "betas", "momentum")
 

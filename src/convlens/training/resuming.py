@@ -7,10 +7,10 @@ from typing import Any
 
 from convlens.errors import RunError
 from convlens.models.catalog import BUILT_IN
-from convlens.training import folder as folders
+from convlens.runs import folder as folders
+from convlens.runs.progress import Progress
+from convlens.runs.recipe import Recipe
 from convlens.training.job import Job, Request
-from convlens.training.progress import Progress
-from convlens.training.recipe import Recipe
 
 
 def find_run(request: Request, out: Path | None) -> tuple[Request, Path]:

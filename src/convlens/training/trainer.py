@@ -14,11 +14,11 @@ from convlens.autograd import read, wrap, writable
 from convlens.autograd.random import default_generator
 from convlens.errors import ArgumentError, RunError
 from convlens.optim.lr_scheduler import OneCycleLR
+from convlens.runs.evaluation import evaluating
+from convlens.runs.recipe import OPTIMIZERS, Recipe
 from convlens.training.batches import Batches
-from convlens.training.evaluation import evaluating
 from convlens.training.interrupts import Interrupt
 from convlens.training.learner import Learner, MakeLearner, batch_norms
-from convlens.training.recipe import OPTIMIZERS, Recipe
 
 BATCHES_TO_AVERAGE = 24
 BATCHES_TO_FORGET = 80  # after which a momentum of 0.1 has left 0.02% of the old statistics

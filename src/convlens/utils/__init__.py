@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from convlens.data.course.grid import make_grid, save_image
 from convlens.nn.missing import lacks
 from convlens.utils import data
+from convlens.vision.grid import make_grid, save_image
 
 __all__ = ["data", "make_grid", "save_image"]
 

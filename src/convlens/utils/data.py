@@ -3,16 +3,17 @@
 import sys
 from typing import TYPE_CHECKING
 
-from convlens.data.course.collate import default_collate
-from convlens.data.course.datasets import (
+from convlens.nn.missing import lacks
+from convlens.vision.collate import default_collate
+from convlens.vision.datasets import (
     ConcatDataset,
     Dataset,
     Subset,
     TensorDataset,
     random_split,
 )
-from convlens.data.course.loader import DataLoader
-from convlens.data.course.samplers import (
+from convlens.vision.loader import DataLoader
+from convlens.vision.samplers import (
     BatchSampler,
     RandomSampler,
     Sampler,
@@ -20,7 +21,6 @@ from convlens.data.course.samplers import (
     SubsetRandomSampler,
     WeightedRandomSampler,
 )
-from convlens.nn.missing import lacks
 
 __all__ = [
     "BatchSampler",

@@ -10,16 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from convlens.data import limits
-from convlens.data.files import File
 from convlens.data.imaging import fitting, images
 from convlens.data.labels import encode
 from convlens.data.parts import Ignored, Part
+from convlens.data.readers.files import File
+from convlens.data.readers.roles import Role
 from convlens.data.reading import Reading, Subset
-from convlens.data.roles import Role
 from convlens.data.sizes import settle_size
 from convlens.data.store import Images, Pixels, collect
 from convlens.errors import DataError
-from convlens.kernels.pool import allowed_cores
+from convlens.kernels.runtime.threads import allowed_cores
 
 MEASURED_FILES = 101
 FILES_PER_BLOCK = 256

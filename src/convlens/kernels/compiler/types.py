@@ -18,7 +18,7 @@ from numba.extending import (
     register_model,
 )
 
-from convlens.kernels.processor import pieces
+from convlens.kernels.runtime.cpu import pieces
 
 F32, I1, I32, I64 = ir.FloatType(), ir.IntType(1), ir.IntType(32), ir.IntType(64)
 FLOATS, LONGS = types.CPointer(types.float32), types.CPointer(types.int64)

@@ -6,7 +6,7 @@ import warnings
 from typing import Any
 
 from convlens.autograd import Tensor, apply, overwrite
-from convlens.graph.activation import Activation
+from convlens.graph.ops.activation import Activation
 from convlens.nn.arguments import cached, choice, real, shape_of
 
 _RELU, _SILU = Activation("relu"), Activation("silu")

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from convlens.autograd import Tensor, apply, read, wrap
-from convlens.autograd.core import FLOAT32
+from convlens.autograd.tensor import FLOAT32
 from convlens.errors import DtypeError, LabelError, ShapeError
-from convlens.graph.cross_entropy import CrossEntropy
-from convlens.graph.losses import NegativeLogLikelihood
 from convlens.graph.operation import Array, Shape
+from convlens.graph.ops.cross_entropy import CrossEntropy
+from convlens.graph.ops.losses import NegativeLogLikelihood
 from convlens.nn.arguments import cached, integer, real, shape_of
 from convlens.nn.functional.axes import reshaped
 from convlens.nn.functional.losses import chosen_reduction, constant

@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 from convlens.autograd import Tensor, apply
 from convlens.autograd.recording import state
 from convlens.errors import ArgumentError, ShapeError
-from convlens.graph.convolution import Conv, ConvTranspose, Linear
 from convlens.graph.operation import Shape
+from convlens.graph.ops.convolution import Conv, ConvTranspose, Linear
 from convlens.graph.windows import times
 from convlens.nn.arguments import Sizes, cached, choice, integer, shape_of, sizes
 from convlens.nn.diagnosis import shape_before_flattening

@@ -10,13 +10,13 @@ import numpy as np
 from convlens.autograd import Tensor, apply, read
 from convlens.autograd.recording import state
 from convlens.errors import ArgumentError, DtypeError, GradientError, ShapeError
-from convlens.graph.losses import (
+from convlens.graph.operation import Shape
+from convlens.graph.ops.losses import (
     AbsoluteError,
     BinaryCrossEntropy,
     LogitCrossEntropy,
     SquaredError,
 )
-from convlens.graph.operation import Shape
 from convlens.nn.arguments import choice, refuse, shape_of
 
 

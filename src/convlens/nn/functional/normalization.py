@@ -9,8 +9,8 @@ from typing import Any
 from convlens.autograd import Tensor, apply, overwrite
 from convlens.autograd.recording import state
 from convlens.errors import ShapeError
-from convlens.graph.normalization import BatchNorm, Dropout, LayerNorm, LocalResponseNorm
 from convlens.graph.operation import Shape
+from convlens.graph.ops.normalization import BatchNorm, Dropout, LayerNorm, LocalResponseNorm
 from convlens.nn.arguments import LARGEST_SIZE, Sizes, cached, integer, real, shape_of
 from convlens.nn.functional.axes import reshaped
 

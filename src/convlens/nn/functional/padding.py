@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from convlens.autograd import Tensor, apply
 from convlens.errors import ArgumentError, ShapeError
-from convlens.graph.padding import Pad
+from convlens.graph.ops.padding import Pad
 from convlens.nn.arguments import LARGEST_SIZE, choice, integer, shape_of
 
 

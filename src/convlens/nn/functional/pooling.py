@@ -9,7 +9,7 @@ from typing import Any
 from convlens.autograd import Tensor, apply
 from convlens.errors import ArgumentError, ShapeError, UnsupportedError
 from convlens.graph.operation import Shape
-from convlens.graph.pooling import (
+from convlens.graph.ops.pooling import (
     AdaptiveAvgPool,
     AdaptiveMaxPool,
     AvgPool,

@@ -1,0 +1,1 @@
+"""PyTorch's tensor functions, a file for each family."""

@@ -1,0 +1,230 @@
+"""Arithmetic and comparisons between tensors and numbers, with broadcasting."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from convlens.autograd import dtypes
+from convlens.autograd import tensor as core
+from convlens.autograd.arguments import broadcast_shape, require_tensor, tensor_function
+from convlens.autograd.recording import apply, read
+from convlens.errors import ArgumentError, DtypeError
+from convlens.graph.operation import Shape
+from convlens.graph.ops import arithmetic
+from convlens.graph.ops.joins import Add
+
+if TYPE_CHECKING:
+    from convlens.autograd.tensor import Tensor
+
+    Binary = Callable[[Any, Any], Tensor]
+
+_ADD, _SUBTRACT = Add(), arithmetic.Subtract()
+_MULTIPLY, _DIVIDE = arithmetic.Multiply(), arithmetic.Divide()
+
+
+def paired(name: str, a: Any, b: Any, floating: bool = False) -> Any:
+    """Two operands of one type, whose shapes fit together."""
+    if isinstance(a, core.Tensor):
+        dtype = a.dtype
+        if isinstance(b, core.Tensor):
+            if a._shape != b._shape:
+                broadcast_shape(name, a._shape, b._shape)
+            if dtype == b.dtype and (dtype.kind == "f" or not floating):
+                return a, b
+        elif dtype.kind == "f" and type(b) in (int, float):
+            return a, b
+    operands = dtypes.promoted(name, a, b, floating=floating)
+    _check_shapes(name, operands)
+    return operands
+
+
+def add(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
+    other = other if alpha == 1 else other * alpha
+    return apply(_ADD, *_wrapping("add", input, other))
+
+
+def sub(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
+    for operand in (input, other):
+        if isinstance(operand, core.Tensor) and operand.dtype.kind == "b":
+            raise DtypeError("Booleans cannot be subtracted.\n  Use ~mask, a ^ b, or mask.float().")
+    other = other if alpha == 1 else other * alpha
+    return apply(_SUBTRACT, *_wrapping("sub", input, other))
+
+
+def mul(input: Any, other: Any) -> Tensor:
+    return apply(_MULTIPLY, *_wrapping("mul", input, other))
+
+
+def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
+    if rounding_mode is None:
+        return apply(_DIVIDE, *paired("div", input, other, floating=True))
+    if rounding_mode not in ("floor", "trunc"):
+        raise ArgumentError(f"rounding_mode is None, 'floor' or 'trunc', not {rounding_mode!r}.")
+    return apply(arithmetic.Quotient(rounding_mode), *_wrapping("div", input, other))
+
+
+def floor_divide(input: Any, other: Any) -> Tensor:
+    return div(input, other, rounding_mode="floor")
+
+
+def remainder(input: Any, other: Any) -> Tensor:
+    return apply(arithmetic.Remainder(), *_wrapping("remainder", input, other))
+
+
+def pow(input: Any, exponent: Any) -> Tensor:
+    base, exponent = paired("pow", input, exponent)
+    if dtypes.result_type(base, exponent).kind != "f" and np.any(np.asarray(exponent) < 0):
+        raise DtypeError(
+            "Integers cannot be raised to a negative power.\n  Convert them with x.float()."
+        )
+    _check_numbers("pow", [base, exponent])
+    return apply(arithmetic.Power(), base, exponent)
+
+
+@tensor_function
+def maximum(input: Tensor, other: Any) -> Tensor:
+    return apply(arithmetic.Maximum(), *paired("maximum", input, other))
+
+
+@tensor_function
+def minimum(input: Tensor, other: Any) -> Tensor:
+    return apply(arithmetic.Minimum(), *paired("minimum", input, other))
+
+
+@tensor_function
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    return add(input, mul(tensor1, tensor2), alpha=value)
+
+
+@tensor_function
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    return add(input, div(tensor1, tensor2), alpha=value)
+
+
+@tensor_function
+def lerp(input: Tensor, end: Tensor, weight: Any) -> Tensor:
+    """The point that is `weight` of the way from `input` to `end`."""
+    return add(input, mul(sub(end, input), weight))
+
+
+@tensor_function
+def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
+    if min is None and max is None:
+        raise ArgumentError("clamp() needs a min, a max or both.")
+    operands = dtypes.promoted("clamp", *[x for x in (input, min, max) if x is not None])
+    _check_shapes("clamp", operands)
+    _check_numbers("clamp", operands)
+    low, high = None if min is None else operands[1], None if max is None else operands[-1]
+    return apply(arithmetic.Clamp(), operands[0], low, high)
+
+
+def clamp_min(input: Tensor, min: Any) -> Tensor:
+    return clamp(input, min=min)
+
+
+def clamp_max(input: Tensor, max: Any) -> Tensor:
+    return clamp(input, max=max)
+
+
+@tensor_function
+def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
+    """`input` where the condition holds and `other` elsewhere; or just where it holds."""
+    if input is None and other is None:
+        return condition.nonzero(as_tuple=True)
+    if condition.dtype != dtypes.bool_:
+        raise DtypeError(
+            f"A condition or mask must be boolean, but got {condition.dtype}.\n"
+            "  Compare it, as in x > 0, or convert it with x.bool()."
+        )
+    operands = [condition, *dtypes.promoted("where", input, other)]
+    _check_shapes("where", operands)
+    _check_numbers("where", operands[1:])
+    return apply(arithmetic.Where(), *operands)
+
+
+@tensor_function
+def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
+    filling = dtypes.as_operand("masked_fill", value)
+    if not isinstance(filling, core.Tensor):
+        filling = core.wrap(np.array(filling))
+    return where(mask, dtypes.cast(filling, input.dtype), input)
+
+
+def _predicate(name: str) -> Binary:
+    operation = arithmetic.Predicate(name)
+
+    def function(input: Any, other: Any) -> Tensor:
+        operands = paired(name, input, other)
+        if name.startswith("bitwise") and dtypes.result_type(*operands).kind == "f":
+            raise DtypeError(
+                "&, | and ^ expect booleans or integers, but got floating-point numbers.\n"
+                "  Put brackets around comparisons, as in (x > 0) & (x < 1)."
+            )
+        return apply(operation, *operands)
+
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+eq, ne = _predicate("eq"), _predicate("ne")
+lt, le = _predicate("lt"), _predicate("le")
+gt, ge = _predicate("gt"), _predicate("ge")
+logical_and, bitwise_and = _predicate("logical_and"), _predicate("bitwise_and")
+logical_or, bitwise_or = _predicate("logical_or"), _predicate("bitwise_or")
+logical_xor, bitwise_xor = _predicate("logical_xor"), _predicate("bitwise_xor")
+
+
+@tensor_function
+def isclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    require_tensor("isclose", other)
+    a, b = paired("isclose", input, other)
+    return core.wrap(np.asarray(np.isclose(read(a), read(b), rtol, atol, equal_nan)))
+
+
+def allclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    return bool(read(isclose(input, other, rtol, atol, equal_nan)).all())
+
+
+@tensor_function
+def equal(input: Tensor, other: Tensor) -> bool:
+    """Whether two tensors have the same shape and the same values."""
+    require_tensor("equal", other)
+    return input._shape == other._shape and bool(read(eq(input, other)).all())
+
+
+def _wrapping(name: str, a: Any, b: Any) -> Any:
+    """`paired`, with a number that a small integer type cannot hold wrapped around to fit it."""
+    a, b = paired(name, a, b)
+    if type(b) is int and a.dtype.kind != "f":
+        return a, np.array(b).astype(a.dtype).item()
+    if type(a) is int and b.dtype.kind != "f":
+        return np.array(a).astype(b.dtype).item(), b
+    return a, b
+
+
+def _check_numbers(name: str, operands: list[Any]) -> None:
+    """Refuses a whole number that the tensors' own integer type cannot hold."""
+    dtype = dtypes.result_type(*operands)
+    if dtype.kind not in "iu":
+        return
+    limits = np.iinfo(dtype)
+    for operand in operands:
+        if type(operand) is int and not limits.min <= operand <= limits.max:
+            raise DtypeError(
+                f"{name}() got {operand}, which {dtype} cannot hold.\n"
+                "  Convert the tensor first, as with x.long() or x.float()."
+            )
+
+
+def _check_shapes(name: str, operands: list[Any]) -> None:
+    shape: Shape = ()
+    for operand in operands:
+        if isinstance(operand, core.Tensor):
+            shape = broadcast_shape(name, shape, operand._shape)

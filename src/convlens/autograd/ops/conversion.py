@@ -1,0 +1,154 @@
+"""Turns a tensor into another type of tensor, into Python's values or into NumPy's."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from convlens.autograd import devices, dtypes
+from convlens.autograd import tensor as core
+from convlens.autograd.ops import creation
+from convlens.autograd.recording import read
+from convlens.autograd.size import Size
+from convlens.errors import DtypeError, ShapeError
+from convlens.graph.operation import Array
+
+if TYPE_CHECKING:
+    from convlens.autograd.dtypes import DType
+    from convlens.autograd.tensor import Tensor
+
+
+class TensorType:
+    """An old-style type such as `LongTensor`: it makes tensors, and `isinstance` knows them."""
+
+    def __init__(self, name: str, dtype: DType) -> None:
+        self.name, self.dtype = f"torch.{name}", dtype
+
+    def __call__(self, *data: Any) -> Tensor:
+        """LongTensor([1, 2]) holds these values; LongTensor(1, 2) has this shape."""
+        if len(data) == 1 and not isinstance(data[0], int | np.integer | Size):
+            values = creation.as_tensor(data[0], dtype=self.dtype)
+            return values[...] if values is data[0] else values
+        return creation.zeros(*(data or [0]), dtype=self.dtype)
+
+    def __instancecheck__(self, value: object) -> bool:
+        return isinstance(value, core.Tensor) and value.dtype == self.dtype
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+BoolTensor = TensorType("BoolTensor", np.dtype(np.bool_))
+ByteTensor = TensorType("ByteTensor", np.dtype(np.uint8))
+CharTensor = TensorType("CharTensor", np.dtype(np.int8))
+ShortTensor = TensorType("ShortTensor", np.dtype(np.int16))
+IntTensor = TensorType("IntTensor", np.dtype(np.int32))
+LongTensor = TensorType("LongTensor", np.dtype(np.int64))
+HalfTensor = TensorType("HalfTensor", np.dtype(np.float16))
+FloatTensor = TensorType("FloatTensor", np.dtype(np.float32))
+DoubleTensor = TensorType("DoubleTensor", np.dtype(np.float64))
+_TYPES = (
+    *(BoolTensor, ByteTensor, CharTensor, ShortTensor, IntTensor, LongTensor),
+    *(HalfTensor, FloatTensor, DoubleTensor),
+)
+
+# NumPy functions that ask a tensor itself, and those whose result is a tensor in PyTorch too.
+_KNOW_TENSORS = {np.shape, np.ndim, np.squeeze}
+_GIVE_TENSORS = {np.transpose, np.reshape, np.argmax, np.argmin, np.argsort, np.clip, np.round}
+
+
+def to(
+    input: Tensor,
+    *targets: Any,
+    device: devices.Device = None,
+    dtype: Any = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+) -> Tensor:
+    """The tensor with another type, given as a dtype or a tensor. The only device is the CPU."""
+    for target in (*targets, device):
+        if isinstance(target, core.Tensor):
+            dtype = target.dtype
+        elif isinstance(target, np.dtype | type):
+            dtype = target
+        elif not isinstance(target, bool):
+            devices.require_cpu(target)
+    result = input if dtype is None else dtypes.cast(input, dtypes.as_dtype(dtype))
+    return input.clone() if copy and result is input else result
+
+
+def caster(kind: TensorType) -> Callable[[Tensor], Tensor]:
+    """The method that converts to one type, as `float()` does."""
+    return lambda input: dtypes.cast(input, kind.dtype)
+
+
+def tensor_type(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+    """The name of the tensor's old-style type; or the tensor converted to the given type."""
+    if dtype is None:
+        return next(kind.name for kind in _TYPES if kind.dtype == input.dtype)
+    if dtype is core.Tensor:
+        dtype = FloatTensor
+    if isinstance(dtype, str | TensorType):
+        dtype = next((kind.dtype for kind in _TYPES if kind.name == str(dtype)), dtype)
+    return dtypes.cast(input, dtypes.as_dtype(dtype))
+
+
+def cuda(input: Tensor, *args: Any, **options: Any) -> Tensor:
+    raise devices.no_gpu("cuda()")
+
+
+def item(input: Tensor) -> Any:
+    """The tensor's only value, as a Python number."""
+    array = read(input)
+    if array.size != 1:
+        raise ShapeError(
+            f"A tensor of shape {input._shape} has {array.size} values, so it is not one number.\n"
+            "  Pick one, reduce them with sum() or mean(), or use tolist()."
+        )
+    return array.item()
+
+
+def tolist(input: Tensor) -> Any:
+    return read(input).tolist()
+
+
+def truth(input: Tensor) -> bool:
+    if math.prod(input._shape) != 1:
+        raise ShapeError(
+            f"A tensor of shape {input._shape} is neither true nor false.\n"
+            "  Use x.any() or x.all(). To combine masks, use & and | in place of `and` and `or`."
+        )
+    return bool(item(input))
+
+
+def as_index(input: Tensor) -> int:
+    if input.dtype.kind == "f" or math.prod(input._shape) != 1:
+        raise DtypeError(
+            f"Only a tensor of one whole number can be an index, but this is {input._shape} of "
+            f"{input.dtype}.\n  Use int(x), or x.tolist()."
+        )
+    return int(item(input))
+
+
+def as_array(input: Tensor, dtype: Any = None, copy: bool | None = None) -> Array:
+    return np.array(input.numpy(), dtype, copy=copy)
+
+
+def numpy_call(
+    input: Tensor, function: Any, types: Any, args: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
+    """Runs a NumPy function on arrays. Left alone, `np.max(x, axis=1)` would call `x.max`."""
+    if function not in _KNOW_TENSORS:
+        args = tuple(x.numpy() if isinstance(x, core.Tensor) else x for x in args)
+    # The function inside NumPy's dispatcher does not come back here for tensors in a list.
+    result = inspect.unwrap(function)(*args, **options)
+    return from_array(input, result) if function in _GIVE_TENSORS else result
+
+
+def from_array(input: Tensor, array: Array, context: Any = None, scalar: bool = False) -> Tensor:
+    """What a NumPy function made of a tensor is a tensor again."""
+    return creation.as_tensor(np.asarray(array))

@@ -1,0 +1,177 @@
+"""Makes tensors from data, or from a shape and a rule."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+import numpy as np
+
+from convlens.autograd import dtypes
+from convlens.autograd import tensor as core
+from convlens.autograd.arguments import lacks_argument, new_shape, require_tensor, tensor_function
+from convlens.autograd.devices import Device, require_cpu
+from convlens.autograd.grad_mode import no_grad
+from convlens.autograd.recording import apply, read
+from convlens.autograd.storage import ForeignStorage
+from convlens.errors import ArgumentError, DtypeError, ShapeError
+from convlens.graph.operation import Array, Shape
+from convlens.graph.ops.elementwise import FillLike
+
+if TYPE_CHECKING:
+    from convlens.autograd.dtypes import DType
+    from convlens.autograd.tensor import Tensor
+
+
+class Options(TypedDict, total=False):
+    """What every maker of tensors accepts."""
+
+    dtype: Any
+    device: Device
+    requires_grad: bool
+    pin_memory: bool
+
+
+def chosen_dtype(options: Options, default: DType) -> DType:
+    """The type that the options ask for. This also checks the other options."""
+    for name in options.keys() - Options.__optional_keys__:
+        raise lacks_argument(name)
+    require_cpu(options.get("device"))
+    return dtypes.as_dtype(default if options.get("dtype") is None else options["dtype"])
+
+
+def made(array: Array, default: DType, options: Options) -> Tensor:
+    """A tensor on a new array, with the user's options."""
+    result = core.wrap(array.astype(chosen_dtype(options, default), copy=False))
+    return result.requires_grad_() if options.get("requires_grad") else result
+
+
+def given_shape(sizes: Sequence[Any], size: Sequence[int] | None) -> Shape:
+    """The shape in f(2, 3), f((2, 3)) or f(size=(2, 3))."""
+    return new_shape(sizes if size is None else [*sizes, size])
+
+
+def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
+    """A copy of numbers, nested lists or an array. Python's floats become float32."""
+    own_types: set[DType] = set()
+    plain = _plain(data, own_types)
+    try:
+        array = np.array(plain, order="C")
+    except ValueError:
+        raise ShapeError(
+            "tensor() got lists or arrays of different lengths.\n"
+            "  Pad or crop them to one length first."
+        ) from None
+    dtype = array.dtype.newbyteorder("=")
+    if dtype == dtypes.float64 and dtype not in own_types:
+        dtype = dtypes.float32
+    if dtype.kind not in "buif":
+        dtypes.as_dtype(dtype)
+    return made(array, dtype, options)
+
+
+def from_numpy(array: Array) -> Tensor:
+    """A tensor on the array's own memory: a change to either shows in both."""
+    if not isinstance(array, np.ndarray):
+        raise DtypeError(
+            f"from_numpy() expects a NumPy array but got {type(array).__name__}.\n"
+            "  Use tensor(x), or x.to_numpy() for a pandas table."
+        )
+    dtypes.as_dtype(array.dtype)
+    # A view of our own keeps its shape if the user gives the array another.
+    return core.wrap(array.view(np.ndarray), ForeignStorage())
+
+
+def as_tensor(data: Any, dtype: Any = None, device: Device = None) -> Tensor:
+    """Like `tensor`, but without a copy where `data` is already of the right type."""
+    require_cpu(device)
+    if isinstance(data, np.ndarray) and data.dtype in dtypes.NAMES:
+        data = from_numpy(data)
+    if not isinstance(data, core.Tensor):
+        return tensor(data, dtype=dtype)
+    return data if dtype is None else dtypes.cast(data, dtypes.as_dtype(dtype))
+
+
+def zeros(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    dtype = chosen_dtype(options, dtypes.float32)
+    return made(np.zeros(given_shape(sizes, size), dtype), dtype, options)
+
+
+def ones(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    return full(given_shape(sizes, size), 1.0, **options)
+
+
+def full(size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Tensor:
+    value = number("full", fill_value)
+    dtype = chosen_dtype(options, dtypes.result_type(value))
+    return made(np.full(new_shape([size]), value, dtype), dtype, options)
+
+
+@tensor_function
+def full_like(input: Tensor, fill_value: Any, **options: Unpack[Options]) -> Tensor:
+    fill = FillLike(dtypes.NAMES[chosen_dtype(options, input.dtype)])
+    with no_grad():
+        result = apply(fill, input, number("full_like", fill_value))
+    return result.requires_grad_() if options.get("requires_grad") else result
+
+
+def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    require_tensor("zeros_like", input)
+    return full_like(input, 0, **options)
+
+
+def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    require_tensor("ones_like", input)
+    return full_like(input, 1, **options)
+
+
+def arange(start: Any = None, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
+    """From `start` up to `end`, which is left out. A single number is the end."""
+    if end is None:
+        start, end = 0, start
+    bounds = [number("arange", value) for value in (0 if start is None else start, end, step)]
+    first, last, stride = bounds
+    if stride == 0 or not 0 <= (last - first) / stride < np.inf:
+        raise ArgumentError(
+            f"arange() cannot get from {first} to {last} in steps of {stride}.\n"
+            "  Give a step that leads towards the end."
+        )
+    return made(np.arange(first, last, stride), dtypes.result_type(0, *bounds), options)
+
+
+def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Tensor:
+    """`steps` evenly spaced numbers, with both ends."""
+    (count,) = new_shape([steps])
+    values = np.linspace(number("linspace", start), number("linspace", end), count)
+    return made(values, dtypes.float32, options)
+
+
+def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
+    rows, columns = new_shape([n, n if m is None else m])
+    return made(np.eye(rows, columns, dtype=np.float32), dtypes.float32, options)
+
+
+def number(name: str, value: Any) -> Any:
+    """A plain Python number, from any kind of number or a tensor of one."""
+    operand = dtypes.as_operand(name, value)
+    return operand.item() if isinstance(operand, core.Tensor) else operand
+
+
+def _plain(data: Any, own_types: set[DType]) -> Any:
+    """`data` with arrays in place of tensors. Collects the types that its parts insist on."""
+    if isinstance(data, list | tuple):
+        if set(map(type, data)) <= {int, float, bool}:
+            return data
+        return [_plain(_single(part), own_types) for part in data]
+    if type(data) in (int, float, bool):
+        return data
+    array = read(data) if isinstance(data, core.Tensor) else np.asarray(data)
+    own_types.add(array.dtype.newbyteorder("="))
+    return array
+
+
+def _single(part: Any) -> Any:
+    """In a list, a tensor of one cell counts as a number, whatever its shape."""
+    if isinstance(part, core.Tensor) and part.numel() == 1:
+        return read(part).reshape(())
+    return part

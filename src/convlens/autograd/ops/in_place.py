@@ -1,0 +1,103 @@
+"""The methods that change a tensor's own memory. Their names end in an underscore."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+
+from convlens.autograd import dtypes
+from convlens.autograd import tensor as core
+from convlens.autograd.arguments import require_fit
+from convlens.autograd.ops import creation, sampling
+from convlens.autograd.recording import apply, read
+from convlens.autograd.views import become, overwrite
+from convlens.errors import ArgumentError
+from convlens.graph.ops.elementwise import FillLike
+
+if TYPE_CHECKING:
+    from convlens.autograd.random import Generator
+    from convlens.autograd.tensor import Tensor
+
+Rest = ParamSpec("Rest")
+
+
+def writing(
+    function: Callable[Concatenate[Tensor, Rest], Tensor],
+) -> Callable[Concatenate[Tensor, Rest], Tensor]:
+    """The method that writes a function's result over its first argument."""
+
+    def method(target: Tensor, /, *args: Any, **options: Any) -> Tensor:
+        def compute(old: Tensor) -> Tensor:
+            operands: Any = [old if value is target else value for value in args]
+            return function(old, *operands, **options)
+
+        return overwrite(target, compute)
+
+    return method
+
+
+def reshaping(
+    function: Callable[Concatenate[Tensor, Rest], Tensor],
+) -> Callable[Concatenate[Tensor, Rest], Tensor]:
+    """The method that turns a tensor into a view of itself, as `unsqueeze_` does."""
+
+    def method(target: Tensor, /, *args: Any, **options: Any) -> Tensor:
+        return become(target, lambda old: function(old, *args, **options))
+
+    return method
+
+
+def filled(target: Tensor, value: Any) -> Tensor:
+    """A new tensor like the target, with a number or a smaller tensor spread over it."""
+    values = dtypes.as_operand("fill_", value)
+    if isinstance(values, core.Tensor):
+        require_fit("copy_", values._shape, target._shape)
+    return apply(FillLike(dtypes.NAMES[target.dtype]), target, values)
+
+
+def fill_(target: Tensor, value: Any) -> Tensor:
+    return writing(filled)(target, value)
+
+
+def zero_(target: Tensor) -> Tensor:
+    return fill_(target, 0)
+
+
+def copy_(target: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
+    """Takes the values of `src`, broadcast and converted to fit."""
+    return fill_(target, src)
+
+
+def uniform_(
+    target: Tensor, low: float = 0.0, to: float = 1.0, *, generator: Generator | None = None
+) -> Tensor:
+    if low > to:
+        raise ArgumentError(f"uniform_() expects its lower bound first, but got {low} and {to}.")
+    return fill_(target, sampling.rand_like(target, generator=generator) * (to - low) + low)
+
+
+def normal_(
+    target: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
+) -> Tensor:
+    values = sampling.normal(mean, std, target._shape, generator=generator, dtype=target.dtype)
+    return fill_(target, values)
+
+
+def bernoulli_(target: Tensor, p: Any = 0.5, *, generator: Generator | None = None) -> Tensor:
+    chances = creation.as_tensor(p).expand(target._shape)
+    return fill_(target, sampling.bernoulli(chances, generator=generator))
+
+
+def random_(
+    target: Tensor, low: int, to: int | None = None, *, generator: Generator | None = None
+) -> Tensor:
+    """Whole numbers from `low` up to `to`, which is left out. A single number is the end."""
+    bounds = (0, low) if to is None else (low, to)
+    return fill_(target, sampling.randint(*bounds, target._shape, generator=generator))
+
+
+def detach_(target: Tensor) -> Tensor:
+    """Forgets the tensor's history."""
+    read(target, as_value=False)
+    target._grad_fn, target._view, target._requires_grad = None, None, False
+    return target

@@ -1,0 +1,253 @@
+"""Reads and writes chosen cells: `x[...]`, and its relatives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from convlens.autograd import dtypes
+from convlens.autograd import tensor as core
+from convlens.autograd.arguments import (
+    OutOfRangeError,
+    axis,
+    broadcast_shape,
+    require_tensor,
+    tensor_function,
+    whole,
+)
+from convlens.autograd.ops import creation
+from convlens.autograd.recording import apply, read, state
+from convlens.autograd.views import View, overwrite, writable
+from convlens.errors import ArgumentError, ConvlensError, DtypeError, ShapeError
+from convlens.graph.ops import indexing
+from convlens.graph.ops.indexing import ELLIPSIS, OPERAND, Key
+
+if TYPE_CHECKING:
+    from convlens.autograd.tensor import Tensor
+
+_WHOLE_AXIS = (None, None, None)
+
+
+def getitem(input: Tensor, index: Any) -> Tensor:
+    """Ints and slices give a view. Lists, index tensors and masks give a copy."""
+    if type(index) is int and _is_unwatched(input):
+        return _row(input, index)
+    key, indices = _encoded(input, index)
+    try:
+        return apply(indexing.Pick(key) if indices else indexing.Slice(key), input, *indices)
+    except IndexError as error:
+        raise _out_of_range(input, error) from None
+
+
+def _is_unwatched(x: Tensor) -> bool:
+    return state.tracer is None and not state.recording.nodes and not x.requires_grad
+
+
+def _row(x: Tensor, index: int) -> Tensor:
+    """What `apply` would give, sooner: a data set asks for a row or two for every image."""
+    try:
+        row = core.wrap(read(x)[index, ...], x._storage)
+    except IndexError as error:
+        raise _out_of_range(x, error) from None
+    if state.grad_enabled:
+        row._view = View(x, indexing.Slice((index,)), x._storage.version)
+    return row
+
+
+def setitem(input: Tensor, index: Any, value: Any) -> None:
+    key, indices = _encoded(input, index)
+    assign, values = indexing.Put(key), _assigned(value, input)
+    is_tensor = isinstance(values, core.Tensor)
+    has_history = input.requires_grad or (is_tensor and values.requires_grad)
+    try:
+        if state.tracer is not None or (has_history and state.grad_enabled):
+            overwrite(input, lambda old: apply(assign, old, values, *indices))
+        else:
+            # Nothing watches this write, so the cells that stay need not be copied.
+            arrays = [read(values) if is_tensor else values, *map(read, indices)]
+            assign.write(writable(input), *arrays)
+    except ConvlensError:
+        raise
+    except IndexError as error:
+        raise _out_of_range(input, error) from None
+    except (ValueError, TypeError):
+        raise ShapeError(
+            f"Values of shape {getattr(values, '_shape', ())} cannot be assigned to cells of shape "
+            f"{getitem(input, index)._shape}.\n  Give one value, or one for each cell."
+        ) from None
+
+
+def iterate(input: Tensor) -> Iterator[Tensor]:
+    return (apply(indexing.Slice((index,)), input) for index in range(len(input)))
+
+
+@tensor_function
+def select(input: Tensor, dim: int, index: int) -> Tensor:
+    return _along(input, dim, whole(index, "index"))
+
+
+@tensor_function
+def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    size = input.size(dim)
+    first = start + size if start < 0 else start
+    if not 0 <= first <= first + length <= size:
+        raise OutOfRangeError(f"An axis of size {size} has no {length} cells from {start} on.")
+    return _along(input, dim, slice(first, first + length))
+
+
+@tensor_function
+def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    _require_positions("index_select", index)
+    return _along(input, dim, index.flatten())
+
+
+@tensor_function
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    require_tensor("masked_select", mask)
+    shape = broadcast_shape("masked_select", input._shape, mask._shape)
+    return getitem(input.expand(shape), mask.bool().expand(shape))
+
+
+@tensor_function
+def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """For a matrix and dim 1: result[i][j] = input[i][index[i][j]]."""
+    along = _checked_axis("gather", input, dim, index)
+    try:
+        return apply(indexing.Gather(along), input, index)
+    except IndexError as error:
+        raise _out_of_range(input, error) from None
+
+
+@tensor_function
+def scatter(
+    input: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None
+) -> Tensor:
+    """For a matrix and dim 1, a copy in which [i][index[i][j]] is src[i][j], or one number."""
+    return _scatter(input, dim, index, value if src is None else src, adds=False)
+
+
+@tensor_function
+def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    return _scatter(input, dim, index, src, adds=True)
+
+
+@tensor_function
+def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
+    """The positions of the cells that are not zero: a row for each, or a tensor for each axis."""
+    positions = apply(indexing.Nonzero(), input)
+    return positions.unbind(1) if as_tuple else positions
+
+
+def _scatter(x: Tensor, dim: int, index: Tensor, source: Any, adds: bool) -> Tensor:
+    along = _checked_axis("scatter", x, dim, index)
+    values = dtypes.as_operand("scatter", source)
+    if isinstance(values, core.Tensor):
+        used = tuple(slice(size) for size in index._shape[: values.ndim])
+        values = dtypes.cast(getitem(values, used), x.dtype)
+        if values._shape not in ((), index._shape):
+            raise ShapeError(
+                f"scatter() got values of shape {tuple(source.shape)} for an index of shape "
+                f"{index._shape}.\n  Give a value for each cell of the index."
+            )
+    try:
+        return apply(indexing.Scatter(along, adds), x, index, values)
+    except IndexError as error:
+        raise _out_of_range(x, error) from None
+
+
+def _along(x: Tensor, dim: int, part: Any) -> Tensor:
+    return getitem(x, (slice(None),) * axis(dim, x._shape) + (part,))
+
+
+def _checked_axis(name: str, x: Tensor, dim: int, index: Tensor) -> int:
+    _require_positions(name, index)
+    if index.ndim != x.ndim:
+        raise ShapeError(
+            f"{name}() expects an index with as many axes as its tensor, {x._shape}, "
+            f"but got {index._shape}.\n  Add the missing one, as in labels.unsqueeze(1)."
+        )
+    return axis(dim, x._shape)
+
+
+def _require_positions(name: str, index: Tensor) -> None:
+    require_tensor(name, index)
+    if index.dtype.kind != "i":
+        raise DtypeError(
+            f"{name}() expects an index of whole numbers but got {index.dtype}.\n"
+            "  Convert it with index.long()."
+        )
+    # A tracer's numbers may be stand-ins. Elsewhere NumPy would count these from the end.
+    if state.tracer is None and np.any(read(index) < 0):
+        raise OutOfRangeError(f"{name}() got a negative index.\n  Count positions from 0.")
+
+
+def _encoded(x: Tensor, index: Any) -> tuple[Key, list[Tensor]]:
+    """An index expression as a key, and the tensors that the key refers to."""
+    key: list[Any] = []
+    indices: list[Tensor] = []
+    for part in index if isinstance(index, tuple) else (index,):
+        if type(part) is int or part is None:
+            key.append(part)
+        elif type(part) is slice:
+            key.append(_encoded_slice(part))
+        elif part is Ellipsis:
+            key.append(ELLIPSIS)
+        elif isinstance(part, np.integer):
+            key.append(int(part))
+        else:
+            chooser = _index_tensor(part)
+            if chooser._shape or chooser.dtype.kind == "b":
+                key.append(OPERAND)
+                indices.append(chooser)
+            else:
+                key.append(int(chooser))
+    if indices and ELLIPSIS in key:
+        used = sum(part not in (None, ELLIPSIS, OPERAND) for part in key)
+        used += sum(each.ndim if each.dtype.kind == "b" else 1 for each in indices)
+        at = key.index(ELLIPSIS)
+        key[at : at + 1] = [_WHOLE_AXIS] * (x.ndim - used)
+    return tuple(key), indices
+
+
+def _encoded_slice(part: slice) -> tuple[int | None, ...]:
+    start, stop, step = [
+        bound if bound is None or type(bound) is int else whole(bound, "A slice's bound")
+        for bound in (part.start, part.stop, part.step)
+    ]
+    if step is not None and step < 1:
+        raise ArgumentError(
+            f"A slice's step must be positive, but got {step}.\n  Reverse an axis with x.flip(dim)."
+        )
+    return start, stop, step
+
+
+def _index_tensor(part: Any) -> Tensor:
+    index = part if isinstance(part, core.Tensor | str) else creation.tensor(part)
+    if isinstance(index, str) or (index.dtype.kind == "f" and (index is part or index.numel())):
+        raise OutOfRangeError(
+            "An index must be made of whole numbers, slices or booleans, "
+            f"but got {getattr(index, 'dtype', 'text')}.\n  Convert it with int(i) or i.long()."
+        )
+    if index.dtype == dtypes.uint8 and index._shape:
+        return index.bool()  # as in PyTorch, where masks were once bytes
+    return index.long() if index.dtype.kind == "f" else index
+
+
+def _assigned(value: Any, target: Tensor) -> Any:
+    """A number, or a tensor of the target's type without leading axes of size 1."""
+    if isinstance(value, list | tuple):
+        value = creation.tensor(value, dtype=target.dtype)
+    values = dtypes.as_operand("__setitem__", value)
+    if not isinstance(values, core.Tensor):
+        return np.array(values).astype(target.dtype).item()
+    if values is target:
+        values = values.clone()
+    while values._shape[:1] == (1,):
+        values = values.squeeze(0)
+    return dtypes.cast(values, target.dtype)
+
+
+def _out_of_range(x: Tensor, error: IndexError) -> OutOfRangeError:
+    return OutOfRangeError(f"This index does not fit a tensor of shape {x._shape}: {error}.")

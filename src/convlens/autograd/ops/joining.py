@@ -1,0 +1,190 @@
+"""Joins tensors, cuts them into pieces, and copies their cells in a new arrangement."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from convlens.autograd import dtypes
+from convlens.autograd import tensor as core
+from convlens.autograd.arguments import (
+    axes,
+    axis,
+    integers,
+    new_shape,
+    public,
+    require_tensor,
+    tensor_function,
+    whole,
+)
+from convlens.autograd.ops import creation
+from convlens.autograd.recording import apply
+from convlens.errors import ArgumentError, DtypeError, ShapeError
+from convlens.graph.ops import layout
+
+if TYPE_CHECKING:
+    from convlens.autograd.tensor import Tensor
+
+
+@public
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Joins tensors along an axis that they have."""
+    parts = _of_one_type("cat", tensors)
+    # A loop often starts its collection with tensor([]), whatever the shape of the rest.
+    parts = [part for part in parts if part._shape != (0,)] or parts
+    first = parts[0]._shape
+    along = axis(dim, first)
+    for part in parts:
+        shape = part._shape
+        if not shape:
+            raise ShapeError(
+                "cat() cannot join single numbers, which have no axis.\n  Use stack()."
+            )
+        others = shape[:along], shape[along + 1 :]
+        if len(shape) != len(first) or others != (first[:along], first[along + 1 :]):
+            raise ShapeError(
+                f"cat() cannot join shapes {first} and {shape} along dim {along}.\n"
+                "  They must be the same on every other axis."
+            )
+    return apply(layout.Concatenate(along), *parts)
+
+
+@public
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Joins tensors of one shape along a new axis."""
+    parts = _of_one_type("stack", tensors)
+    first = parts[0]._shape
+    for position, part in enumerate(parts):
+        if part._shape != first:
+            raise ShapeError(
+                f"stack() expects one shape, but item 0 is {first} and item {position} is "
+                f"{part._shape}.\n  Resize them to one shape, or use cat() to join along an axis."
+            )
+    return apply(layout.Stack(axis(dim, first, new_axes=1)), *parts)
+
+
+def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    return cat([x if x.ndim > 1 else x.view(1, -1) for x in _of_one_type("vstack", tensors)])
+
+
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    parts = [x if x.ndim else x.view(1) for x in _of_one_type("hstack", tensors)]
+    return cat(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+@tensor_function
+def split(tensor: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of the given length, the last perhaps shorter; or of each length in a list."""
+    total = tensor.size(dim)
+    if isinstance(split_size, Sequence):
+        lengths = new_shape(split_size)
+    else:
+        length = max(whole(split_size, "split_size"), 0)
+        starts = range(0, total or 1, length or 1)
+        lengths = tuple(min(length, total - start) for start in starts)
+    if sum(lengths) != total:
+        raise ShapeError(f"split() cannot cut an axis of size {total} into pieces of {split_size}.")
+    pieces = zip(itertools.accumulate(lengths, initial=0), lengths, strict=False)
+    return tuple(tensor.narrow(dim, start, length) for start, length in pieces)
+
+
+@tensor_function
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """At most `chunks` views of one length, the last perhaps shorter."""
+    if whole(chunks, "chunks") < 1:
+        raise ArgumentError(f"chunk() expects at least 1 chunk, but got {chunks}.")
+    return split(input, -(-input.size(dim) // chunks), dim)
+
+
+@tensor_function
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    """The slices along an axis, each without that axis."""
+    return tuple(input.select(dim, index) for index in range(input.size(dim)))
+
+
+def repeat(input: Tensor, *repeats: Any) -> Tensor:
+    """Copies of the whole tensor side by side: so many along each axis."""
+    counts = new_shape(repeats)
+    if len(counts) < input.ndim:
+        raise ShapeError(
+            f"repeat() got {len(counts)} counts for a tensor of shape {input._shape}.\n"
+            "  Give one for each axis, with 1 for an axis that stays as it is."
+        )
+    if len(counts) > input.ndim:
+        input = input[(None,) * (len(counts) - input.ndim)]
+    return apply(layout.Tile(counts), input)
+
+
+@tensor_function
+def tile(input: Tensor, *dims: Any) -> Tensor:
+    counts = integers(dims)
+    return repeat(input, (1,) * (input.ndim - len(counts)) + counts)
+
+
+@tensor_function
+def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = None) -> Tensor:
+    """Each slice along an axis, repeated in its place."""
+    if dim is None:
+        input, dim = input.flatten(), 0
+    counts = creation.as_tensor(repeats).numpy()
+    if counts.dtype.kind != "i" or counts.size not in (1, input.size(dim)) or (counts < 0).any():
+        raise ArgumentError(
+            f"repeat_interleave() expects one count, or {input.size(dim)}, whole and not negative."
+        )
+    sources = creation.arange(input.size(dim)).numpy().repeat(counts)
+    return input.index_select(dim, core.wrap(sources))
+
+
+@tensor_function
+def flip(input: Tensor, *order: Any, dims: Sequence[int] = ()) -> Tensor:
+    """A copy with these axes reversed."""
+    chosen = integers(order or dims, "dim")
+    return apply(layout.Flip(axes(chosen, input._shape) if chosen else ()), input)
+
+
+@tensor_function
+def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
+    """k quarter turns, from the first of the two axes towards the second."""
+    first, second = axes(dims, input._shape)
+    turned = flip(input, [(), (second,), (first, second), (first,)][k % 4])
+    return turned.transpose(first, second) if k % 2 else turned
+
+
+@tensor_function
+def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
+    """Shifts cells along axes. Those that leave at one end return at the other."""
+    if dims is None:
+        return roll(input.flatten(), shifts, 0).view_as(input)
+    steps, chosen = integers([shifts], "A shift"), integers([dims], "dim")
+    if len(steps) != len(chosen):
+        raise ArgumentError(f"roll() expects a shift for each dim, but got {shifts} and {dims}.")
+    return apply(layout.Roll(steps, tuple(axis(dim, input._shape) for dim in chosen)), input)
+
+
+def meshgrid(*tensors: Any, indexing: str = "ij") -> tuple[Tensor, ...]:
+    """Each vector stretched over the grid that all of them span."""
+    vectors = tensors[0] if len(tensors) == 1 and isinstance(tensors[0], Sequence) else tensors
+    if indexing not in ("ij", "xy"):
+        raise ArgumentError(f"indexing is 'ij' or 'xy', not {indexing!r}.")
+    sizes = [vector.numel() for vector in vectors]
+    grids = []
+    for at, vector in enumerate(vectors):
+        grids.append(vector.view(-1, *[1] * (len(sizes) - at - 1)).expand(sizes))
+    swaps = indexing == "xy" and len(grids) > 1
+    return tuple(grid.transpose(0, 1) if swaps else grid for grid in grids)
+
+
+def _of_one_type(name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
+    if not isinstance(tensors, Sequence):
+        raise DtypeError(
+            f"{name}() expects a list of tensors but got {type(tensors).__name__}.\n"
+            f"  Write {name}([a, b])."
+        )
+    if not tensors:
+        raise ShapeError(f"{name}() got an empty list.\n  Give it at least one tensor.")
+    for part in tensors:
+        require_tensor(name, part)
+    dtype = functools.reduce(dtypes.promote_types, {part.dtype for part in tensors})
+    return [dtypes.cast(part, dtype) for part in tensors]

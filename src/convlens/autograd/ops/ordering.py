@@ -1,0 +1,170 @@
+"""The largest and smallest cells, sorting, and counting equal values."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from convlens.autograd import tensor as core
+from convlens.autograd.arguments import Dims, axes, axis, tensor_function, whole
+from convlens.autograd.ops import arithmetic
+from convlens.autograd.recording import apply, read
+from convlens.errors import ArgumentError, ShapeError
+from convlens.graph.ops.indexing import ArgSort, Gather
+from convlens.graph.ops.reductions import ArgExtreme, Extreme
+
+if TYPE_CHECKING:
+    from convlens.autograd.tensor import Tensor
+
+
+class Found(NamedTuple):
+    """Cells that were chosen along an axis, and where on it they were."""
+
+    values: Tensor
+    indices: Tensor
+
+
+@tensor_function
+def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
+    """The largest cell; with a dim, (values, indices) along it; with a tensor, the larger cells."""
+    if other is not None or isinstance(dim, core.Tensor):
+        return arithmetic.maximum(input, dim if other is None else other)
+    return amax(input, None, keepdim) if dim is None else _best(input, dim, keepdim, True)
+
+
+@tensor_function
+def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
+    """Like `max`, for the smallest."""
+    if other is not None or isinstance(dim, core.Tensor):
+        return arithmetic.minimum(input, dim if other is None else other)
+    return amin(input, None, keepdim) if dim is None else _best(input, dim, keepdim, False)
+
+
+@tensor_function
+def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return apply(Extreme(_filled_axes(input, dim), bool(keepdim), True), input)
+
+
+@tensor_function
+def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return apply(Extreme(_filled_axes(input, dim), bool(keepdim), False), input)
+
+
+@tensor_function
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    return _position(input, dim, keepdim, True)
+
+
+@tensor_function
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    return _position(input, dim, keepdim, False)
+
+
+@tensor_function
+def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
+    """Equal cells always keep their order."""
+    along = axis(dim, input._shape)
+    return apply(ArgSort(along, bool(descending)), input) if input._shape else argmax(input)
+
+
+@tensor_function
+def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True) -> Found:
+    return _found(input, dim, argsort(input, dim, descending))
+
+
+@tensor_function
+def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Found:
+    """The k largest cells along an axis, the largest first."""
+    order = argsort(input, dim, largest)
+    size = input._shape[dim] if input._shape else 1
+    if not 0 <= whole(k, "k") <= size:
+        raise ShapeError(
+            f"topk() cannot take {k} of the {size} cells on dim {dim} of shape {input._shape}.\n"
+            f"  Use a k of at most {size}."
+        )
+    return _found(input, dim, order.narrow(dim, 0, k).contiguous() if input._shape else order)
+
+
+@tensor_function
+def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """The middle cell, or the lower of the two. With a dim, (values, indices) along it."""
+    if dim is None:
+        return median(input.flatten(), 0).values
+    if not _filled_axes(input, dim):
+        return sort(input, dim)
+    middle = argsort(input, dim).narrow(dim, (input._shape[dim] - 1) // 2, 1)
+    is_nan = input.isnan()
+    index = arithmetic.where(is_nan.any(dim, True), argmax(is_nan, dim, True), middle)
+    return _found(input, dim, index, keepdim)
+
+
+@tensor_function
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:
+    """The different values, in order. If asked, also each cell's place in them, and counts."""
+    along = None if dim is None else axis(dim, input._shape)
+    values, inverse, counts = np.unique(
+        read(input), return_inverse=True, return_counts=True, axis=along, equal_nan=False
+    )
+    results = [core.wrap(np.array(values, order="C"))]
+    if return_inverse:
+        results.append(core.wrap(np.reshape(inverse, input._shape if dim is None else -1)))
+    if return_counts:
+        results.append(core.wrap(counts))
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+@tensor_function
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    """How often each whole number from 0 occurs, or the sum of its weights."""
+    values = read(input)
+    if values.ndim != 1 or values.dtype.kind not in "iu" or np.any(values < 0):
+        raise ArgumentError(
+            "bincount() expects one axis of whole numbers, none negative, "
+            f"but got shape {values.shape} of {values.dtype}.\n  Use x.flatten().long()."
+        )
+    if weights is None:
+        return core.wrap(np.bincount(values, minlength=minlength))
+    if weights._shape != input._shape:
+        raise ShapeError(f"bincount() got weights {weights._shape} for values {input._shape}.")
+    totals = np.bincount(values, read(weights), minlength)
+    return core.wrap(totals.astype(np.float32 if weights.dtype == np.float32 else np.float64))
+
+
+@tensor_function
+def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    """How many cells fall in each of `bins` equal ranges, by default from least to greatest."""
+    counts, _ = np.histogram(read(input), bins, None if min == max else (min, max))
+    return core.wrap(counts.astype(input.dtype))
+
+
+def _position(x: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
+    along = None if dim is None else axis(dim, x._shape)
+    if 0 in x._shape:
+        _filled_axes(x, along)
+    return apply(ArgExtreme(along if x._shape else None, bool(keepdim), largest), x)
+
+
+def _best(x: Tensor, dim: int, keepdim: bool, largest: bool) -> Found:
+    return _found(x, dim, _position(x, dim, True, largest), keepdim)
+
+
+def _found(x: Tensor, dim: int, index: Tensor, keepdim: bool = True) -> Found:
+    values = apply(Gather(axis(dim, x._shape)), x, index) if x._shape else x.clone()
+    return Found(values, index) if keepdim else Found(values.squeeze(dim), index.squeeze(dim))
+
+
+def _filled_axes(x: Tensor, dim: Dims) -> tuple[int, ...]:
+    chosen = axes(dim, x._shape)
+    if any(x._shape[each] == 0 for each in chosen):
+        raise ShapeError(
+            f"An empty tensor, of shape {x._shape}, has no largest or smallest cell.\n"
+            "  Check the slicing or the mask that made it."
+        )
+    return chosen

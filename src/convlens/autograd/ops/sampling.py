@@ -1,0 +1,167 @@
+"""Tensors of random numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from convlens.autograd import dtypes, random
+from convlens.autograd import tensor as core
+from convlens.autograd.arguments import (
+    broadcast_shape,
+    new_shape,
+    require_tensor,
+    tensor_function,
+    whole,
+)
+from convlens.autograd.ops.creation import Options, chosen_dtype, given_shape, made
+from convlens.autograd.recording import read
+from convlens.errors import ArgumentError, DtypeError
+
+if TYPE_CHECKING:
+    from convlens.autograd.dtypes import DType
+    from convlens.autograd.random import Generator
+    from convlens.autograd.tensor import Tensor
+
+
+def rand(
+    *sizes: Any,
+    size: Sequence[int] | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Uniform numbers from 0 up to, but never reaching, 1."""
+    dtype = chosen_dtype(options, dtypes.float32)
+    values = _stream(generator).random(given_shape(sizes, size), _drawn_as(dtype))
+    if dtype == dtypes.float16:
+        values = np.asarray(np.minimum(values, 1 - np.finfo(np.float16).epsneg))
+    return made(values, dtype, options)
+
+
+def randn(
+    *sizes: Any,
+    size: Sequence[int] | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Normal numbers with mean 0 and deviation 1."""
+    dtype = chosen_dtype(options, dtypes.float32)
+    values = _stream(generator).standard_normal(given_shape(sizes, size), _drawn_as(dtype))
+    return made(values, dtype, options)
+
+
+def randint(
+    *arguments: Any,
+    low: int = 0,
+    high: int | None = None,
+    size: Sequence[int] | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """randint(high, size) or randint(low, high, size): whole numbers below `high`."""
+    given = list(arguments)
+    size = given.pop() if size is None and given else size
+    high = given.pop() if high is None and given else high
+    low = given.pop() if given else low
+    if given or high is None or not isinstance(size, Sequence):
+        raise ArgumentError("randint() expects bounds and a shape, as in randint(0, 10, (5,)).")
+    if whole(low, "low") >= whole(high, "high"):
+        raise ArgumentError(f"randint() expects low below high, but got {low} and {high}.")
+    values = _stream(generator).integers(int(low), int(high), new_shape([size]))
+    return made(values, dtypes.int64, options)
+
+
+def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """The numbers from 0 to n - 1, shuffled."""
+    (count,) = new_shape([n])
+    return made(_stream(generator).permutation(count), dtypes.int64, options)
+
+
+@tensor_function
+def rand_like(input: Tensor, **options: Any) -> Tensor:
+    return rand(input._shape, **like(input, options))
+
+
+@tensor_function
+def randn_like(input: Tensor, **options: Any) -> Tensor:
+    return randn(input._shape, **like(input, options))
+
+
+@tensor_function
+def randint_like(input: Tensor, *bounds: int, **options: Any) -> Tensor:
+    return randint(*bounds, size=input._shape, **like(input, options))
+
+
+def normal(
+    mean: Any = 0.0,
+    std: Any = 1.0,
+    size: Sequence[int] | None = None,
+    *,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Normal numbers. The mean and the deviation are numbers or tensors."""
+    centre, spread = (read(x) for x in map(_as_floats, (mean, std)))
+    if not np.all(spread >= 0):
+        raise ArgumentError(f"normal() expects a std of 0 or more, but got {spread.min()}.")
+    tensors = [x for x in (mean, std) if isinstance(x, core.Tensor)]
+    dtype = chosen_dtype(options, dtypes.result_type(*tensors, 1.0))
+    shape = broadcast_shape("normal", centre.shape, spread.shape) if size is None else size
+    values = read(randn(shape, dtype=dtype, generator=generator))
+    return made(np.asarray(values * spread.astype(dtype) + centre.astype(dtype)), dtype, options)
+
+
+def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
+    """1 with each cell's probability, and otherwise 0."""
+    require_tensor("bernoulli", input)
+    chances = read(input)
+    if not np.all((chances >= 0) & (chances <= 1)):
+        raise ArgumentError("bernoulli() expects probabilities between 0 and 1.")
+    return core.wrap(np.asarray(_stream(generator).random(chances.shape) < chances, input.dtype))
+
+
+def multinomial(
+    input: Tensor,
+    num_samples: int,
+    replacement: bool = False,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Positions drawn from each row, in proportion to its weights."""
+    require_tensor("multinomial", input)
+    rows = np.atleast_2d(read(input)).astype(np.float64)
+    needed = 1 if replacement else num_samples
+    is_valid = input.ndim in (1, 2) and np.all(np.isfinite(rows) & (rows >= 0))
+    if not is_valid or num_samples < 1 or np.any(np.count_nonzero(rows, axis=1) < needed):
+        raise ArgumentError(
+            f"multinomial() cannot draw {num_samples} from these weights, of shape {input._shape}."
+            f"\n  It needs rows of finite weights, none negative and at least {needed} above zero."
+        )
+    choose = _stream(generator).choice
+    draws = [choose(len(row), num_samples, replacement, row / row.sum()) for row in rows]
+    return core.wrap(np.array(draws, np.int64).reshape(*input._shape[:-1], num_samples))
+
+
+def like(model: Tensor, options: dict[str, Any]) -> dict[str, Any]:
+    """The options, with the model's type unless they name another."""
+    return options if options.get("dtype") is not None else options | {"dtype": model.dtype}
+
+
+def _as_floats(value: Any) -> Tensor:
+    operand = dtypes.as_operand("normal", value)
+    return operand if isinstance(operand, core.Tensor) else core.wrap(np.array(operand, float))
+
+
+def _stream(generator: Generator | None) -> np.random.Generator:
+    return (generator or random.default_generator).numbers
+
+
+def _drawn_as(dtype: DType) -> Any:
+    if dtype.kind != "f":
+        raise DtypeError(
+            f"Uniform and normal numbers cannot be of type {dtype}.\n"
+            "  Use randint() for whole numbers, or a floating-point tensor."
+        )
+    return np.float64 if dtype == dtypes.float64 else np.float32

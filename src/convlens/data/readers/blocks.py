@@ -1,0 +1,58 @@
+"""Blocks of decoded pixels on their way to the shape that is wanted."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from convlens.data import limits
+from convlens.data.imaging.strokes import has_dark_ground
+from convlens.data.reading import Reading
+from convlens.data.sizes import settle_size
+from convlens.data.store import Images, Pixels, collect
+from convlens.errors import DataError
+
+
+class Block(NamedTuple):
+    names: Sequence[str]
+    pixels: Pixels  # (n, H, W, C)
+
+
+def gather(blocks: Iterable[Block], name: str, reading: Reading) -> Images:
+    """All blocks of one file as images of the wanted shape."""
+    fitted = (block.pixels for block in conform(blocks, name, reading))
+    first = next(fitted, None)
+    if first is None:
+        reading.settle_bad()
+        raise DataError(f"{name} holds no images.")
+    return collect(chain([first], fitted), first.shape[1:])
+
+
+def conform(blocks: Iterable[Block], name: str, reading: Reading) -> Iterator[Block]:
+    for block in blocks:
+        _, height, width, channels = block.pixels.shape
+        if reading.size not in (None, (height, width)) and len(block.pixels) > 1:
+            wanted = "×".join(map(str, reading.size or ()))
+            reading.notice(f"The {height}×{width} images of {name} are resized to {wanted}.")
+        size = settle_size((height, width), reading)
+        reading.channels = reading.channels or min(channels, 3)
+        is_ready = (height, width, channels) == (*size, reading.channels)
+        if is_ready and reading.strokes:
+            is_ready = has_dark_ground(block.pixels[..., 0]).mean() > 0.9
+        if is_ready:
+            yield block
+            continue
+        step = limits.rows_per_block(size[0] * size[1] * reading.channels)
+        for start in range(0, len(block.pixels), step):
+            some = slice(start, start + step)
+            yield _refit(Block(block.names[some], block.pixels[some]), size, reading)
+
+
+def _refit(block: Block, size: tuple[int, int], reading: Reading) -> Block:
+    from convlens.data.imaging import fitting, images
+
+    pictures = (images.to_plain_mode(images.of_pixels(pixels)) for pixels in block.pixels)
+    results = [fitting.fit_picture(picture, size, reading) for picture in pictures]
+    reading.report([(block.names[row], it.remark) for row, it in enumerate(results) if it.remark])
+    return Block(block.names, np.stack([result.pixels for result in results]))

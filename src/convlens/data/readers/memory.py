@@ -1,0 +1,58 @@
+"""Images and labels that the caller already holds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from convlens.data.readers.arrays import Array, read_keyed, read_pair
+from convlens.data.readers.roles import Role, pick_parts
+from convlens.data.reading import Reading, Subset
+from convlens.errors import DataError
+
+
+def read_memory(source: Any, reading: Reading) -> dict[Role, Subset]:
+    """(images, labels), a pair of such pairs, or a dict with the keys of an .npz."""
+    reading.keeps_size = True  # the caller may have built a model for it
+    if isinstance(source, Mapping):
+        arrays = {str(key): _array(values, str(key)) for key, values in source.items()}
+        return read_keyed(arrays, "the arrays", reading)
+    if not _is_pair(source):
+        raise DataError(
+            f"Data cannot be read from {type(source).__name__}.\n"
+            "  Give a path, a data set's name, or (images, labels)."
+        )
+    found: list[tuple[Role, str, tuple[Array, Array]]]
+    if _is_pair(source[1]) and np.ndim(source[1][0]) > 1:
+        found = [
+            ("train", "", _arrays(source[0], "training ")),
+            ("test", "", _arrays(source[1], "test ")),
+        ]
+    else:
+        found = [("all", "", _arrays(source, ""))]
+    return {role: read_pair(*pair, reading) for role, pair in pick_parts(found, reading).items()}
+
+
+def _is_pair(thing: Any) -> bool:
+    return isinstance(thing, tuple | list) and len(thing) == 2
+
+
+def _arrays(pair: Any, prefix: str) -> tuple[Array, Array]:
+    return _array(pair[0], f"{prefix}images"), Array.of(pair[1], f"{prefix}labels")
+
+
+def _array(values: Any, name: str) -> Array:
+    """Pillow images are decoded as files are: a palette's numbers are not its colours."""
+    if (
+        isinstance(values, list | tuple)
+        and values
+        and all(hasattr(it, "getbands") for it in values)
+    ):
+        from convlens.data.imaging.images import decode
+
+        if all(picture.mode.startswith(("I", "F")) for picture in values):  # to share one range
+            return Array.of(list(map(np.asarray, values)), name)
+        pictures = list(map(decode, values))
+        mode = "L" if all(picture.mode == "L" for picture in pictures) else "RGB"
+        values = [np.asarray(picture.convert(mode)) for picture in pictures]
+    return Array.of(values, name)

@@ -1,0 +1,235 @@
+"""Tables of file names and labels."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from convlens.data.imaging.decoding import Example, Listed
+from convlens.data.labels import faults_among, tidy
+from convlens.data.parts import Ignored
+from convlens.data.readers.files import File
+from convlens.data.readers.roles import Role, role_of, role_of_path
+from convlens.data.readers.tables.one_hot import marked_classes, marks_in
+from convlens.data.readers.tables.table import (
+    Row,
+    Table,
+    chosen_column,
+    is_index_name,
+    label_columns,
+    names_image,
+)
+from convlens.data.reading import Reading, some_of
+from convlens.errors import DataError
+
+
+class Finder:
+    """Finds the image that a cell names: by path, by the end of a path, or without its suffix."""
+
+    def __init__(self, list_images: Callable[[], list[File]]) -> None:
+        self._list_images = list_images
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[File]]:
+        by_name = defaultdict(list)
+        for file in self._list_images():
+            name = file.parts[-1].casefold()
+            by_name[name].append(file)
+            by_name[name.rpartition(".")[0]].append(file)
+        return by_name
+
+    def find(self, cell: str, table: File) -> list[File]:
+        """Several files where the cell does not tell them apart."""
+        written = cell.replace("\\", "/")
+        if table.path and names_image(written) and _is_file(table.path.parent / written):
+            return [File.at(table.path.parent / written)]
+        parts = unicodedata.normalize("NFC", written).split("/")
+        files = self._by_name.get(parts[-1].casefold(), [])
+        role = role_of_path(table.parts)
+        preferences: list[Callable[[File], int]] = [
+            lambda file: _shared_length(file.parts[-2::-1], parts[-2::-1]),
+            lambda file: _shared_length(file.parts[:-1], table.parts[:-1]),
+            lambda file: role != "all" and role in map(role_of, file.parts[:-1]),
+            lambda file: file.parts[-1].startswith(parts[-1]),
+        ]
+        if len(parts) > 1 and len(files) > 0 and not Path(written).is_absolute():
+            # cat/1.jpg must not be answered by dog/1.jpg.
+            files = [file for file in files if preferences[0](file) or _is_flat(file, parts, table)]
+        for preference in preferences:
+            if len(files) > 1:
+                best = max(map(preference, files))
+                files = [file for file in files if preference(file) == best]
+        return files
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # too long to be a name
+        return False
+
+
+def _is_flat(file: File, parts: list[str], table: File) -> bool:
+    return parts[-2] == "." or file.parts[:-1] == table.parts[:-1]
+
+
+def _shared_length(one: tuple[str, ...], other: tuple[str, ...] | list[str]) -> int:
+    same = [a.casefold() == b.casefold() for a, b in zip(one, other, strict=False)]
+    return [*same, False].index(False)
+
+
+class NameTable:
+    def __init__(self, table: Table, finder: Finder) -> None:
+        self.table = table
+        self.finder = finder
+        self.name_column = self._find_names(names_image)
+        if self.name_column is None:
+            self.name_column = self._find_names(self._is_image)
+
+    def _is_image(self, cell: str) -> bool:
+        return names_image(cell) or bool(self.finder.find(cell, self.table.file))
+
+    def _find_names(self, is_name: Callable[[str], bool]) -> int | None:
+        """The column that names the most different images."""
+        head = self.table.head
+        names: dict[int, list[str]] = defaultdict(list)
+        for row in head:
+            for column, cell in enumerate(row.cells):
+                if cell and is_name(cell):
+                    names[column].append(cell)
+        columns = [column for column in sorted(names) if len(names[column]) >= len(head) / 4]
+        # Where images are called 0.png and 1.png, the index that pandas adds seems to name them.
+        header = next((row.cells for row in head if len(row.cells) == self.table.width), [])
+        indexes = [c for c, name in enumerate(header) if not name or name.startswith("Unnamed")]
+        columns = [column for column in columns if column not in indexes] or columns
+        return max(columns, key=lambda column: len(set(names[column])), default=None)
+
+    def examples(self) -> dict[Role, list[Example]]:
+        """Empty if the table has no labels."""
+        assert self.name_column is not None
+        header, rows = self._header_and_rows(self.name_column)
+        width = max(len(header or []), *(len(row.cells) for row in rows))
+        columns = [[row.cell(c) for row in rows] for c in range(width)]
+        split_column = next((c for c in range(width) if _holds_roles(columns[c])), None)
+        others = [c for c in range(width) if c not in (self.name_column, split_column)]
+        marked = self._marked_classes(header, columns, others)
+        if marked:
+            labels = [tidy(names[0]) if names else "" for names in marked]
+        else:
+            labels = [tidy(cell) for cell in self._label_cells(header, columns, others)]
+        if not any(labels):
+            return {}
+
+        table_role = role_of_path(self.table.file.parts)
+        examples: dict[Role, list[Example]] = defaultdict(list)
+        labelled: dict[str, str] = {}
+        label_faults = faults_among(labels)
+        for place, row in enumerate(rows):
+            cell, label = columns[self.name_column][place], labels[place]
+            files = self.finder.find(cell, self.table.file) if cell else []
+            fault = label_faults.get(label) or _fault(cell, label, files, labelled)
+            if marked and len(marked[place]) > 1:
+                fault = f"it marks {' and '.join(marked[place])}, but an image has one class"
+            if header and len(row.cells) > len(header) and not fault:
+                fault = f"it has {len(row.cells)} values, not {len(header)}"
+            if fault:
+                where = f"{self.table.name}, line {row.number}"
+                self.table.reading.bad.append(Ignored(where, fault))
+                continue
+            labelled[files[0].name] = label
+            role = table_role if split_column is None else role_of(columns[split_column][place])
+            examples[role].append(Example(files[0], label))
+        return examples
+
+    def _header_and_rows(self, names: int) -> tuple[list[str] | None, list[Row]]:
+        rows = list(self.table.rows())
+        start = next(
+            (n for n, row in enumerate(rows) if self._is_image(row.cell(names))),
+            None,
+        )
+        if start is None:
+            raise DataError(f"{self.table.name} names no image.\n  Check its quotes.")
+        wide = [n for n in range(start) if len(rows[n].cells) >= len(rows[start].cells)]
+        # A row above the first image may also be that of a missing one, and must be reported.
+        below = {cell for row in rows[start:] for cell in row.cells if cell}
+        headers = [n for n in wide if label_columns(rows[n].cells)]
+        headers = headers or [n for n in wide if not below.intersection(rows[n].cells)]
+        headers = headers or [n for n in wide if _counts_classes(rows[n].cells, names)]
+        header = rows[headers[-1]].cells if headers else None
+        first = headers[-1] + 1 if headers else min(wide, default=start)
+        titles = [f"{self.table.name}, line {row.number}" for row in rows[: first - bool(header)]]
+        self.table.reading.ignore(titles, "a title")
+        return header, [row for row in rows[first:] if row.cells != header]
+
+    def _marked_classes(
+        self, header: list[str] | None, columns: list[list[str]], others: list[int]
+    ) -> list[list[str]] | None:
+        """Each row's classes, where each class has a column. Its heading may be any word."""
+        if header is None or self.table.reading.label_column is not None:
+            return None
+        named = [c for c in label_columns(header) if c in others]
+        if len(named) == 1 and marks_in(columns[named[0]]) is None:
+            return None
+        every, some = (
+            {header[c]: columns[c] for c in cs if c < len(header)} for cs in (others, named)
+        )
+        # Beside a column that is called the label, a near miss is more likely chance.
+        return marked_classes(some, 0.75) or marked_classes(every, 1 if len(named) == 1 else 0.75)
+
+    def _label_cells(
+        self, header: list[str] | None, columns: list[list[str]], others: list[int]
+    ) -> list[str]:
+        headings = dict(enumerate(header or []))
+        indexes = [c for c in others if is_index_name(headings.get(c, "x"))]
+        indexes = [c for c in indexes if not headings[c] or marks_in(columns[c]) is None]
+        others = [c for c in others if any(columns[c]) and c not in indexes]
+        if self.table.reading.label_column is not None:
+            return columns[chosen_column(self.table, header, others)]
+        candidates = [c for c in label_columns(header or []) if c != self.name_column] or others
+        if len(candidates) > 1:
+            # A column whose values all differ numbers the rows.
+            repeating = [c for c in candidates if len(set(columns[c])) < len(columns[c])]
+            candidates = repeating or candidates
+        if len(candidates) > 1:
+            names = [headings.get(c, f"column {c + 1}") for c in candidates]
+            raise DataError(
+                f"The label of {self.table.name} may be any of {some_of(names, 8)}.\n"
+                "  Name it with --label-column."
+            )
+        return columns[candidates[0]] if candidates else []
+
+
+def _counts_classes(cells: list[str], names: int) -> bool:
+    """As in `file,0,1,2`, the header of one-hot columns for numbered classes."""
+    numbers = [int(cell) for cell in cells if cell.isdecimal()]
+    is_word = names < len(cells) and re.fullmatch(r"[^\d.]+", cells[names])
+    return bool(is_word) and len(numbers) > 1 and numbers == sorted(set(numbers))
+
+
+def _holds_roles(cells: list[str]) -> bool:
+    values = set(cells)
+    return (
+        1 < len(values) <= 6 and len(roles := set(map(role_of, values))) > 1 and "all" not in roles
+    )
+
+
+def _fault(cell: str, label: str, files: list[File], labelled: dict[str, str]) -> str | None:
+    if not files:
+        return f"the image {cell!r} was not found"
+    if len(files) > 1:
+        return f"{cell!r} may be any of {some_of([file.name for file in files])}"
+    if labelled.get(files[0].name, label) != label:
+        return f"{cell!r} is {label!r} here, but {labelled[files[0].name]!r} above"
+    return None
+
+
+def list_named(tables: list[NameTable], reading: Reading) -> Listed:
+    found = []
+    for table in tables:
+        examples = table.examples()
+        found += [(role, f"{table.table.name} ({role})", some) for role, some in examples.items()]
+        if not examples:
+            reading.ignore([table.table.name], "it has no labels")
+    return found

@@ -1,0 +1,1 @@
+"""Lowers each layer to the kernel calls of its forward and backward passes."""

@@ -1,0 +1,1 @@
+"""The algorithms for convolution, and the choice among them."""

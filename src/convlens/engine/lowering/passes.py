@@ -1,0 +1,164 @@
+"""Lowers a segment's nodes to programs: one for each pass, and one for each weight kept packed."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+
+from convlens.engine.fusion import fuse
+from convlens.engine.lowering import elementwise, layouts, linear, norms, pools, scaling
+from convlens.engine.lowering.builder import Builder, FusedNode, Lowered, Pass, Value
+from convlens.engine.lowering.conv import convolutions
+from convlens.engine.memory import placement
+from convlens.engine.schedule.prefetch import add_wishes
+from convlens.engine.schedule.program import Buffer, Program, Stage, share, side_by_side
+from convlens.engine.schedule.stages import stages_of
+from convlens.graph.ir import Input, PlanNode
+from convlens.graph.operation import OUTPUT, Operation, Shape
+from convlens.graph.ops import (
+    activation,
+    arithmetic,
+    convolution,
+    joins,
+    layout,
+    normalization,
+    pooling,
+    reductions,
+)
+from convlens.kernels.runtime import cpu
+
+LOWERINGS: dict[type, Callable[[Builder, FusedNode], Lowered]] = {
+    convolution.Conv: convolutions.lower_conv,
+    convolution.ConvTranspose: convolutions.lower_conv_transpose,
+    convolution.Linear: linear.lower_linear,
+    pooling.MaxPool: pools.lower_max_pool,
+    pooling.AdaptiveMaxPool: pools.lower_max_pool,
+    pooling.AvgPool: pools.lower_blend,
+    pooling.AdaptiveAvgPool: pools.lower_blend,
+    pooling.Upsample: pools.lower_blend,
+    reductions.Mean: pools.lower_blend,
+    normalization.BatchNorm: norms.lower_batch_norm,
+    normalization.LayerNorm: norms.lower_layer_norm,
+    normalization.LocalResponseNorm: norms.lower_local_response_norm,
+    normalization.Dropout: elementwise.lower_dropout,
+    activation.Activation: elementwise.lower_activation,
+    joins.Add: elementwise.lower_add,
+    arithmetic.Multiply: scaling.lower_multiply,
+    joins.Reshape: layouts.lower_flatten,
+    layout.Permute: layouts.lower_permute,
+    layout.Concatenate: layouts.lower_concatenate,
+}
+
+
+def is_elementwise(operation: Operation) -> bool:
+    """Whether it treats all cells alike, so that any layout will do."""
+    if isinstance(operation, normalization.Dropout):
+        return not (operation.whole_channels or operation.whole_images)
+    return isinstance(operation, activation.Activation | joins.Add)
+
+
+class Compiled:
+    """A segment's programs.
+
+    Their slots are the arena, the inputs, the output, the `not_finite` flag, the packed weights,
+    the output's gradient, and `gradients`.
+    """
+
+    def __init__(
+        self, nodes: Sequence[PlanNode], inputs: Sequence[Input], threads: int, is_exact: bool
+    ) -> None:
+        unit, shapes = cpu.vector_unit(), [value.shape for value in inputs]
+        if len(nodes[-1].shape) not in (2, 3, 4) or all(is_elementwise(n.operation) for n in nodes):
+            nodes, inputs = _as_rows(nodes, inputs, unit.lanes)
+        elif len(nodes) == 1 and getattr(nodes[0].operation, "whole_channels", False):
+            nodes, inputs = _as_planes(nodes[0], inputs)
+        b = Builder(unit, threads, nodes[-1].shape[0], is_exact)
+        values = [Value(*x, Buffer(math.prod(x.shape), slot=b.new_slot())) for x in inputs]
+        output = Buffer(math.prod(nodes[-1].shape), slot=b.new_slot())
+        b.not_finite = Buffer(1, slot=b.new_slot())
+        steps, positions = fuse(nodes, values), {value: i for i, value in enumerate(values)}
+
+        backwards = _lower_forward(b, steps, values, output)
+        forward = stages_of(b.current, b.batch, threads)
+        self.winograd_weights = [positions[weight] for weight in b.winograd_weights]
+        b.current, b.frozen, b.not_finite = Pass(), set(), None
+        if nodes[-1].needs_grad:
+            _lower_backward(b, backwards, values)
+        backward = stages_of(b.current, b.batch, threads)
+
+        self.arena = _laid_out([*forward, *backward], threads, b.batch)
+        self.forward = Program(forward)
+        self.backward = Program(backward) if backward else None
+        self.packings, self.packing_arena = [], 0
+        for weight, key, packed, levels in b.packings:
+            stages = [stage for calls in levels for stage in side_by_side(list(calls))]
+            self.packing_arena = max(self.packing_arena, _laid_out(stages, threads))
+            self.packings.append((positions[weight], key, packed.size, Program(stages)))
+
+        self.input_count = len(inputs)
+        indices = [positions[value] for value, _ in b.gradient_slots]
+        self.gradients = [(index, shapes[index]) for index in indices]
+        read = set(self.backward.slots if self.backward else ())
+        self.reads = [index for index in range(len(inputs)) if index + 1 in read]
+        self.reads += [OUTPUT] * (output.slot in read)
+
+
+_Backwards = list[tuple[Value, Callable[..., None]]]
+
+
+def _lower_forward(
+    b: Builder, steps: dict[Value, FusedNode], inputs: list[Value], output: Buffer
+) -> _Backwards:
+    backwards: _Backwards = []
+    constants, all_inputs = {x for x in inputs if not x.needs_grad}, set(inputs)
+    for value, step in steps.items():
+        b.frozen = constants if step.needs_grad else all_inputs
+        value.maps, backward = LOWERINGS[type(step.operation)](b, step)
+        backwards.append((value, backward))
+    layouts.deliver(b, layouts.maps_of(b, value), output, value.channels_last)
+    return backwards
+
+
+def _lower_backward(b: Builder, backwards: _Backwards, inputs: list[Value]) -> None:
+    result = backwards[-1][0]
+    upstream, like = Buffer(result.size, slot=b.new_slot()), b.like(layouts.maps_of(b, result))
+    result.gradients.append(layouts.receive(b, upstream, like, result.channels_last))
+    for value, backward in reversed(backwards):
+        if value.needs_grad and value.gradients:
+            backward(elementwise.total_gradient(b, value))
+    for value in inputs:
+        if value.gradients:
+            total = elementwise.total_gradient(b, value)
+            layouts.deliver(b, total, b.new_gradient(value), value.channels_last)
+
+
+def _laid_out(stages: list[Stage], threads: int, batch: int = 1) -> int:
+    share(stages, threads)
+    size = placement.place(stages, batch)
+    for stage in stages:
+        add_wishes(stage)
+    return size
+
+
+def _as_rows(
+    nodes: Sequence[PlanNode], inputs: Sequence[Input], lanes: int
+) -> tuple[list[PlanNode], list[Input]]:
+    """Reshapes cells whose order does not matter: where it can, so that they need no copy."""
+    shape, size = nodes[-1].shape, math.prod(nodes[-1].shape)
+    width = math.gcd(size, 4096)
+    rows: Shape = (size // width, width) if width >= lanes else (1, size)
+    return (
+        [node._replace(shape=rows, channels_last=False) for node in nodes],
+        [Input(rows, x.needs_grad) if x.shape == shape else x for x in inputs],
+    )
+
+
+def _as_planes(node: PlanNode, inputs: Sequence[Input]) -> tuple[list[PlanNode], list[Input]]:
+    """Dropping channels, by itself, is dropping the rows of PyTorch's layout."""
+    rows = (math.prod(node.shape[:2]), math.prod(node.shape[2:]))
+    dropout = dataclasses.replace(node.operation, whole_channels=False, whole_images=True)  # type: ignore[type-var]
+    return (
+        [node._replace(operation=dropout, shape=rows)],
+        [Input(rows, x.needs_grad) if x.shape == node.shape else x for x in inputs],
+    )

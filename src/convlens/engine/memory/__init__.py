@@ -1,0 +1,1 @@
+"""Where a plan's buffers lie, and where their memory comes from."""

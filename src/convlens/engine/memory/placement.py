@@ -1,0 +1,94 @@
+"""Places a plan's buffers in one arena, reusing memory by lifetime."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Sequence
+
+from convlens.engine.schedule.program import ARENA, Buffer, Stage
+from convlens.kernels.runtime.cpu import LINE, round_up
+
+# The processor reads far ahead of a stream. If that reaches memory that another thread is writing,
+# the two take its cache lines from each other. So many floats lie unused between them.
+APART = 128 * 1024
+# Packing takes quadratic time, so in a very deep net each so many buffers then count as one.
+_BUFFERS_AT_ONCE = 1024
+
+Lifetimes = dict[Buffer, tuple[int, int]]
+_Extent = tuple[int, int, int, int]  # its first and last offset, and its first and last stage
+
+
+def place(stages: Sequence[Stage], batch: int = 1) -> int:
+    """Gives every buffer its offset. Returns the arena's size in floats.
+
+    A buffer that lives within one stage becomes scratch: it holds a chunk and not the batch.
+    Each part has a region of its own, for its scratch, its partial sums, and, where it takes the
+    same images in every stage, its share of the batch. Memory that is used again then stays with
+    one core's cache.
+    """
+    lifetimes = _lifetimes([[p.buffer for c in s.calls for p in c.places()] for s in stages])
+    scratch: list[Buffer] = []
+    region = 0
+    for index, stage in enumerate(stages):
+        local = _lifetimes([[p.buffer for p in call.places()] for call in stage.calls])
+        sizes = {}
+        for buffer in local:
+            if stage.by_image and buffer.by_image and lifetimes[buffer] == (index, index):
+                buffer.per_item = -(buffer.size // stage.size)
+                sizes[buffer] = -buffer.per_item * stage.chunk
+        region = max(region, _pack(sizes, local, 0))
+        scratch += sizes
+    parts = max(stage.parts for stage in stages)
+    sums = {buffer: buffer.size for buffer in lifetimes if buffer.copies > 1}
+    shares = {b: b.size // parts for b in _divisible(stages, lifetimes, parts, batch)}
+    region = _pack(sums | shares, lifetimes, region) + APART * (parts > 1)
+    for buffer in scratch:
+        buffer.per_part = region
+    for buffer in sums:
+        buffer.spacing = region
+    for buffer, size in shares.items():
+        buffer.per_part = region - size
+    lasting = {b: b.size for b in lifetimes if not (b.per_item or b in sums or b in shares)}
+    return _pack(lasting, lifetimes, region * parts)
+
+
+def _divisible(
+    stages: Sequence[Stage], lifetimes: Lifetimes, parts: int, batch: int
+) -> list[Buffer]:
+    """The lasting buffers of which each part only ever touches its own whole images."""
+    if parts == 1 or batch % parts:
+        return []
+    others = [stage for stage in stages if not stage.by_image or stage.parts != parts]
+    shared = {place.buffer for stage in others for call in stage.calls for place in call.places()}
+    return [b for b in lifetimes if b.by_image and not b.per_item and b not in shared]
+
+
+def _lifetimes(uses: list[list[Buffer]]) -> Lifetimes:
+    lifetimes: Lifetimes = {}
+    for time, buffers in enumerate(uses):
+        for buffer in buffers:
+            if buffer.slot == ARENA:
+                lifetimes[buffer] = (lifetimes.get(buffer, (time,))[0], time)
+    return lifetimes
+
+
+def _pack(sizes: dict[Buffer, int], lifetimes: Lifetimes, start: int) -> int:
+    """Puts each buffer, largest first, in the lowest gap that is free all its life."""
+    by_birth = sorted(sizes, key=lambda buffer: lifetimes[buffer][0])
+    groups: list[_Extent] = []
+    for index in range(0, len(by_birth), _BUFFERS_AT_ONCE):
+        group, taken = by_birth[index : index + _BUFFERS_AT_ONCE], sorted(groups)
+        own = []
+        for buffer in sorted(group, key=lambda buffer: -sizes[buffer]):
+            size, (born, dies), offset = round_up(sizes[buffer], LINE), lifetimes[buffer], start
+            for low, high, first, last in taken:
+                if first <= dies and born <= last:
+                    if offset + size <= low:
+                        break
+                    offset = max(offset, high)
+            buffer.offset = offset
+            own.append((offset, offset + size, born, dies))
+            bisect.insort(taken, own[-1])
+        lows, highs, births, deaths = zip(*own, strict=True)
+        groups.append((min(lows), max(highs), min(births), max(deaths)))
+    return max((high for _, high, _, _ in groups), default=start)

@@ -1,0 +1,1 @@
+"""From a list of kernel calls to a program that threads share."""

@@ -1,0 +1,88 @@
+"""Groups a pass's calls into stages, so that what one call writes is in cache for the next."""
+
+from __future__ import annotations
+
+import math
+
+from convlens.engine.lowering.builder import Pass
+from convlens.engine.schedule.program import FLOAT, Buffer, Call, Stage, side_by_side
+
+_CHUNK_BYTES = 256 * 1024  # of what one call touches; a fair share of a core's L2 cache
+_CYCLES_PER_CALL = 1_500  # a call that does less spends much of its time on starting
+_SMALL_WORK = 16_000  # cycles, below which it does not matter if threads are left idle
+
+
+def stages_of(work: Pass, batch: int, threads: int) -> list[Stage]:
+    groups: list[_Group] = []
+    for call in work.calls:
+        if not (groups and groups[-1].try_to_add(call)):
+            groups.append(_Group(call, batch, threads))
+    return [
+        *(stage for calls in work.early for stage in side_by_side(calls)),
+        *(group.stage() for group in groups),
+        *(stage for calls in work.late for stage in side_by_side(calls)),
+    ]
+
+
+def is_balanced(pieces: int, threads: int) -> bool:
+    return -(-pieces // threads) * threads <= 1.25 * pieces
+
+
+class _Group:
+    """The calls of one stage, with running totals, so that a long stage is planned as quickly."""
+
+    def __init__(self, call: Call, batch: int, threads: int) -> None:
+        self.batch, self.threads = batch, threads
+        self.calls: list[Call] = []
+        self.touched: set[Buffer] = set()
+        self.bands = 0  # into how many all can cut an image, with no band waiting for another
+        self.cycles = 0.0
+        self.most_bytes = 0.0  # for one image, in any one call
+        self.neediest = (0.0, 0.0)  # the largest chunk that a call needs, and its bytes an image
+        self._add(call)
+
+    def try_to_add(self, call: Call) -> bool:
+        if not (call.bands and self.bands):
+            return False
+        bands = self._bands_with(call)
+        is_small = self.cycles + call.cycles <= _SMALL_WORK
+        if not (is_small or is_balanced(self.batch * bands, self.threads)):
+            return False
+        # The chunk that the most demanding call needs must not push the others out of the cache.
+        own = self._need(call)
+        need, its_bytes = max(self.neediest, own)
+        chunk = max(need, 1 / bands)
+        unavoidable = chunk * its_bytes if need >= chunk else 0
+        fits = chunk * max(self.most_bytes, own[1]) <= max(_CHUNK_BYTES, unavoidable)
+        if fits or call.follows:
+            self._add(call)
+        return fits or call.follows
+
+    def stage(self) -> Stage:
+        calls, first, pieces = self.calls, self.calls[0], self.batch * self.bands
+        if not first.bands:
+            return Stage(calls, first.items, int(first.grain) or first.items)
+        if len(calls) == 1 and not (is_balanced(pieces, self.threads) or first.whole_images):
+            return Stage(calls, first.items, first.items)
+        worth_starting = _CYCLES_PER_CALL * len(calls) * self.batch / self.cycles
+        images = max(worth_starting, *(call.grain for call in calls))
+        if images > 0.5:  # whole images make for the fewest ragged tiles
+            images = math.ceil(images - 0.25)
+        return Stage(calls, pieces, math.ceil(images * self.bands), by_image=True)
+
+    def _add(self, call: Call) -> None:
+        self.calls.append(call)
+        if call.bands:
+            own = self._need(call)
+            self.bands, self.cycles = self._bands_with(call), self.cycles + call.cycles
+            self.most_bytes, self.neediest = max(self.most_bytes, own[1]), max(self.neediest, own)
+            self.touched |= {p.buffer for p in call.places() if p.buffer is not call.around}
+
+    def _bands_with(self, call: Call) -> int:
+        return 1 if call.around in self.touched else math.gcd(self.bands, call.bands)
+
+    def _need(self, call: Call) -> tuple[float, float]:
+        """The images that a chunk must have for this call, and the bytes that it touches in one."""
+        buffers = {place.buffer for place in call.places() if place.buffer.by_image}
+        images = min(max(call.grain, 1 / call.bands), self.batch / self.threads)
+        return images, FLOAT * sum(buffer.size for buffer in buffers) / self.batch

@@ -1,0 +1,108 @@
+"""What the trainings of one contender came to."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convlens.runs.recipe import Recipe
+
+POINTS_ON_A_CURVE = 40
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One training. If it diverged it labels nothing, so its accuracies are 0."""
+
+    seed: int
+    test_accuracy: float
+    seconds: float  # without the first step, which may include compiling
+    losses: list[float]  # of each step taken
+    has_diverged: bool = False
+    accuracy_by_distance: dict[int, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    parameters: int
+    recipe: Recipe
+    steps: int
+    trials: list[Trial]
+
+    @property
+    def accuracies(self) -> list[float]:
+        return [trial.test_accuracy for trial in self.trials]
+
+    @property
+    def test_accuracy(self) -> float:
+        return float(np.mean(self.accuracies))
+
+    @property
+    def spread(self) -> float | None:
+        """The standard deviation of the seeds' test accuracies. One seed has none."""
+        return float(np.std(self.accuracies, ddof=1)) if len(self.trials) > 1 else None
+
+    @property
+    def finished(self) -> list[Trial]:
+        return [trial for trial in self.trials if not trial.has_diverged]
+
+    @property
+    def diverged(self) -> int:
+        return len(self.trials) - len(self.finished)
+
+    @property
+    def seconds(self) -> float | None:
+        """The median time of a training that finished."""
+        times = [trial.seconds for trial in self.finished]
+        return float(np.median(times)) if times else None
+
+    @property
+    def final_loss(self) -> float | None:
+        """The mean loss at the end of the curves that finished."""
+        ends = [self.curve(trial)[1][-1] for trial in self.finished]
+        return float(np.mean(ends)) if ends else None
+
+    @property
+    def accuracy_by_distance(self) -> dict[int, float]:
+        return {
+            distance: float(np.mean([t.accuracy_by_distance[distance] for t in self.trials]))
+            for distance in self.trials[0].accuracy_by_distance
+        }
+
+    def curve(self, trial: Trial) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """Steps, and the mean training loss since the step before. One batch's loss is noisy."""
+        groups = np.array_split(np.arange(self.steps), min(self.steps, POINTS_ON_A_CURVE))
+        losses = np.array(trial.losses)
+        taken = [group[group < len(losses)] for group in groups if group[0] < len(losses)]
+        ends = np.array([group[-1] + 1 for group in taken], np.int64)
+        return ends, np.array([losses[group].mean() for group in taken])
+
+    def steps_to_reach(self, loss: float) -> int | None:
+        """When the seeds' mean curve first came down to this loss, if it did."""
+        if self.diverged:
+            return None
+        curves = [self.curve(trial) for trial in self.trials]
+        is_there = np.mean([losses for _, losses in curves], axis=0) <= loss
+        return int(curves[0][0][is_there.argmax()]) if is_there.any() else None
+
+    def to_json(self) -> dict[str, Any]:
+        recipe = asdict(self.recipe)
+        del recipe["seed"]
+        facts = {
+            "name": self.name,
+            "parameters": self.parameters,
+            "test_accuracy": self.test_accuracy,
+            "test_accuracy_std": self.spread,
+            "test_accuracies": self.accuracies,
+            "diverged": self.diverged,
+            "final_loss": self.final_loss,
+            "seconds": self.seconds,
+            "steps": self.steps,
+            "recipe": recipe,
+        }
+        if by_distance := self.accuracy_by_distance:
+            facts["distances"] = list(by_distance)
+            facts["accuracy_by_distance"] = list(by_distance.values())
+        return facts

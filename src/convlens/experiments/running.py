@@ -1,0 +1,219 @@
+"""Trains each contender of an experiment with each seed, in the loop that `fit` uses."""
+
+import os
+import textwrap
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+import convlens.data
+from convlens import nn
+from convlens.autograd.grad_mode import enable_grad
+from convlens.data import Data, Preprocessing
+from convlens.data.reading import counted
+from convlens.errors import ArgumentError, DataError, RunError
+from convlens.experiments.canvas import Canvas
+from convlens.experiments.comparison import Comparison
+from convlens.experiments.lessons import LESSONS, Contender, Experiment
+from convlens.experiments.results import Result, Trial
+from convlens.models.catalog import BUILT_IN
+from convlens.models.user_file import names_a_file
+from convlens.optim.lr_scheduler import OneCycleLR
+from convlens.runs.evaluation import evaluate
+from convlens.runs.opening import build_model, spelled_out
+from convlens.runs.progress import Progress, duration
+from convlens.runs.recipe import Recipe, checked_choices
+from convlens.runs.saving import class_names, count_outputs
+from convlens.training.batches import Batches, count_batches
+from convlens.training.defaults import choose_recipe
+from convlens.training.seeding import seeded
+from convlens.training.trainer import Trainer
+
+# Nothing but the plain loss, so that a curve shows only what the lesson changes.
+PLAIN = Recipe("", 1, batch_size=64, lr=5e-3, optimizer="adam", weight_decay=0, label_smoothing=0)
+MOST_EPOCHS = 30
+LARGEST_SIDE, REDUCED_SIDE = 48, 32  # a lesson has to be quick
+MOST_IMAGES_MOVED = 1000
+
+
+def compare(
+    experiment: str | None = None,
+    data: Any = None,
+    *,
+    models: Sequence[str] | None = None,
+    seeds: int = 3,
+    epochs: int | None = None,
+    verbose: bool = True,
+    **reading: Any,
+) -> Comparison:
+    """Trains several nets from scratch, each with several seeds, and sets them side by side.
+
+    Args:
+        experiment: "mlp-vs-cnn", "shift", "batchnorm", "optimizers" or "depth".
+        data: Anything that `convlens.data.load` takes. By default, the shipped digits.
+        models: In place of an experiment, two or more built-in names or "file.py:Name".
+        seeds: How many times each net is trained, with the seeds 0, 1 and so on.
+        epochs: By default, about as many steps whatever the data. For `models`, as in `fit`
+            with `pretrained=False`.
+        reading: The options of `convlens.data.load`, such as `size=32`.
+    """
+    chosen = _choose(experiment, models)
+    choices = checked_choices(epochs=epochs)
+    if not isinstance(seeds, Integral) or seeds < 1:
+        raise ArgumentError(f"The seeds must be a whole number, 1 or more, but got {seeds!r}.")
+    with Progress(verbose) as progress:
+        loaded = _load("sample" if data is None else data, chosen, reading, progress)
+        arena = _Arena(chosen, loaded, choices, progress)
+        progress.say(*arena.describe(seeds))
+        results = [arena.train(contender, seeds) for contender in chosen.contenders]
+    sizes = len(loaded.train), len(loaded.test)
+    return Comparison(experiment or "models", chosen, loaded.source, *sizes, results)
+
+
+def _choose(name: str | None, models: Sequence[str] | None) -> Experiment:
+    if models is not None and name is not None:
+        raise ArgumentError(f"{name} has nets of its own.\n  Leave out either it or --models.")
+    if models is not None:
+        return _among(models)
+    if not isinstance(name, str) or name not in LESSONS:
+        problem = "Name an experiment" if name is None else f"There is no experiment called {name}"
+        raise ArgumentError(f"{problem}.\n  Choose one of {', '.join(LESSONS)}, or --models A B.")
+    return LESSONS[name]
+
+
+def _among(models: Sequence[str]) -> Experiment:
+    specs = [models] if isinstance(models, str) else list(models)
+    if not all(isinstance(spec, str | os.PathLike) for spec in specs):
+        raise ArgumentError(
+            'Each seed needs a new net, so models are given by name: "mlp" or "file.py:Name".'
+        )
+    specs = list(dict.fromkeys(spelled_out(os.fspath(spec)) for spec in specs))
+    for spec in specs:
+        if spec not in BUILT_IN and not names_a_file(spec):
+            raise ArgumentError(
+                f"{spec} is not a model that can be built afresh for each seed.\n"
+                f"  Give file.py:Name, or one of {', '.join(BUILT_IN)}. DATA goes before --models."
+            )
+    if len(specs) < 2:
+        raise ArgumentError("A comparison needs two different models, as in --models mlp lenet5.")
+    return Experiment(
+        "Which model is best?",
+        "Each is trained from scratch, with the recipe of `train --no-pretrained`.",
+        [Contender(spec, partial(build_model, spec)) for spec in specs],
+        pairs=[],
+        steps=None,
+    )
+
+
+def _load(source: Any, experiment: Experiment, reading: dict[str, Any], progress: Progress) -> Data:
+    data = convlens.data.load(source, progress=progress.reading, **reading)
+    progress.say(*data.notices)
+    if not len(data.test):
+        raise DataError(f"{data.source} has too few images to spare any for a test.\n  Add more.")
+    _, height, width = data.shape
+    longer = max(height, width)
+    if experiment.steps and longer > LARGEST_SIDE and not reading.get("size"):
+        height, width = (max(2, round(side * REDUCED_SIDE / longer)) for side in (height, width))
+        progress.say(f"The images are reduced to {height} × {width}. --size sets another size.")
+        return convlens.data.load(data, size=(height, width))
+    return data
+
+
+def _drop_momentum(trainer: Trainer) -> None:
+    """Plain SGD, on the same schedule of rates. The usual schedule also sets a momentum."""
+    trainer.schedule = OneCycleLR(
+        trainer.optimizer,
+        trainer.recipe.lr,
+        total_steps=trainer.total_steps,
+        pct_start=trainer.recipe.warm_up,
+        anneal_strategy="linear",
+        cycle_momentum=False,
+    )
+    for group in trainer.optimizer.param_groups:
+        group["momentum"] = 0.0
+
+
+class _Arena:
+    """The images that all contenders learn from and are tested on."""
+
+    def __init__(
+        self, experiment: Experiment, data: Data, choices: dict[str, Any], progress: Progress
+    ) -> None:
+        self.experiment, self.choices, self.progress = experiment, choices, progress
+        self.margin, self.moved = 0, {}
+        if experiment.has_canvas:
+            canvas = Canvas(data.train)
+            order = np.random.default_rng(0).permutation(len(data.test))
+            some = data.test.take(np.sort(order[:MOST_IMAGES_MOVED]))
+            self.margin = canvas.margin
+            self.moved = {distance: canvas.moved(some, distance) for distance in canvas.distances}
+            data = replace(data, train=canvas.centred(data.train), test=canvas.scattered(data.test))
+        self.data = data
+        self.preprocessing = Preprocessing.from_images(data.train.images)
+        # A net that cannot take the images fails now, and not after the others have trained.
+        for contender in experiment.contenders:
+            with seeded(0):
+                class_names(data.classes, count_outputs(self._build(contender), data.shape))
+
+    def describe(self, seeds: int) -> list[str]:
+        data, recipe = self.data, self._recipe(self.experiment.contenders[0])
+        setup = (
+            f"{self.experiment.setup} {counted(recipe.epochs, 'epoch')} in batches of "
+            f"{recipe.batch_size}, with {counted(seeds, 'seed')}."
+        )
+        return [
+            f"Data    {data.source}: {len(data.train):,} training and {len(data.test):,} test "
+            f"images of {' × '.join(map(str, data.shape))}, {len(data.classes):,} classes",
+            textwrap.fill(
+                f"Setup   {setup}", 80, subsequent_indent=" " * 8, break_on_hyphens=False
+            ),
+        ]
+
+    def train(self, contender: Contender, seeds: int) -> Result:
+        recipe, trials, started = self._recipe(contender), [], time.monotonic()
+        for seed in range(seeds):
+            with seeded(seed):
+                model = self._build(contender)
+                batches = Batches(self.data.train, self.preprocessing, replace(recipe, seed=seed))
+                trainer = Trainer(model, batches)
+                if not contender.has_momentum:
+                    _drop_momentum(trainer)
+                trials.append(self._trial(trainer, f"{contender.name}, seed {seed}"))
+        scores = ", ".join(
+            "diverged" if t.has_diverged else f"{t.test_accuracy:.2%}" for t in trials
+        )
+        self.progress.say(f"{contender.name}: {scores}  ({duration(time.monotonic() - started)})")
+        parameters = sum(parameter.numel() for parameter in model.parameters())
+        return Result(contender.name, parameters, recipe, trainer.total_steps, trials)
+
+    def _build(self, contender: Contender) -> nn.Module:
+        return contender.build(self.data.shape, len(self.data.classes))
+
+    def _recipe(self, contender: Contender) -> Recipe:
+        choices = {"model": contender.name, **self.choices}
+        if self.experiment.steps is None:
+            return choose_recipe(self.data, self.preprocessing, choices)
+        per_epoch = count_batches(len(self.data.train), PLAIN.batch_size)
+        epochs = min(max(round(self.experiment.steps / per_epoch), 1), MOST_EPOCHS)
+        recipe = replace(PLAIN, epochs=epochs, shift=self.margin if contender.is_scattered else 0)
+        return replace(recipe, **contender.recipe, **choices)
+
+    def _trial(self, trainer: Trainer, title: str) -> Trial:
+        seed, times = trainer.recipe.seed, []
+        test = partial(evaluate, trainer.model, self.preprocessing, classes=self.data.classes)
+        try:
+            with enable_grad():
+                for _ in trainer.train():
+                    times.append(time.perf_counter())
+                    self.progress.training(title, trainer.losses, trainer.total_steps)
+            trainer.finish()
+            accuracy = test(self.data.test).accuracy
+            by_distance = {distance: test(part).accuracy for distance, part in self.moved.items()}
+        except RunError:  # the loss, the weights or the outputs are no longer finite
+            return Trial(seed, 0.0, 0.0, trainer.losses, True, dict.fromkeys(self.moved, 0.0))
+        return Trial(seed, accuracy, times[-1] - times[0], trainer.losses, False, by_distance)

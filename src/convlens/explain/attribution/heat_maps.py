@@ -1,0 +1,138 @@
+"""The result of every attribution method."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from convlens.explain.receptive_fields.extents import receptive_fields
+from convlens.explain.subjects import Subject
+from convlens.explain.taps import titled
+from convlens.figures import boards, overlays
+from convlens.graph.operation import Array
+
+SIDE = 256  # of a panel
+MOST_DRAWN = 24
+SIGNED = "Orange: for it. Blue: against."
+
+
+@dataclass(eq=False, repr=False)
+class HeatMap(boards.Shown):
+    """`np.asarray` gives the map at the size of the model's input: (H, W), or (N, H, W).
+
+    Each image's map is scaled so that its largest size is 1. The fields have a row for each image.
+    """
+
+    method: str
+    subject: Subject
+    raw: Array  # (N, h, w): not scaled, and at the size at which it was computed
+    targets: Array
+    scores: Array  # (N, classes)
+    meaning: str
+    layer: str | None = None
+    is_signed: bool = False
+    is_spiky: bool = False  # then the colours end below the few largest values
+    is_stretched: bool = True  # over the whole input, as Grad-CAM defines it; else `placed`
+
+    @cached_property
+    def maps(self) -> Array:
+        """(N, H, W), even for one image."""
+        return self._resized(self.raw, None if self.is_stretched else self._unpadded_frame)
+
+    def _resized(self, raw: Array, frame: overlays.Frame | None) -> Array:
+        if frame:
+            raw = np.pad(raw, [(0, 0), (1, 1), (1, 1)])
+        maps = overlays.resampled(raw, self.subject.x.shape[2:], frame or overlays.WHOLE)
+        peaks = np.abs(maps).max(axis=(1, 2), keepdims=True)
+        return np.asarray(maps / np.where(peaks > 0, peaks, 1))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.asarray(self).shape
+
+    @property
+    def labels(self) -> list[str]:
+        """The names of the classes that are explained."""
+        names = self.subject.net.class_names(self.scores.shape[1])
+        return [names[target] for target in self.targets]
+
+    @property
+    def probabilities(self) -> Array:
+        shares = self.subject.probabilities(self.scores)
+        return np.asarray(shares[np.arange(len(self.raw)), self.targets])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.maps if self.subject.is_batch else self.maps[0], dtype)
+
+    def __getitem__(self, key: Any) -> Any:
+        return np.asarray(self)[key]
+
+    def on_photo(self, index: int = 0) -> Array:
+        """One image's map as it is drawn, at the size of its original photo."""
+        return self.subject.photos[index].aligned(self.placed(index))
+
+    def placed(self, index: int = 0) -> Array:
+        """One image's map as it is drawn, at the size of the model's input.
+
+        Layers without padding lose a rim of the image, so a stretched map would slip outwards.
+        Each cell then goes to the middle of its receptive field, and the map fades beyond them.
+        """
+        return np.asarray(self._resized(self.raw[index, None], self._unpadded_frame)[0])
+
+    def shown(self, index: int = 0) -> Array:
+        """`placed`, on the scale of the colours, which end at a size of 1."""
+        heat = self.placed(index)
+        if self.is_spiky:
+            heat = heat / (np.quantile(np.abs(heat), 0.99) or 1)
+        return np.clip(heat, -1, 1)
+
+    @cached_property
+    def _unpadded_frame(self) -> overlays.Frame | None:
+        """Where the layer's cells lie in the input, with one more on each side."""
+        if self.layer is None:
+            return None
+        probe = self.subject.probe
+        extents = receptive_fields(probe.traced).get(probe.find(self.layer).ref)
+        if not extents or not all(extent.stride for extent in extents):
+            return None
+        _, strides, offsets = np.array(extents).T
+        rims, sides = offsets + (1 - strides) / 2, self.subject.x.shape[2:]
+        if rims.max() <= 0:
+            return None
+        top, left = (rims - strides) / sides
+        height, width = np.add(self.raw.shape[1:], 2) * strides / sides
+        return overlays.Frame(top, left, height, width)
+
+    def overlay(self, index: int = 0, side: int | None = None) -> overlays.Pixels:
+        """The photo with its map on it, as RGB. `side` is the length of its longer side."""
+        photo = self.subject.photos[index]
+        photo = photo.fitted(side) if side else photo
+        return overlays.with_heat(photo, self.shown(index), self.is_signed)
+
+    def panel(self, index: int = 0, side: int = SIDE) -> boards.Board:
+        label = f"{self.labels[index]} ({self.probabilities[index]:.1%})"
+        meaning = self.meaning
+        if not self.raw[index].any():
+            meaning = "Empty: no evidence for it."
+        source = f"From {titled(self.layer)}." if self.layer else ""
+        overlay = self.overlay(index, side * boards.SCALE)
+        return boards.captioned(overlay, self.method, label, meaning, source)
+
+    def draw(self) -> boards.Board:
+        count = len(self.raw)
+        if count == 1:
+            return boards.rows([photo_panel(self.subject), self.panel()])
+        grid = boards.rows([self.panel(index, 200) for index in range(min(count, MOST_DRAWN))])
+        note = [boards.text(f"The first {MOST_DRAWN} of {count:,} images.", 11)]
+        return boards.column([grid, *note * (count > MOST_DRAWN)], 10)
+
+    def __repr__(self) -> str:
+        about = repr(self.labels[0]) if len(self.raw) == 1 else f"{len(self.raw)} images"
+        return f"HeatMap({self.method} for {about}, shape {self.shape})"
+
+
+def photo_panel(subject: Subject, side: int = SIDE, *notes: str) -> boards.Board:
+    return boards.captioned(subject.photos[0].fitted(side * boards.SCALE).pixels, "Image", *notes)

@@ -1,0 +1,152 @@
+"""The patches of a data set that excite a channel most."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import convlens.data
+from convlens.errors import ArgumentError
+from convlens.explain.attribution.methods import last_maps, layer_with_maps
+from convlens.explain.probing import Probe
+from convlens.explain.receptive_fields.units import box_of, checked_index, mask_of
+from convlens.explain.subjects import Net, as_photos, batch_size, subject_of
+from convlens.explain.taps import Tap, titled
+from convlens.figures import boards, mosaics, overlays
+from convlens.graph.operation import Array
+
+USUAL_CHANNELS = 8
+TILE = 72
+
+
+class Patch(NamedTuple):
+    image: int  # its place in the data
+    activation: float
+    unit: tuple[int, int]
+    box: tuple[slice, slice]  # the unit's receptive field in the model's input
+    pixels: overlays.Pixels
+
+
+class _Find(NamedTuple):
+    activation: float
+    image: int
+    x: Array
+    map: Array
+
+
+@dataclass(eq=False, repr=False)
+class TopPatches(boards.Shown):
+    """`patches[channel]` lists the strongest first, and no image twice."""
+
+    layer: str
+    patches: dict[int, list[Patch]]
+    images: int
+
+    def __repr__(self) -> str:
+        return f"TopPatches(channels {list(self.patches)} of {self.layer!r})"
+
+    def draw(self) -> boards.Board:
+        title = f"What excites {titled(self.layer)} most, among {self.images:,} images"
+        note = "Each patch is the receptive field of an image's strongest unit."
+        rows = [boards.column([boards.text(title, is_bold=True), boards.text(note, 10.5)])]
+        for channel, patches in self.patches.items():
+            peak = boards.text(f"up to {patches[0].activation:.3g}", 10.5)
+            row = boards.column([boards.text(f"Channel {channel}"), peak])
+            row.place(mosaics.mosaic([_square(patch.pixels) for patch in patches], TILE, 12), 96, 0)
+            rows.append(row)
+        return boards.column(rows, 6)
+
+
+def top_patches(
+    model: Any,
+    data: Any,
+    layer: Any = None,
+    channel: int | Sequence[int] | None = None,
+    count: int = 9,
+) -> TopPatches:
+    """For one channel, a list of them or the first eight: the `count` patches that excite it most.
+
+    `data` is a batch, image files or a folder of them, a data set's name, or what `data.load` gave.
+    """
+    if count < 1:
+        raise ArgumentError(f"top_patches needs a count of at least 1, not {count}.")
+    net = Net.of(model)
+    batches = _batches(net, data)
+    first = next(batches)
+    probe = Probe(net.model, first[:1].shape, first[:1])
+    tap = last_maps(probe) if layer is None else layer_with_maps(probe, layer)
+    best: dict[int, list[_Find]] = {number: [] for number in chosen_channels(channel, tap)}
+    seen = 0
+    for batch in itertools.chain([first], batches):
+        maps = tap.channels_first(probe.run(batch, until=tap).output)
+        for number, finds in best.items():
+            peaks = maps[:, number].max(axis=(1, 2))
+            for at in np.argsort(-peaks, kind="stable")[:count].tolist():
+                copies = batch[at].copy(), maps[at, number].copy()
+                finds.append(_Find(float(peaks[at]), seen + at, *copies))
+            best[number] = sorted(finds, key=lambda find: -find.activation)[:count]
+        seen += len(batch)
+
+    @cache
+    def field(unit: tuple[int, int], number: int) -> tuple[slice, slice]:
+        return box_of(mask_of(probe, tap, unit, number))
+
+    def patch(find: _Find, number: int) -> Patch:
+        unit = divmod(int(find.map.argmax()), find.map.shape[1])
+        box = field(unit, number)
+        return Patch(find.image, find.activation, unit, box, _cut(net, find, box))
+
+    patches = {number: [patch(find, number) for find in finds] for number, finds in best.items()}
+    return TopPatches(tap.name, patches, seen)
+
+
+def chosen_channels(channel: Any, layer: Tap) -> list[int]:
+    count = layer.shape[-1 if layer.is_channels_last else 1]
+    listed = range(min(count, USUAL_CHANNELS)) if channel is None else np.ravel(channel).tolist()
+    if not listed:
+        raise ArgumentError("The list of channels is empty.")
+    return [checked_index(number, count, "channel", layer) for number in listed]
+
+
+def _batches(net: Net, data: Any) -> Iterator[Array]:
+    """What the model takes, a little at a time."""
+    known = net.preprocessing is not None or net.is_from_imagenet
+    preprocessing = net.preprocessing_for(tuple) if known else None
+    is_path = isinstance(data, str | os.PathLike)
+    if is_path and not (preprocessing and Path(data).exists()):
+        data = convlens.data.load(data, shape=preprocessing.shape if preprocessing else None)
+    data = getattr(data, "train", data)
+    if hasattr(data, "images"):
+        data = data.images
+        preprocessing = net.preprocessing_for(lambda: (data.shape[3], *data.shape[1:3]))
+    if preprocessing and str(getattr(data, "dtype", "uint8")) == "uint8":
+        step = batch_size(preprocessing.shape)
+        for batch in convlens.data.read_batches(data, preprocessing, batch_size=step):
+            yield preprocessing(batch.images)
+    else:
+        x = subject_of(net, data).x
+        yield from np.split(x, range(batch_size(x.shape), len(x), batch_size(x.shape)))
+
+
+def _cut(net: Net, find: _Find, box: tuple[slice, slice]) -> overlays.Pixels:
+    """A field that holds most of the image says little, so it is dimmed where the map is weak."""
+    photo = as_photos(net, find.x[None])[0]
+    pixels = photo.pixels
+    if pixels[box].size > pixels.size / 3 and find.activation > 0:
+        light = 0.3 + 0.7 * np.clip(1.5 * photo.aligned(find.map) / find.activation, 0, 1)
+        pixels = np.rint(pixels * light[..., None]).astype(np.uint8)
+    return pixels[box]
+
+
+def _square(pixels: overlays.Pixels) -> overlays.Pixels:
+    """A field that the image's edge cuts off is filled up with grey."""
+    side = max(*pixels.shape[:2], 1)
+    widths = [((side - size) // 2, (side - size + 1) // 2) for size in pixels.shape[:2]]
+    return np.pad(pixels, [*widths, (0, 0)], constant_values=208)

@@ -1,0 +1,1 @@
+"""Which input pixels can change a cell."""

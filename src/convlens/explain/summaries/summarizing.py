@@ -1,0 +1,123 @@
+"""A model's layers, with their shapes, costs and receptive fields."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from convlens import nn
+from convlens.autograd.tracing import checked_input_shape, trace
+from convlens.errors import ArgumentError, ShapeError
+from convlens.explain.grouping import layers_of, weights_by_node
+from convlens.explain.receptive_fields.extents import receptive_fields
+from convlens.explain.summaries import layers
+from convlens.explain.summaries.table import Row, Summary
+from convlens.graph.ir import Node, Ref, Traced, output_refs
+from convlens.graph.operation import Layer, Shape
+
+BATCH = 2  # with one input, squeeze() would drop the batch axis
+
+
+def summary(model: nn.Module, input_shape: Sequence[int]) -> Summary:
+    """The layer table for one input of this shape, such as (1, 28, 28).
+
+    It follows the model in evaluation mode, computes no layer, and changes nothing.
+    """
+    if not isinstance(model, nn.Module):
+        raise ArgumentError(
+            f"summary() expects a convlens nn.Module but got {type(model).__name__}.\n"
+            "  Give it a model: Net() and not the class Net, run.model and not the run."
+        )
+    shape = checked_input_shape(input_shape)
+    try:
+        traced = trace(model, (BATCH, *shape))
+    except ShapeError as error:
+        error.args = (f"{error}{_advice(model, shape)}",)
+        raise
+    parameters = dict(model.named_parameters())
+    sizes = {Ref("tensor", name): p.numel() for name, p in parameters.items()}
+    rows = _rows(model, traced, sizes)
+    return Summary(
+        name=type(model).__name__,
+        input_shape=shape,
+        layers=rows,
+        parameters=sum(sizes.values()),
+        trainable=sum(p.numel() for p in parameters.values() if p.requires_grad),
+        parameter_bytes=sum(p.numel() * p.dtype.itemsize for p in parameters.values()),
+        notes=_notes(traced, sum(sizes.values()) - sum(row.parameters for row in rows)),
+    )
+
+
+def _advice(model: nn.Module, shape: Shape) -> str:
+    """Names a shape that works, where the user gave a batch axis or left out the channels."""
+    for guess in (shape[1:], (1, *shape)):
+        try:
+            trace(model, (BATCH, *guess))
+        except Exception:  # a wrong guess can fail in any way
+            continue
+        return f"\n  summary() takes one input's shape, with channels and no batch: try {guess}."
+    return ""
+
+
+def _rows(model: nn.Module, traced: Traced, sizes: dict[Ref, int]) -> list[Row]:
+    graph, fields = traced.graph, receptive_fields(traced)
+    weights = weights_by_node(graph, sizes)
+    counted: set[Ref] = set()
+    rows = []
+    for name, kind, indexes in layers_of(model, traced):
+        refs = [Ref("node", index) for index in indexes]
+        nodes = [graph.nodes[index] for index in indexes]
+        facts = [
+            (node.operation, _operand_shapes(traced, node), traced.shapes[ref])
+            for node, ref in zip(nodes, refs, strict=True)
+        ]
+        output = traced.shapes[refs[-1]]
+        used = set().union(*[weights[index] for index in indexes])
+        owners = [ref for ref in refs if not graph.nodes[ref.key].operation.is_view][-1:]
+        main = next((fact for fact in facts if isinstance(fact[0], Layer)), facts[-1])
+        rows.append(
+            Row(
+                name=name,
+                type=kind,
+                output_shape=for_one_input(output),
+                formula=layers.formula(*main) if main[2] == output else "",
+                parameters=sum(sizes[ref] for ref in used - counted),
+                shares_parameters=bool(used & counted),
+                macs=sum(layers.multiply_adds(*fact) for fact in facts) // BATCH,
+                memory=sum(_bytes(traced, ref) for ref in owners) // BATCH,
+                field=fields.get(refs[-1]),
+            )
+        )
+        counted |= used
+    return rows
+
+
+def _notes(traced: Traced, unused: int) -> list[str]:
+    notes = [
+        f"The model {doubt}, so other inputs may take other paths."
+        for doubt in traced.data_dependence
+    ]
+    if unused:
+        notes.append(f"{unused:,} of the parameters are in no layer that ran.")
+    for ref in output_refs(traced.graph.output)[:1]:
+        shape = traced.shapes[ref]
+        if shape and shape[0] != BATCH:
+            notes.append(
+                f"The model's output is {shape} for a batch of {BATCH}. "
+                "If it should have a row for each input, check each view(-1, ...)."
+            )
+    return notes
+
+
+def _operand_shapes(traced: Traced, node: Node) -> list[Shape]:
+    return [traced.shapes.get(operand, ()) for operand in node.operands]
+
+
+def _bytes(traced: Traced, ref: Ref) -> int:
+    return math.prod(traced.shapes[ref]) * traced.dtypes[ref].itemsize
+
+
+def for_one_input(shape: Shape) -> Shape:
+    if not shape or shape[0] % BATCH:
+        return shape
+    return shape[1:] if shape[0] == BATCH else (shape[0] // BATCH, *shape[1:])

@@ -1,0 +1,86 @@
+"""Cross-entropy against class numbers. One kernel call gives the loss and its gradient."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from convlens.errors import DtypeError, LabelError, ShapeError
+from convlens.graph.operation import Array, Operation, Outcome
+from convlens.kernels.kernel import address
+from convlens.kernels.layers import losses
+from convlens.kernels.runtime import cpu
+
+_REDUCTIONS = {"none": losses.EACH, "sum": losses.SUM, "mean": losses.MEAN}
+
+
+class CrossEntropy(Operation):
+    """Operands: float32 logits (N, C), int64 labels (N,), float32 class weights (C,) or None."""
+
+    reduction: str = "mean"
+    ignore_index: int = -100
+    label_smoothing: float = 0.0
+
+    def forward(self, *operands: Any) -> Array:
+        return self.run(operands, [False]).value
+
+    def run(self, operands: Sequence[Any], wanted: Sequence[bool]) -> Outcome:
+        logits, labels, weights = operands
+        self._check(logits, labels, weights)
+        rows, classes = logits.shape
+        logits, labels = np.ascontiguousarray(logits), np.ascontiguousarray(labels)
+        weights = _ones(classes) if weights is None else np.ascontiguousarray(weights)
+        loss = np.empty((rows,) if self.reduction == "none" else (), np.float32)
+        slope = np.empty_like(logits) if wanted[0] else None
+        arguments = losses.cross_entropy.packing.pack(
+            address(logits),
+            address(labels),
+            address(weights),
+            classes,
+            self.ignore_index,
+            self.label_smoothing,
+            _REDUCTIONS[self.reduction],
+            address(loss),
+            0 if slope is None else address(slope),
+        )
+        _kernel()(arguments, 0, rows)
+        if slope is None:
+            return Outcome(loss)
+        # Listing the labels as read makes a second backward an error, as it is in PyTorch.
+        return Outcome(loss, lambda grad, retain_graph: [slope * grad[..., None], None, None], [1])
+
+    def _check(self, logits: Array, labels: Array, weights: Array | None) -> None:
+        if logits.ndim != 2 or labels.shape != logits.shape[:1] or not logits.shape[1]:
+            raise ShapeError(
+                f"cross_entropy expects (N, classes) scores and (N,) labels, but got "
+                f"{logits.shape} and {labels.shape}."
+            )
+        classes = logits.shape[1]
+        if weights is not None and (weights.shape != (classes,) or weights.dtype != np.float32):
+            raise ShapeError(f"cross_entropy expects {classes} float32 weights, one a class.")
+        if logits.dtype != np.float32 or labels.dtype != np.int64:
+            raise DtypeError(
+                f"cross_entropy expects float32 scores and int64 labels, but got {logits.dtype} "
+                f"and {labels.dtype}.\n  Use scores.float() and labels.long()."
+            )
+        # Read as unsigned, a negative label is huge, so one pass finds both kinds of mistake.
+        unsigned = labels.view(np.uint64)
+        if labels.size and unsigned[unsigned.argmax()] >= classes:
+            wrong = labels[(unsigned >= classes) & (labels != self.ignore_index)]
+            if wrong.size:
+                raise LabelError(
+                    f"cross_entropy got the label {wrong[0]}, but the model has {classes} outputs, "
+                    f"so labels must run from 0 to {classes - 1}.\n"
+                    "  Number the classes from 0, and give the last layer one output for each."
+                )
+
+
+@functools.cache
+def _kernel() -> Any:
+    return losses.cross_entropy.native(lanes=cpu.vector_unit().lanes)
+
+
+@functools.lru_cache(maxsize=16)
+def _ones(count: int) -> Array:
+    return np.ones(count, np.float32)

@@ -1,0 +1,70 @@
+"""Matrix products, which NumPy hands to its BLAS library."""
+
+import contextlib
+import functools
+import math
+import os
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from convlens.graph.operation import Array
+from convlens.graph.ops.arithmetic import Product
+
+# Multiply-adds below which BLAS stays on one thread anyway. OpenBLAS's lowest such bound, that
+# for a matrix times a vector in its older releases, is 9216.
+THREADED_WORK = 8192
+_blas_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    # A child must inherit neither a held lock nor the limit.
+    os.register_at_fork(
+        before=_blas_lock.acquire,
+        after_in_parent=_blas_lock.release,
+        after_in_child=_blas_lock.release,
+    )
+
+
+class MatMul(Product):
+    """Stacks of matrices. A vector is a row on the left and a column on the right."""
+
+    def forward(self, a: Array, b: Array) -> Any:
+        return _product(a, b)
+
+    def gradient(self, position: int, grad: Array, output: Array, a: Array, b: Array) -> Any:
+        is_vector = b.ndim == 1
+        if is_vector:
+            b, grad = b[:, None], grad[..., None]
+        if a.ndim == 1:
+            a, grad = a[None], grad[..., None, :]
+        if position == 0:
+            return _product(grad, b.mT)
+        if b.ndim == 2:  # one product sums over the whole stack
+            rows = math.prod(a.shape[:-1])
+            a, grad = a.reshape(rows, a.shape[-1]), grad.reshape(rows, grad.shape[-1])
+        result = _product(a.mT, grad)
+        return result[..., 0] if is_vector else result
+
+
+def _product(a: Array, b: Array) -> Any:
+    work = math.prod(a.shape[-2:]) * (b.shape[-1] if b.ndim > 1 else 1)
+    if work < THREADED_WORK or a.dtype.kind != "f":
+        return np.matmul(a, b, order="C")
+    with _one_blas_thread():
+        return np.matmul(a, b, order="C")
+
+
+@contextlib.contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """BLAS's own threads would spin long after the product, on the cores that the kernels need."""
+    # The setting is the whole process's: two callers must not restore each other's limit.
+    with _blas_lock, _blas().limit(limits=1):
+        yield
+
+
+@functools.cache
+def _blas() -> Any:
+    import threadpoolctl
+
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")

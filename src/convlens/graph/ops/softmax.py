@@ -1,0 +1,74 @@
+"""Scores to probabilities. These know their shape, so a net that ends in one is still fused."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from convlens.graph.operation import Array, Operation, Shape
+from convlens.kernels.kernel import Kernel, address
+from convlens.kernels.layers import losses
+from convlens.kernels.runtime import cpu
+
+_MANY_SCORES = 4096  # fewer are not worth a kernel
+
+
+class Softmax(Operation):
+    keeps_output: ClassVar[bool] = True
+
+    axis: int
+
+    def shape(self, x: Shape) -> Shape:
+        return x
+
+    def forward(self, x: Array) -> Any:
+        if _suits_kernel(x, self.axis):
+            return _by_rows(losses.softmax, False, x)
+        powers = np.exp(_below_peak(x, self.axis))
+        return powers / powers.sum(self.axis, keepdims=True)
+
+    def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Any:
+        if _suits_kernel(output, self.axis):
+            return _by_rows(losses.softmax_back, False, output, grad)
+        return output * (grad - (grad * output).sum(self.axis, keepdims=True))
+
+
+class LogSoftmax(Operation):
+    keeps_output: ClassVar[bool] = True
+
+    axis: int
+
+    def shape(self, x: Shape) -> Shape:
+        return x
+
+    def forward(self, x: Array) -> Any:
+        if _suits_kernel(x, self.axis):
+            return _by_rows(losses.softmax, True, x)
+        shifted = _below_peak(x, self.axis)
+        return shifted - np.log(np.exp(shifted).sum(self.axis, keepdims=True))
+
+    def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Any:
+        if _suits_kernel(output, self.axis):
+            return _by_rows(losses.softmax_back, True, output, grad)
+        return grad - np.exp(output) * grad.sum(self.axis, keepdims=True)
+
+
+def _suits_kernel(x: Array, axis: int) -> bool:
+    return x.size >= _MANY_SCORES and axis == x.ndim - 1 and x.dtype == np.float32
+
+
+def _by_rows(kernel: Kernel, is_log: bool, source: Array, grad: Array | None = None) -> Array:
+    source, target = np.ascontiguousarray(source), np.empty(source.shape, np.float32)
+    grad = (
+        source
+        if grad is None
+        else np.ascontiguousarray(np.broadcast_to(grad, source.shape), np.float32)
+    )
+    classes = source.shape[-1]
+    arguments = kernel.packing.pack(is_log, classes, *map(address, (source, grad, target)))
+    kernel.native(lanes=cpu.vector_unit().lanes)(arguments, 0, source.size // classes)
+    return target
+
+
+def _below_peak(x: Array, axis: int) -> Any:
+    """Scores shifted so that the largest is 0, and `exp` cannot overflow."""
+    return np.subtract(x, x.max(axis, keepdims=True, initial=-np.inf), order="C")

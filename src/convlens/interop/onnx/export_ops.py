@@ -1,0 +1,286 @@
+"""Each of the graph's operations in ONNX. A row takes the writer, the operation, its operands."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from convlens.graph.ops.indexing import ELLIPSIS
+from convlens.interop.onnx.writer import Value, Writer
+from convlens.interop.snapshot import PerBatch, follows_batch
+from convlens.kernels.plain import upsample
+
+OPSET = 20
+_END = np.iinfo(np.int64).max
+_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+def _direct(kind: str) -> Callable[..., Value]:
+    return lambda w, op, *operands: w(kind, *operands)
+
+
+def _reduction(kind: str) -> Callable[..., Value]:
+    return lambda w, op, x: w(kind, x, op.axes, keepdims=op.keepdim)
+
+
+def _pads(widths: Any) -> list[int]:
+    return [before for before, _ in widths] + [after for _, after in widths]
+
+
+def _pad(w: Writer, x: Value, widths: Any, mode: str = "constant", value: float = 0) -> Value:
+    return w("Pad", x, _pads(widths), value or None, mode=_PAD_MODES[mode])
+
+
+def _conv(w: Writer, op: Any, x: Value, weight: Value, bias: Value | None) -> Value:
+    pads = _pads(op.padding)
+    if op.padding_mode != "zeros":
+        x, pads = _pad(w, x, [(0, 0), (0, 0), *op.padding], op.padding_mode), [0] * len(pads)
+    return w("Conv", x, weight, bias, pads=pads, **_sliding(op, weight))
+
+
+def _transposed_conv(w: Writer, op: Any, x: Value, weight: Value, bias: Value | None) -> Value:
+    edges = {"pads": op.padding * 2, "output_padding": op.output_padding}
+    return w("ConvTranspose", x, weight, bias, **edges, **_sliding(op, weight))
+
+
+def _sliding(op: Any, weight: Value) -> dict[str, Any]:
+    steps = {"strides": op.stride, "dilations": op.dilation}
+    return {"kernel_shape": weight.shape[2:], "group": op.groups, **steps}
+
+
+def _linear(w: Writer, op: Any, x: Value, weight: Value, bias: Value | None) -> Value:
+    if len(x.shape) == 2:
+        return w("Gemm", x, weight, bias, transB=1)
+    rows = w("Gemm", w("Reshape", x, [-1, x.shape[-1]]), weight, bias, transB=1)
+    return w("Reshape", rows, w("Concat", w("Shape", x, end=-1), weight.shape[:1], axis=0))
+
+
+def _pool_widths(op: Any, x: Value) -> list[tuple[int, int]]:
+    """Runtimes disagree on ceil_mode, so the cells that it adds are written as padding."""
+    widths = []
+    for window, size in zip(op.windows(), x.shape[2:], strict=True):
+        covered = (window.count(size) - 1) * window.stride + window.reach
+        widths.append((window.before, max(covered - size - window.before, window.before)))
+    return widths
+
+
+def _max_pool(w: Writer, op: Any, x: Value) -> Value:
+    widths = _pool_widths(op, x)
+    if any(after >= size for (_, after), size in zip(widths, op.kernel, strict=True)):
+        x, widths = _pad(w, x, [(0, 0), (0, 0), *widths], value=-math.inf), [(0, 0)] * len(widths)
+    window = {"kernel_shape": op.kernel, "strides": op.stride, "dilations": op.dilation}
+    return w("MaxPool", x, pads=_pads(widths), **window)
+
+
+def _average_pool(w: Writer, op: Any, x: Value) -> Value:
+    widths, window = _pool_widths(op, x), {"kernel_shape": op.kernel, "strides": op.stride}
+    counts_padding = op.divisor is not None or (op.count_include_pad and any(op.padding))
+    means = w("AveragePool", x, pads=_pads(widths), count_include_pad=counts_padding, **window)
+    if op.divisor is not None:
+        return w("Mul", means, math.prod(op.kernel) / op.divisor)
+    if not counts_padding or all(before == after for before, after in widths):
+        return means
+    # The padding counts towards the mean, and the cells that ceil_mode adds do not. A Pad node
+    # would say that too, but ONNX Runtime 1.20 gives other means for it.
+    factors = np.ones(())
+    for axis, size in zip(op.windows(), x.shape[2:], strict=True):
+        cells_left = size + 2 * axis.before - axis.stride * np.arange(axis.count(size))
+        factors = np.multiply.outer(factors, axis.kernel / np.minimum(cells_left, axis.kernel))
+    return w("Mul", means, factors.astype(w.number_type))
+
+
+def _adaptive_pool(w: Writer, op: Any, x: Value, pool: str, reduction: str) -> Value:
+    sides = list(zip(x.shape[2:], op.size, strict=True))
+    if max(op.size) == 1:
+        return w(f"Global{pool}", x)
+    if all(old % new == 0 for old, new in sides):
+        kernel = [old // new for old, new in sides]
+        return w(pool, x, kernel_shape=kernel, strides=kernel)
+    for axis, (old, new) in enumerate(sides, 2):
+        spans = [([i * old // new], [math.ceil((i + 1) * old / new)]) for i in range(new)]
+        strips = [w(reduction, w("Slice", x, *span, [axis]), [axis]) for span in spans]
+        x = w("Concat", *strips, axis=axis)
+    return x
+
+
+def _upsample(w: Writer, op: Any, x: Value) -> Value:
+    sides = list(zip(x.shape[2:], op.size, op.scale or [None] * len(op.size), strict=True))
+    scales = [scale or new / old for old, new, scale in sides]
+    is_whole = all(scale % 1 == 0 for scale in scales)
+    if op.mode == "nearest" and not is_whole:
+        # Runtimes round positions in their own ways, so the cells are named one by one.
+        for axis, (old, new, scale) in enumerate(sides, 2):
+            places = np.arange(old).reshape(1, 1, 1, old)
+            cells = upsample(places, (1, new), scale=(1, scale) if scale else None)
+            x = w("Gather", x, cells.ravel().astype(np.int64), axis=axis)
+        return x
+    if is_whole or (op.scale and not op.align_corners):
+        target: list[Any] = [np.array([1, 1, *scales], np.float32)]
+    else:
+        target = [None, w("Concat", w("Shape", x, end=2), op.size, axis=0)]
+    if op.mode == "nearest":
+        settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    else:
+        corners = "align_corners" if op.align_corners else "half_pixel"
+        settings = {"coordinate_transformation_mode": corners, "mode": "linear"}
+    return w("Resize", x, None, *target, **settings)
+
+
+def _batch_norm(w: Writer, op: Any, x: Value, *vectors: Any) -> Value:
+    weight, bias, mean, variance, _ = vectors
+    if op.training:  # even in evaluation, if it keeps no running statistics
+        axes = [0, *range(2, len(x.shape))]
+        mean = w("ReduceMean", x, axes, keepdims=0)
+        centred = w("Sub", x, w("ReduceMean", x, axes))
+        variance = w("ReduceMean", w("Mul", centred, centred), axes, keepdims=0)
+    ones = np.ones(x.shape[1], np.float32)
+    affine = weight or ones, bias or ones * 0
+    return w("BatchNormalization", x, *affine, mean, variance, epsilon=float(op.eps))
+
+
+def _response_norm(w: Writer, op: Any, x: Value) -> Value:
+    if op.size % 2 and len(x.shape) == 4:
+        return w("LRN", x, size=op.size, alpha=op.alpha, beta=op.beta, bias=op.k)
+    # ONNX's own takes only images, and centres an even window differently.
+    squares = w("Reshape", w("Mul", x, x), [0, 1, x.shape[1], -1])
+    pads = [op.size // 2, 0, (op.size - 1) // 2, 0]
+    means = w("AveragePool", squares, kernel_shape=[op.size, 1], pads=pads, count_include_pad=1)
+    means = w("Reshape", means, [0, *x.shape[1:]])
+    return w("Div", x, w("Pow", w("Add", w("Mul", means, op.alpha), op.k), op.beta))
+
+
+def _reshape(w: Writer, op: Any, x: Value) -> Value:
+    sizes = [-1 if isinstance(size, PerBatch) else size for size in op.sizes]
+    return w("Reshape", x, sizes if sizes.count(-1) < 2 else op.sizes)
+
+
+def _slice(w: Writer, op: Any, x: Value) -> Value:
+    key, rank = list(op.key), len(x.shape)
+    if ELLIPSIS in key:
+        named = sum(part not in (None, ELLIPSIS) for part in key)
+        place = key.index(ELLIPSIS)
+        key[place : place + 1] = [(None, None, None)] * (rank - named)
+    axis = 0
+    for part in key:
+        if part is None:
+            x = w("Unsqueeze", x, [axis])
+        elif not isinstance(part, tuple):
+            index = w("Squeeze", [part]) if follows_batch(part) else np.array(part, np.int64)
+            x, axis = w("Gather", x, index, axis=axis), axis - 1
+        elif any(bound is not None for bound in part):
+            start, stop, step = part
+            x = w("Slice", x, [start or 0], [_END if stop is None else stop], [axis], [step or 1])
+        axis += 1
+    return x
+
+
+def _flip(w: Writer, op: Any, x: Value) -> Value:
+    backwards = [-1] * len(op.axes)
+    return w("Slice", x, backwards, [-_END] * len(op.axes), op.axes, backwards)
+
+
+def _clamp(w: Writer, op: Any, x: Value, low: Any, high: Any) -> Value:
+    if not (isinstance(low, Value) or isinstance(high, Value)):
+        return w("Clip", x, low, high)
+    raised = x if low is None else w("Max", x, low)
+    return raised if high is None else w("Min", raised, high)
+
+
+def _variance(w: Writer, op: Any, x: Value) -> Value:
+    centred = w("Sub", x, w("ReduceMean", x, op.axes))
+    squares = w("ReduceSum", w("Mul", centred, centred), op.axes, keepdims=op.keepdim)
+    count = w("ReduceProd", w("Gather", w("Shape", x), op.axes), keepdims=0)
+    variance = w("Div", squares, w("Sub", w.cast(count, w.number_type), op.correction))
+    return w("Sqrt", variance) if op.root else variance
+
+
+def _norm(w: Writer, op: Any, x: Value) -> Value:
+    total = w("ReduceSum", w("Pow", w("Abs", x), op.p), op.axes, keepdims=op.keepdim)
+    return w("Pow", total, 1 / op.p)
+
+
+def _arg_extreme(w: Writer, op: Any, x: Value) -> Value:
+    kind = "ArgMax" if op.largest else "ArgMin"
+    if op.axis is not None:
+        return w(kind, x, axis=op.axis, keepdims=op.keepdim)
+    return w("Reshape", w(kind, w("Reshape", x, [-1])), [1] * len(x.shape) * op.keepdim)
+
+
+_SAME_NAME = "abs acos asin atan ceil cos exp floor log neg reciprocal round sign sin sqrt tan"
+
+# An operation that names a function has a row for each function.
+OPERATIONS: dict[str, Callable[..., Value]] = {
+    # Layers
+    "AdaptiveAvgPool": lambda w, op, x: _adaptive_pool(w, op, x, "AveragePool", "ReduceMean"),
+    "AdaptiveMaxPool": lambda w, op, x: _adaptive_pool(w, op, x, "MaxPool", "ReduceMax"),
+    "AvgPool": _average_pool,
+    "BatchNorm": _batch_norm,
+    "Conv": _conv,
+    "ConvTranspose": _transposed_conv,
+    "Dropout": lambda w, op, x: x,
+    "LayerNorm": lambda w, op, x, weight, bias: w(
+        "LayerNormalization", x, weight or np.ones(x.shape[-1], np.float32), bias, epsilon=op.eps
+    ),
+    "Linear": _linear,
+    "LocalResponseNorm": _response_norm,
+    "LogSoftmax": lambda w, op, x: w("LogSoftmax", x, axis=op.axis),
+    "MaxPool": _max_pool,
+    "Pad": lambda w, op, x: _pad(w, x, op.widths, op.mode, op.value),
+    "Softmax": lambda w, op, x: w("Softmax", x, axis=op.axis),
+    "Upsample": _upsample,
+    "gelu": _direct("Gelu"),
+    "gelu_tanh": lambda w, op, x: w("Gelu", x, approximate="tanh"),
+    "leaky_relu": lambda w, op, x: w("LeakyRelu", x, alpha=float(op.parameter)),
+    "relu": _direct("Relu"),
+    "sigmoid": _direct("Sigmoid"),
+    "silu": lambda w, op, x: w("Mul", x, w("Sigmoid", x)),
+    "tanh": _direct("Tanh"),
+    # Cell by cell
+    "Add": _direct("Add"),
+    "Cast": lambda w, op, x: w.cast(x, op.dtype),
+    "Clamp": _clamp,
+    "Clone": lambda w, op, x: x,
+    "Detach": lambda w, op, x: x,
+    "Divide": _direct("Div"),
+    "FillLike": lambda w, op, like, x: w("Expand", w.cast(x, op.dtype), w("Shape", like)),
+    "Full": lambda w, op, value: w("Expand", value, op.sizes),
+    "Maximum": _direct("Max"),
+    "Minimum": _direct("Min"),
+    "Multiply": _direct("Mul"),
+    "Power": _direct("Pow"),
+    "Subtract": _direct("Sub"),
+    "Where": _direct("Where"),
+    **{name: _direct(name.title()) for name in _SAME_NAME.split()},
+    "expm1": lambda w, op, x: w("Sub", w("Exp", x), 1),
+    "log1p": lambda w, op, x: w("Log", w("Add", x, 1)),
+    "rsqrt": lambda w, op, x: w("Reciprocal", w("Sqrt", x)),
+    "eq": _direct("Equal"),
+    "ge": _direct("GreaterOrEqual"),
+    "gt": _direct("Greater"),
+    "le": _direct("LessOrEqual"),
+    "lt": _direct("Less"),
+    "ne": lambda w, op, a, b: w("Not", w("Equal", a, b)),
+    # Moving cells
+    "Concatenate": lambda w, op, *parts: w("Concat", *parts, axis=op.axis),
+    "Expand": lambda w, op, x: w("Expand", x, op.sizes),
+    "Flip": _flip,
+    "Gather": lambda w, op, x, index: w("GatherElements", x, index, axis=op.axis),
+    "Permute": lambda w, op, x: w("Transpose", x, perm=op.order),
+    "Reshape": _reshape,
+    "Slice": _slice,
+    "Stack": lambda w, op, *parts: w(
+        "Concat", *[w("Unsqueeze", part, [op.axis]) for part in parts], axis=op.axis
+    ),
+    "Tile": lambda w, op, x: w("Tile", x, op.counts),
+    # Summing up
+    "ArgExtreme": _arg_extreme,
+    "Extreme": lambda w, op, x: _reduction("ReduceMax" if op.largest else "ReduceMin")(w, op, x),
+    "LogSumExp": _reduction("ReduceLogSumExp"),
+    "MatMul": _direct("MatMul"),
+    "Mean": _reduction("ReduceMean"),
+    "Norm": _norm,
+    "Prod": _reduction("ReduceProd"),
+    "Sum": _reduction("ReduceSum"),
+    "Variance": _variance,
+}

@@ -1,0 +1,1 @@
+"""What runs kernels: the cache of compiled code, the threads, and facts about the processor."""

@@ -1,0 +1,1 @@
+"""The layers and losses as modules, a file for each family."""

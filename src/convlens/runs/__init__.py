@@ -1,0 +1,1 @@
+"""A trained model with its classes and preprocessing: saving, opening, scoring and reporting."""

@@ -1,0 +1,230 @@
+"""A run as files, and back. docs/runs.md describes the format."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors.numpy
+
+from convlens import nn
+from convlens.autograd import read
+from convlens.autograd.tracing import checked_input_shape, trace
+from convlens.data import Data, Preprocessing
+from convlens.errors import ArgumentError, RunError, ShapeError
+from convlens.graph.ir import Ref
+from convlens.graph.operation import Array
+from convlens.models.classics import ImageShape
+from convlens.models.user_file import require_module
+from convlens.nn.graph_module import freeze, thaw
+from convlens.runs import folder as folders
+from convlens.runs.confusion import SparseConfusion
+from convlens.runs.evaluation import Evaluation
+from convlens.runs.folder import ARRAYS, CURVES, FORMAT, GRAPH, MANIFEST, WEIGHTS
+from convlens.runs.recipe import Recipe
+from convlens.runs.run import Run
+from convlens.runs.text import command_line
+from convlens.version import __version__
+
+MOST_CLASSES_IN_STORED_MATRIX = 100
+
+
+class Frozen(NamedTuple):
+    """A model's graph as JSON text, and the arrays in it that are not weights."""
+
+    graph: bytes
+    constants: dict[str, Array]
+
+    @classmethod
+    def of(cls, model: nn.Module, shape: ImageShape) -> "Frozen":
+        description, constants = freeze(model, shape)
+        return cls(json.dumps(description).encode(), constants)
+
+
+def save_run(
+    model: nn.Module,
+    path: str | os.PathLike[str],
+    input_shape: ImageShape,
+    classes: Iterable[Any] | None = None,
+    transform: Any = None,
+    *,
+    data: Any = None,
+) -> Run:
+    """Makes a run of a model from your own training loop, so that every command can use it.
+
+    Args:
+        model: It takes (N, C, H, W) images, and gives one score for each class.
+        path: A new or empty folder.
+        input_shape: (C, H, W) of one image.
+        classes: A name for each output, in order. By default "0", "1" and so on.
+        transform: What your test images went through. By default `ToTensor()`: pixels of 0 to 1.
+        data: What the model learned from, as `data.load` takes it. If that is handwriting, the
+            run will invert, crop and centre photos to look like it.
+    """
+    from convlens.data import load
+    from convlens.runs.from_transform import preprocessing_of
+
+    require_module(model, "save_run's first argument")
+    shape = checked_image_shape(input_shape)
+    names = class_names(classes, count_outputs(model, shape))
+    preprocessing = preprocessing_of(transform, shape)
+    if data is not None:
+        images = load(data, shape=shape).train.images
+        preprocessing = replace(preprocessing, strokes=Preprocessing.from_images(images).strokes)
+    if isinstance(data, Data):  # a loop over its images saw them in its range
+        preprocessing = replace(preprocessing, value_range=data.value_range)
+    frozen = Frozen.of(model, shape)
+    with folders.claim(Path(path)) as folder:
+        run = Run(model, names, preprocessing, folder)
+        write_run(run, frozen)
+    return run
+
+
+def checked_image_shape(input_shape: Any) -> ImageShape:
+    shape = checked_input_shape(input_shape)
+    if len(shape) != 3 or shape[0] not in (1, 3):
+        raise ArgumentError(
+            f"A run's input is an image, (1, H, W) or (3, H, W), but got {shape}.\n"
+            "  Leave out the batch axis. If the model takes flat rows, begin it with nn.Flatten()."
+        )
+    return shape
+
+
+def count_outputs(model: nn.Module, shape: ImageShape) -> int:
+    """How many classes a model tells apart. This does no arithmetic."""
+    traced = trace(model, (2, *shape))
+    output = traced.graph.output
+    found = traced.shapes[output] if isinstance(output, Ref) else None
+    if found is None or len(found) != 2 or found[0] != 2 or found[1] < 2:
+        raise ShapeError(
+            "A classifier gives one score for each class, as (N, classes), but for 2 images this "
+            f"model gave {found or 'a ' + type(output).__name__}.\n"
+            "  End it with nn.Flatten() and nn.Linear(features, classes), even for two classes."
+        )
+    return found[1]
+
+
+def class_names(classes: Iterable[Any] | None, outputs: int) -> list[str]:
+    if isinstance(classes, int | set | frozenset):
+        raise ArgumentError(f"classes is a list of names in the outputs' order, not {classes!r}.")
+    if isinstance(classes, dict):  # {"cat": 0, ...}, as in class_to_idx, or {0: "cat", ...}
+        is_by_name = all(isinstance(key, str) for key in classes)
+        by_index = {index: name for name, index in classes.items()} if is_by_name else classes
+        classes = [by_index[index] for index in sorted(by_index)]
+    names = [str(name) for name in (range(outputs) if classes is None else classes)]
+    if len(names) != outputs:
+        raise ShapeError(
+            f"The model has {outputs} outputs, but there are {len(names)} classes.\n"
+            f"  End it with nn.Linear(features, {len(names)}), or check the classes."
+        )
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise ArgumentError(f"Two classes are called {twice!r}.\n  Give each its own name.")
+    return names
+
+
+def write_run(run: Run, frozen: Frozen, curves: bytes | None = None) -> None:
+    """The manifest comes last: a folder without one is not a run."""
+    assert run.path is not None
+    arrays = dict(frozen.constants)
+    if run.trained_on is not None:
+        arrays["trained_on"] = run.trained_on
+    if run.result is not None and len(run.classes) <= MOST_CLASSES_IN_STORED_MATRIX:
+        arrays["confusion"] = run.result.confusion
+    elif run.result is not None:
+        arrays["confusion_cells"] = run.result.sparse_confusion.cells()
+    weights = {key: read(tensor) for key, tensor in run.model.state_dict().items()}
+    files = {GRAPH: frozen.graph, WEIGHTS: _packed(weights), ARRAYS: _packed(arrays)}
+    manifest = {
+        "format": FORMAT,
+        "convlens": __version__,
+        "classes": run.classes,
+        "preprocessing": run.preprocessing.to_json(),
+        "recipe": asdict(run.recipe) if run.recipe else None,
+        "data": run.data,
+        "history": run.history,
+        "test_accuracy": run.test_accuracy,
+        "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+    }
+    if curves:
+        files[CURVES] = curves
+    # A name that is not valid Unicode gets a JSON escape; all others stay readable.
+    text = json.dumps(manifest, indent=2, ensure_ascii=False) + "\n"
+    files[MANIFEST] = text.encode(errors="backslashreplace")
+    folders.write_whole(run.path, files)
+
+
+def _packed(arrays: dict[str, Array]) -> bytes:
+    # safetensors writes an array's memory as it lies, whatever its strides.
+    return safetensors.numpy.save({key: np.asarray(x, order="C") for key, x in arrays.items()})
+
+
+def load_run(path: str | os.PathLike[str]) -> Run:
+    """Opens a run. Its model is in `eval()` mode, and needs none of the code that defined it."""
+    folder = Path(path)
+    _require_finished(folder)
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        folders.require_known_format(folder, manifest["format"])
+        graph, weights, others = (
+            _verified(folder, name, manifest) for name in (GRAPH, WEIGHTS, ARRAYS)
+        )
+        arrays = safetensors.numpy.load(others)
+        model = thaw(json.loads(graph), safetensors.numpy.load(weights) | arrays).eval()
+        preprocessing = Preprocessing.from_json(manifest["preprocessing"])
+        classes = class_names(list(manifest["classes"]), count_outputs(model, preprocessing.shape))
+        return Run(
+            model,
+            classes,
+            preprocessing,
+            folder,
+            recipe=Recipe(**manifest["recipe"]) if manifest["recipe"] else None,
+            data=dict(manifest["data"]),
+            history=list(manifest["history"]),
+            result=_stored_result(classes, arrays),
+            trained_on=arrays.get("trained_on"),
+        )
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        safetensors.SafetensorError,
+    ) as error:
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise _damaged(folder / MANIFEST, problem.partition("\n")[0].rstrip(".")) from error
+
+
+def _stored_result(classes: list[str], arrays: dict[str, Array]) -> Evaluation | None:
+    if "confusion_cells" in arrays:
+        return Evaluation(classes, SparseConfusion(*arrays["confusion_cells"].T))
+    return Evaluation(classes, arrays["confusion"]) if "confusion" in arrays else None
+
+
+def _require_finished(folder: Path) -> None:
+    if folders.is_unfinished(folder):
+        way = command_line("train", "--resume", folder)
+        raise RunError(f"{folder} is an unfinished run.\n  Finish it: {way}")
+    if not folders.is_finished(folder):
+        cause = f"is not a run: it holds no {MANIFEST}" if folder.exists() else "does not exist"
+        raise RunError(f"{folder} {cause}.\n  Name a folder that training made, such as runs/1.")
+
+
+def _verified(folder: Path, name: str, manifest: dict[str, Any]) -> bytes:
+    if not (folder / name).is_file():
+        raise _damaged(folder / name, "it is missing")
+    content = (folder / name).read_bytes()
+    if hashlib.sha256(content).hexdigest() != manifest["sha256"][name]:
+        raise _damaged(folder / name, f"its checksum is not the one in {MANIFEST}")
+    return content
+
+
+def _damaged(file: Path, problem: str) -> RunError:
+    return RunError(
+        f"The run {file.parent} is damaged, in {file.name}: {problem}.\n"
+        "  Restore it from a copy, or train it again."
+    )

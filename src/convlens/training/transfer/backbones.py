@@ -1,0 +1,145 @@
+"""When training starts from a net that has learned ImageNet, and what that net then is."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from convlens import nn
+from convlens.data import Data
+from convlens.data.loading import read_subsets
+from convlens.data.readers.downloads import NAMED_SETS
+from convlens.data.reading import Reading
+from convlens.errors import ArgumentError, ConvlensError, DownloadError, ShapeError
+from convlens.models.blocks import last_linear
+from convlens.models.catalog import BUILT_IN, IMAGENET_NETS
+from convlens.models.classics import ImageShape
+from convlens.models.pretrained import (
+    find_weights,
+    imagenet_source,
+    load_keeping_classes,
+    read_weights,
+)
+from convlens.models.published import PUBLISHED, SIDE, Weights, published_weights
+from convlens.runs.opening import File, home_of, weights_file
+
+DEFAULT_NET = "resnet18"
+SMALLEST_PHOTO = 96
+# ImageNet's nets shrink an image 32 times, so a small one is enlarged, if not all the way.
+ENLARGED_SIDE = 128
+
+
+def pretrained_shape(
+    model: nn.Module | str | None,
+    weights: File | None,
+    asked: bool | None,
+    source: Any,
+    reading: dict[str, Any],
+) -> ImageShape | None:
+    """The input of the pretrained net that this job starts from, or None if it starts from none."""
+    if asked is None and isinstance(model, nn.Module):
+        asked = imagenet_source(model) is not None and _has_trainable_head(model)
+    if asked is False or not (asked or _could_be_pretrained(model, weights)):
+        return None
+    has_own_weights = bool(weights) and model in IMAGENET_NETS
+    if asked and isinstance(model, str) and model in BUILT_IN and not has_own_weights:
+        published_weights(model)  # refuses a net that has none, before the wait for the data
+    if "size" in reading:
+        sides = reading["size"] if np.ndim(reading["size"]) else [reading["size"]] * 2
+        Reading(size=tuple(sides))  # refuses what is not a size
+        return (3, sides[0], sides[1]) if asked or min(sides) >= SMALLEST_PHOTO else None
+    if min(stored_size(source, reading)) >= SMALLEST_PHOTO:
+        return (3, SIDE, SIDE)
+    return (3, ENLARGED_SIDE, ENLARGED_SIDE) if asked else None
+
+
+def _could_be_pretrained(model: nn.Module | str | None, weights: File | None) -> bool:
+    if not weights:
+        return model is None or model in PUBLISHED
+    if home := home_of(weights):
+        return bool(home.recipe and home.recipe.pretrained)
+    return model is None or model in IMAGENET_NETS
+
+
+class _SizeFoundError(Exception):
+    """Ends the reading of a data set as soon as its images' size is known."""
+
+
+class _SizeProbe(Reading):
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "size" and value is not None:
+            raise _SizeFoundError(*value)
+        super().__setattr__(name, value)
+
+
+def stored_size(source: Any, reading: dict[str, Any]) -> tuple[int, ...]:
+    """The typical (H, W) of the images as they are stored, from a look at a few of them.
+
+    It is (0, 0) for the named sets, which are all small, and for what `data.load` will refuse.
+    """
+    if isinstance(source, Data):
+        return source.shape[1:]
+    is_name = isinstance(source, str) and source in ("sample", *NAMED_SETS)
+    if is_name and (source == "sample" or not Path(source).exists()):
+        return (0, 0)
+    try:
+        with suppress(ConvlensError):
+            read_subsets(source, None, _SizeProbe(survey={}, **reading))
+    except _SizeFoundError as found:
+        return found.args
+    return (0, 0)
+
+
+def pretrained_net(name: str, weights: File | None, classes: int) -> tuple[nn.Module, str]:
+    """The net with a last layer for `classes`, and the name or the path of its weights."""
+    source = find_weights(name, os.fspath(weights) if weights else True)
+    if isinstance(source, Weights):
+        try:
+            state, label = source.read(), source.repository
+        except DownloadError as error:
+            raise DownloadError(
+                f"{error}\n  Or train from scratch with --no-pretrained, which needs far more "
+                "photos for the same accuracy."
+            ) from error
+    else:
+        state, label = read_weights(weights_file(source)), str(source.resolve())
+    with nn.init.without_random_draws():
+        model = IMAGENET_NETS[name](num_classes=classes)
+    try:
+        load_keeping_classes(model, state)
+    except ShapeError as error:
+        raise ShapeError(
+            f"{label} holds the weights of another net than {name}.\n"
+            "  Name their net with --model, and add --no-pretrained if it is not one of ImageNet's."
+        ) from error
+    return model, label
+
+
+def require_pretrained(model: nn.Module, name: str) -> str:
+    """Where the weights of a user's own model came from."""
+    source = imagenet_source(model)
+    if source is None:
+        raise ArgumentError(
+            f"{name} has no pretrained weights, which --pretrained and --fine-tune need.\n"
+            '  Leave those out, or build it on a net such as models.resnet18(weights="DEFAULT").'
+        )
+    if not _has_trainable_head(model):
+        raise ArgumentError(
+            f"{name} does not end in a linear layer that can be trained.\n"
+            "  End it with a new nn.Linear(features, classes), which has a bias."
+        )
+    return source
+
+
+def has_unfrozen_body(model: nn.Module) -> bool:
+    """Whether a user's own model asks for more than its last layer to be trained."""
+    head = {id(parameter) for parameter in last_linear(model)[1].parameters()}
+    return any(p.requires_grad and id(p) not in head for p in model.parameters())
+
+
+def _has_trainable_head(model: nn.Module) -> bool:
+    weighted = [layer for layer in model.modules() if list(layer.parameters(recurse=False))]
+    last = weighted[-1]
+    return isinstance(last, nn.Linear) and last.bias is not None and last.weight.requires_grad

@@ -1,0 +1,101 @@
+"""What a job trains: the whole model, or only a pretrained net's last layer, or both in turn."""
+
+from functools import partial
+from typing import Self
+
+from convlens import nn
+from convlens.autograd import Tensor
+from convlens.autograd.grad_mode import enable_grad
+from convlens.errors import ArgumentError
+from convlens.runs.progress import Progress
+from convlens.runs.recipe import Recipe
+from convlens.training.batches import Batches
+from convlens.training.defaults import last_layer_recipe
+from convlens.training.devices import CPU
+from convlens.training.job import Job
+from convlens.training.learner import Learner, MakeLearner, batch_norms
+from convlens.training.trainer import Trainer
+from convlens.training.transfer.frozen_features import FeatureBatches
+
+
+class _WithSteadyNorms(nn.Module):
+    """A pretrained net whose batch norms keep their statistics, in training too.
+
+    Its layers learned to expect ImageNet's. Those of a few photos would shift every feature.
+    """
+
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__()
+        self.net = net
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.net(x)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for layer in batch_norms(self):
+            layer.eval()
+        return self
+
+
+class _FineTuner(Trainer):
+    def measure_batch_norms(self) -> None:
+        """They have not moved."""
+
+
+def make_trainer(job: Job, progress: Progress) -> Trainer:
+    if job.recipe.is_frozen:
+        _require_one_cpu(job)
+        features = _features(job, job.recipe, progress)
+        return Trainer(features.head, features)
+    batches = Batches(job.data.train, job.preprocessing, job.recipe)
+    batches, learner = _on_hardware(job, batches)
+    if not job.recipe.fine_tune:
+        return Trainer(job.model, batches, learner)
+    if job.base is None and job.request.recipe is None:  # or else its last layer has learned
+        _train_last_layer(job, progress)
+    return _FineTuner(_WithSteadyNorms(job.model), batches, learner)
+
+
+def complete(job: Job, batches: Batches) -> None:
+    """Readies the job's model for use, once the steps are taken."""
+    if isinstance(batches, FeatureBatches):
+        batches.install()
+        job.model.eval()
+
+
+def _on_hardware(job: Job, batches: Batches) -> tuple[Batches, MakeLearner]:
+    device, ranks = job.request.device, job.request.ranks
+    if ranks.count > 1:
+        from convlens.training.distributed.sharding import RankLearner, Shards
+
+        return Shards(batches, ranks), partial(RankLearner, ranks=ranks)
+    if device != CPU:
+        from convlens.training.on_device import DeviceLearner
+
+        return batches, partial(DeviceLearner, device=device)
+    return batches, Learner
+
+
+def _require_one_cpu(job: Job) -> None:
+    if job.request.hardware:
+        option = "mpiexec" if job.request.device == CPU else "--device"
+        raise ArgumentError(
+            "Only the last layer of this pretrained net learns, and that is done by one process "
+            f"on the CPU.\n  Leave out {option}, or train with --fine-tune or --no-pretrained."
+        )
+
+
+def _train_last_layer(job: Job, progress: Progress) -> None:
+    """The large errors of an untrained last layer would upset the layers before it."""
+    progress.say("        first the last layer learns alone, and then the rest is unfrozen")
+    recipe = last_layer_recipe(job.data, {"model": job.recipe.model, "seed": job.recipe.seed})
+    features = _features(job, recipe, progress)
+    with enable_grad():
+        for _ in Trainer(features.head, features).train():
+            pass
+    features.install()
+
+
+def _features(job: Job, recipe: Recipe, progress: Progress) -> FeatureBatches:
+    return FeatureBatches(job.model, job.data.train, job.preprocessing, recipe, progress)

@@ -1,0 +1,108 @@
+"""The DataLoader: a data set's items in batches."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Generic
+
+import numpy as np
+
+from convlens.autograd import wrap
+from convlens.autograd.random import Generator
+from convlens.errors import ArgumentError, UnsupportedError
+from convlens.vision.collate import default_collate
+from convlens.vision.datasets import Item, many_items, whole_batch
+from convlens.vision.samplers import BatchSampler, RandomSampler, SequentialSampler
+
+
+class DataLoader(Generic[Item]):
+    """Iterates over a data set in batches.
+
+    Batches are made in the calling process, so the arguments about workers and pinned memory
+    change nothing.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Sequence[Any]] | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        generator: Generator | None = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+    ) -> None:
+        if num_workers and worker_init_fn is not None:
+            raise UnsupportedError(
+                "convlens starts no workers, so worker_init_fn would never run.\n"
+                "  Leave it out. manual_seed(seed) alone makes shuffling and transforms repeat."
+            )
+        if shuffle and sampler is not None:
+            raise ArgumentError("A sampler already decides the order.\n  Leave out shuffle=True.")
+        if batch_sampler is not None:
+            if batch_size != 1 or shuffle or sampler is not None or drop_last:
+                raise ArgumentError(
+                    "A batch_sampler already decides the batches.\n"
+                    "  Leave out batch_size, shuffle, sampler and drop_last."
+                )
+            batch_size = None
+        if shuffle:
+            sampler = RandomSampler(dataset, generator=generator)
+        elif sampler is None:
+            sampler = SequentialSampler(dataset)
+        if batch_size is not None:
+            batch_sampler = BatchSampler(sampler, batch_size, drop_last)
+
+        self.dataset = dataset
+        self._batch_size = batch_size
+        self.sampler: Any = sampler
+        self.batch_sampler: Any = batch_sampler
+        self.collate_fn = collate_fn or (_as_tensors if batch_sampler is None else default_collate)
+        self.drop_last = drop_last
+        self.generator = generator
+        self.num_workers = num_workers
+        self.pin_memory = pin_memory
+
+    @property
+    def batch_size(self) -> int | None:
+        return self._batch_size
+
+    @batch_size.setter
+    def batch_size(self, value: int) -> None:
+        raise ArgumentError("A DataLoader's batch_size is fixed.\n  Make a new DataLoader.")
+
+    def __len__(self) -> int:
+        return len(self.sampler if self.batch_sampler is None else self.batch_sampler)
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.batch_sampler is None:
+            return (self.collate_fn(self.dataset[index]) for index in self.sampler)
+        return (self._batch(indices) for indices in self.batch_sampler)
+
+    def _batch(self, indices: Sequence[Any]) -> Any:
+        if self.collate_fn is default_collate:
+            batch = whole_batch(self.dataset, indices)
+            if batch is not None:
+                return batch
+        return self.collate_fn(many_items(self.dataset, indices))
+
+
+def _as_tensors(item: Any) -> Any:
+    """One item of a loader that makes no batches, with tensors in place of NumPy's numbers."""
+    if isinstance(item, np.ndarray | np.generic) and item.dtype.kind in "buif":
+        return wrap(np.array(item))
+    if isinstance(item, dict):
+        return {key: _as_tensors(value) for key, value in item.items()}
+    if isinstance(item, tuple | list):
+        parts = [_as_tensors(part) for part in item]
+        return item._make(parts) if hasattr(item, "_make") else parts
+    return item

@@ -1,0 +1,144 @@
+"""The order in which a DataLoader visits items."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from convlens.autograd.random import Generator, default_generator
+from convlens.errors import ArgumentError
+from convlens.vision.datasets import pick
+
+Index = TypeVar("Index", covariant=True)
+
+
+class Sampler(Generic[Index]):
+    """A subclass defines `__iter__`, which gives one epoch's indices, and `__len__`."""
+
+    def __iter__(self) -> Iterator[Index]:
+        raise NotImplementedError(f"{type(self).__name__} has no __iter__.")
+
+
+class SequentialSampler(Sampler[int]):
+    """Every index, in order."""
+
+    def __init__(self, data_source: Sized) -> None:
+        self.data_source = data_source
+
+    def __len__(self) -> int:
+        return len(self.data_source)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(len(self)))
+
+
+class RandomSampler(Sampler[int]):
+    """Every index, in a new order each epoch."""
+
+    def __init__(
+        self,
+        data_source: Sized,
+        replacement: bool = False,
+        num_samples: int | None = None,
+        generator: Generator | None = None,
+    ) -> None:
+        if len(data_source) == 0:
+            raise ArgumentError(
+                "There is nothing to shuffle: the data set has 0 items.\n"
+                "  Check its path, and what its __len__ returns."
+            )
+        self.data_source = data_source
+        self.replacement = replacement
+        self._num_samples = None if num_samples is None else _count("num_samples", num_samples)
+        self.generator = generator
+
+    @property
+    def num_samples(self) -> int:
+        return self._num_samples or len(self.data_source)
+
+    def __len__(self) -> int:
+        return self.num_samples
+
+    def __iter__(self) -> Iterator[int]:
+        numbers = (self.generator or default_generator).numbers
+        total, wanted = len(self.data_source), self.num_samples
+        if self.replacement:
+            return iter(numbers.integers(total, size=wanted).tolist())
+        rounds = [numbers.permutation(total) for _ in range(0, wanted, total)]
+        return iter(np.concatenate(rounds)[:wanted].tolist())
+
+
+class SubsetRandomSampler(Sampler[int]):
+    """The given indices, in a new order each epoch."""
+
+    def __init__(self, indices: Sequence[int], generator: Generator | None = None) -> None:
+        self.indices = indices
+        self.generator = generator
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __iter__(self) -> Iterator[int]:
+        order = (self.generator or default_generator).numbers.permutation(len(self))
+        return iter(pick(self.indices, order.tolist()) if len(self) else ())
+
+
+class WeightedRandomSampler(Sampler[int]):
+    """Draws index i with a chance in proportion to `weights[i]`."""
+
+    def __init__(
+        self,
+        weights: Any,
+        num_samples: int,
+        replacement: bool = True,
+        generator: Generator | None = None,
+    ) -> None:
+        values = np.asarray(weights, np.float64)
+        if values.ndim != 1 or not (0 < values.sum() < np.inf and values.min() >= 0):
+            raise ArgumentError(
+                "WeightedRandomSampler cannot draw by these weights.\n"
+                "  Give one finite weight for each item, none negative and not all zero."
+            )
+        if not replacement and num_samples > np.count_nonzero(values):
+            raise ArgumentError(
+                f"WeightedRandomSampler cannot draw {num_samples} different items from the "
+                f"{np.count_nonzero(values)} that have a weight.\n  Use replacement=True."
+            )
+        self.weights = values
+        self.num_samples = _count("num_samples", num_samples)
+        self.replacement = replacement
+        self.generator = generator
+
+    def __len__(self) -> int:
+        return self.num_samples
+
+    def __iter__(self) -> Iterator[int]:
+        numbers = (self.generator or default_generator).numbers
+        chances = self.weights / self.weights.sum()
+        return iter(numbers.choice(len(chances), len(self), self.replacement, chances).tolist())
+
+
+class BatchSampler(Sampler[list[int]]):
+    """Another sampler's indices, in lists of `batch_size`."""
+
+    def __init__(self, sampler: Iterable[int], batch_size: int, drop_last: bool) -> None:
+        self.sampler: Any = sampler
+        self.batch_size = _count("batch_size", batch_size)
+        self.drop_last = drop_last
+
+    def __len__(self) -> int:
+        full, rest = divmod(len(self.sampler), self.batch_size)
+        return full + 1 if rest and not self.drop_last else full
+
+    def __iter__(self) -> Iterator[list[int]]:
+        indices = iter(self.sampler)
+        while batch := list(itertools.islice(indices, self.batch_size)):
+            if len(batch) == self.batch_size or not self.drop_last:
+                yield batch
+
+
+def _count(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise ArgumentError(f"{name} must be a whole number of 1 or more, but got {value!r}.")
+    return int(value)

@@ -1,0 +1,139 @@
+"""What transforms share, how they are chained, and how a chain runs on a whole batch."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from convlens.autograd import Tensor, wrap
+from convlens.autograd.random import default_generator
+from convlens.errors import ArgumentError, DtypeError
+from convlens.graph.operation import Array
+from convlens.vision.transforms.batch import Batch
+from convlens.vision.transforms.images import is_picture, to_picture
+
+
+class Transform:
+    """A change to one image.
+
+    A random transform uses a fixed count of uniform numbers for each image, its `draws`. So a
+    batch can draw them all at once, and get just what its images would have got one by one.
+    """
+
+    draw_count: ClassVar[int] = 0
+    takes_arrays: ClassVar[bool] = False
+    makes_tensor: ClassVar[bool] = False
+    batches_pictures = True  # `apply_to_batch` works before ToTensor
+    batches_tensors = False  # and after it
+
+    def __call__(self, image: Any) -> Any:
+        return self.forward(image)
+
+    def forward(self, image: Any) -> Any:
+        if not (self.takes_arrays or isinstance(image, Tensor) or is_picture(image)):
+            raise DtypeError(
+                f"{type(self).__name__} takes a PIL image or a tensor but got a "
+                f"{type(image).__name__}.\n  Put transforms.ToTensor() or ToPILImage() before it."
+            )
+        draws = default_generator.numbers.random(self.draw_count) if self.draw_count else ()
+        return self.apply(image, draws)
+
+    def apply(self, image: Any, draws: Any) -> Any:
+        raise NotImplementedError
+
+    def apply_to_batch(self, batch: Batch, draws: Array) -> Batch:
+        """`draws` has a row for each image. With no better way, Pillow takes them in turn."""
+        pictures = map(self.apply, map(to_picture, batch.pixels()), draws.tolist())
+        return Batch.of(np.array([np.atleast_3d(np.asarray(picture)) for picture in pictures]))
+
+    def __repr__(self) -> str:
+        settings = []
+        for name in inspect.signature(type(self)).parameters:
+            if hasattr(self, name):
+                value = getattr(self, name)
+                settings.append(f"{name}={value.value if isinstance(value, enum.Enum) else value}")
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+
+class Compose:
+    """Applies transforms one after another."""
+
+    def __init__(self, transforms: Sequence[Callable[[Any], Any]]) -> None:
+        for step in transforms:
+            if isinstance(step, type) and issubclass(step, Transform):
+                raise ArgumentError(
+                    f"Compose got the class {step.__name__}, not a transform made from it.\n"
+                    f"  Write transforms.{step.__name__}(), with the brackets."
+                )
+        self.transforms = transforms
+
+    def __call__(self, image: Any) -> Any:
+        for step in self.transforms:
+            image = step(image)
+        return image
+
+    def __repr__(self) -> str:
+        lines = [line for step in self.transforms for line in repr(step).splitlines()]
+        return "\n    ".join([f"{type(self).__name__}(", *lines]) + "\n)"
+
+
+class Lambda:
+    """Any function as a transform."""
+
+    def __init__(self, lambd: Callable[[Any], Any]) -> None:
+        self.lambd = lambd
+
+    def __call__(self, image: Any) -> Any:
+        return self.lambd(image)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+def between(limits: Sequence[float], draw: float) -> float:
+    """A uniform draw from 0 to 1, moved into a range."""
+    return float(limits[0] + (limits[1] - limits[0]) * draw)
+
+
+def transform_batch(transform: Any, pixels: Array, indices: Array) -> Tensor | None:
+    """The transformed `pixels[indices]`, or None if they have to be done one by one."""
+    steps = _steps(transform)
+    if not (_are_plain_images(pixels) and _can_batch(steps)):
+        return None
+    chosen = pixels[indices]
+    batch = Batch.of(chosen if chosen.ndim == 4 else chosen[..., None])
+    draws = default_generator.numbers.random((len(indices), sum(s.draw_count for s in steps)))
+    for step in steps:
+        batch = step.apply_to_batch(batch, draws[:, : step.draw_count])
+        draws = draws[:, step.draw_count :]
+    return wrap(batch.planes())
+
+
+def _steps(transform: Any) -> list[Any]:
+    if type(transform) is Compose:
+        return [step for part in transform.transforms for step in _steps(part)]
+    return [transform]
+
+
+def _are_plain_images(pixels: Any) -> bool:
+    return (
+        isinstance(pixels, np.ndarray)
+        and pixels.dtype == np.uint8
+        and (pixels.ndim == 3 or pixels.shape[3:] == (3,))
+    )
+
+
+def _can_batch(steps: Sequence[Any]) -> bool:
+    is_tensor = False
+    for step in steps:
+        # A user's subclass may do anything.
+        if not (isinstance(step, Transform) and type(step).__module__.startswith(__package__)):
+            return False
+        if not (step.batches_tensors if is_tensor else step.batches_pictures):
+            return False
+        is_tensor |= step.makes_tensor
+    return is_tensor
