@@ -23,10 +23,8 @@ from convlens.errors import UnsupportedError
 from convlens.explain.following import follow
 from convlens.explain.replaying import Change, Replay
 from convlens.explain.taps import Tap, Taps
-from convlens.graph.ir import Ref
-from convlens.graph.operation import Array, Operation, Shape
-from convlens.graph.ops.activation import Activation
-from convlens.graph.ops.softmax import LogSoftmax, Softmax
+from convlens.graph.logits import final_activation
+from convlens.graph.operation import Array, Shape
 
 CACHED_SHAPES = 8
 _tracing = threading.RLock()  # tracing borrows the model's mode for a moment
@@ -151,20 +149,6 @@ class _Path(Replay):
         if not self.outputs:
             raise UnsupportedError("The model returns no tensor.\n  End its forward with return.")
         self.taps = Taps(model, self.traced)
-        self.output = self.scores = self.outputs[0]
-        self.ends_in_sigmoid = False
-        ref = self.output
-        while ref.kind == "node":
-            node = graph.nodes[ref.key]
-            operation, ref = node.operation, node.operands[0]
-            is_sigmoid = isinstance(operation, Activation) and operation.function == "sigmoid"
-            if is_sigmoid or isinstance(operation, Softmax | LogSoftmax):
-                self.scores, self.ends_in_sigmoid = ref, is_sigmoid
-                break
-            if not isinstance(ref, Ref) or not self._only_reshapes(operation, ref):
-                break
-
-    def _only_reshapes(self, operation: Operation, operand: Ref) -> bool:
-        """As `squeeze(1)` does, or `[:, 0]` on one column."""
-        size = math.prod(self.traced.shapes[self.output])
-        return operation.is_view and math.prod(self.traced.shapes[operand]) == size
+        self.output = self.outputs[0]
+        function, self.scores = final_activation(self.traced)
+        self.ends_in_sigmoid = function == "sigmoid"
