@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from convlens.data import Part, load
+from convlens.data import Split, load
 
 SAMPLE = Path(__file__).resolve().parents[1] / "src" / "convlens" / "data" / "sample"
 SEED = 0
 
 
-def draw(part: Part, each: int, random: np.random.Generator) -> Part:
+def draw(part: Split, each: int, random: np.random.Generator) -> Split:
     """Equally many of each digit, in their original order."""
     chosen = [
         random.choice(np.flatnonzero(part.labels == digit), each, replace=False)

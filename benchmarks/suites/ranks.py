@@ -23,7 +23,7 @@ def measure(name, threads, steps):
     import numpy as np
 
     import convlens
-    from convlens.data import Part, Preprocessing
+    from convlens.data import Preprocessing, Split
     from convlens.runs.opening import build_model
     from convlens.runs.recipe import Recipe
     from convlens.training.batches import Batches
@@ -37,7 +37,7 @@ def measure(name, threads, steps):
     images = np.random.default_rng(0).integers(0, 256, (10 * BATCH, *IMAGE), dtype=np.uint8)
     preprocessing = Preprocessing.from_images(images)
     recipe = Recipe(name, epochs=WARM_UP + steps, batch_size=BATCH, lr=1e-3, shift=2)
-    part = Part(images, np.arange(len(images)) % 10, names=[""] * len(images))
+    part = Split(images, np.arange(len(images)) % 10, names=[""] * len(images))
     batches = Batches(part, preprocessing, recipe)
     model = build_model(name, preprocessing.shape, 10)
     with joined() as ranks:

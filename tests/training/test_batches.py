@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from convlens.data import Part, Preprocessing
+from convlens.data import Preprocessing, Split
 from convlens.data.augment import random_flip, random_shift
 from convlens.figures.curves import learning_curves, round_axis
 from convlens.runs.recipe import Recipe
@@ -15,7 +15,7 @@ from convlens.training.batches import Batches
 
 def batches_of(labels, **recipe):
     images = np.zeros((len(labels), 2, 2, 1), np.uint8)
-    part = Part(images, np.array(labels), [""] * len(labels))
+    part = Split(images, np.array(labels), [""] * len(labels))
     return Batches(part, Preprocessing((1, 2, 2), (0,), (1,)), Recipe("mlp", 1, lr=1, **recipe))
 
 

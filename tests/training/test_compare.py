@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import convlens
 from convlens.cli.app import app
-from convlens.data import Part, Preprocessing
+from convlens.data import Preprocessing, Split
 from convlens.errors import ArgumentError, ShapeError
 from convlens.experiments import running
 from convlens.experiments.canvas import Canvas
@@ -99,7 +99,7 @@ def test_plain_sgd_moves_by_the_rate_times_the_gradient_alone():
 def test_images_move_whole_and_by_the_stated_distance():
     images = np.full((8, 28, 28, 1), 200, np.uint8)
     images[:, [1, 26], [1, 26]] = 0
-    part = Part(images, np.zeros(8, np.int64), list("abcdefgh"))
+    part = Split(images, np.zeros(8, np.int64), list("abcdefgh"))
     canvas = Canvas(part)
     assert canvas.distances == [0, 2, 4, 6, 8, 10]
 

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import convlens
 from convlens import nn
 from convlens.cli.app import app
-from convlens.data import Part
+from convlens.data import Split
 from convlens.runs import evaluation
 from convlens.runs.report import page, pictures
 from convlens.runs.report.scores import Scores
@@ -65,7 +65,7 @@ def test_the_mistakes_are_the_surest_wrong_answers_in_order(monkeypatch):
     run = fit()
     images, _ = bars(60, seed=2)
     labels = np.random.default_rng(0).integers(2, size=60)
-    part = Part(images[..., None], labels, [f"{row}.png" for row in range(60)])
+    part = Split(images[..., None], labels, [f"{row}.png" for row in range(60)])
     result = evaluation.evaluate(run.model, run.preprocessing, part, run.classes)
 
     outputs = run.model(convlens.tensor(run.preprocessing(part.images))).softmax(1).detach().numpy()

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from convlens.data.readers.folders import list_class_folders
 
 from convlens.data.fingerprints import fingerprints
-from convlens.data.parts import Data, Ignored, Part
 from convlens.data.preprocessing import Preprocessing
+from convlens.data.splits import Data, Ignored, Split
 from convlens.data.store import DiskImages, Images
 
 __all__ = [
@@ -25,8 +25,8 @@ __all__ = [
     "DiskImages",
     "Ignored",
     "Images",
-    "Part",
     "Preprocessing",
+    "Split",
     "contact_sheet",
     "describe",
     "fingerprints",

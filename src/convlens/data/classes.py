@@ -5,14 +5,14 @@ from collections import defaultdict
 import numpy as np
 
 from convlens.data import labels
-from convlens.data.parts import Part
 from convlens.data.reading import Reading, Subset, some_of
+from convlens.data.splits import Split
 from convlens.errors import DataError
 
 
 def with_shared_classes(
     train: Subset, test: Subset, reading: Reading
-) -> tuple[Part, Part, list[str]]:
+) -> tuple[Split, Split, list[str]]:
     matches = labels.match(test.classes, train.classes)
     if not matches:
         raise DataError(
@@ -33,7 +33,7 @@ def with_shared_classes(
     )
 
 
-def with_model_classes(subset: Subset, classes: list[str], name: str, reading: Reading) -> Part:
+def with_model_classes(subset: Subset, classes: list[str], name: str, reading: Reading) -> Split:
     present = [subset.classes[label] for label in np.unique(subset.part.labels)]
     matches = labels.match(subset.classes, classes) or _match_numbers(subset, classes, reading)
     unknown = [label for label in present if label not in matches]
@@ -62,11 +62,11 @@ def _match_numbers(subset: Subset, classes: list[str], reading: Reading) -> dict
     return matches
 
 
-def _relabelled(part: Part, names: list[str] | list[str | None], classes: list[str]) -> Part:
+def _relabelled(part: Split, names: list[str] | list[str | None], classes: list[str]) -> Split:
     """`names[label]` is the class of each old label. One without a class becomes -1."""
     position: dict[str | None, int] = {name: place for place, name in enumerate(classes)}
     new_labels = np.array([position.get(name, -1) for name in names], np.int64)
-    return Part(part.images, new_labels[part.labels], part.names)
+    return Split(part.images, new_labels[part.labels], part.names)
 
 
 def notice_likenesses(classes: list[str], reading: Reading) -> None:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convlens.data.parts import Data, Part
+from convlens.data.splits import Data, Split
 from convlens.data.store import in_blocks
 from convlens.figures.sheets import Strip, draw_strips
 
@@ -36,7 +36,7 @@ def describe(data: Data) -> dict[str, Any]:
     }
 
 
-def _counts(part: Part, data: Data) -> dict[str, int]:
+def _counts(part: Split, data: Data) -> dict[str, int]:
     counts = np.bincount(part.labels, minlength=len(data.classes))
     return dict(zip(data.classes, counts.tolist(), strict=True))
 

@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 from convlens.data.classes import notice_likenesses, with_model_classes, with_shared_classes
 from convlens.data.imaging import depth
 from convlens.data.imaging.scaling import Scale
-from convlens.data.parts import IN_MEMORY, Data, Part
 from convlens.data.preprocessing import Preprocessing
 from convlens.data.readers.blocks import Block, gather
 from convlens.data.readers.downloads import NAMED_SETS, Root, read_parts
@@ -23,6 +22,7 @@ from convlens.data.readers.memory import read_memory
 from convlens.data.readers.roles import Role
 from convlens.data.readers.sources import read_path
 from convlens.data.reading import Progress, Reading, Subset, Survey, counted
+from convlens.data.splits import IN_MEMORY, Data, Split
 from convlens.data.splitting import split
 from convlens.data.store import in_blocks
 from convlens.errors import ArgumentError, DataError
@@ -221,11 +221,11 @@ def _reshaped(data: Data, reading: Reading) -> Data:
     return replace(data, train=train, test=test, notices=data.notices + reading.notices)
 
 
-def _conformed(part: Part, name: str, reading: Reading) -> Part:
+def _conformed(part: Split, name: str, reading: Reading) -> Split:
     def blocks() -> Iterator[Block]:
         start = 0
         for pixels in in_blocks(part.images):
             yield Block(part.names[start : start + len(pixels)], pixels)
             start += len(pixels)
 
-    return Part(gather(blocks(), name, reading), part.labels, part.names)
+    return Split(gather(blocks(), name, reading), part.labels, part.names)

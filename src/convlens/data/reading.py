@@ -10,7 +10,7 @@ import numpy as np
 from convlens.data import limits
 from convlens.data.imaging.scaling import Extent, Scale
 from convlens.data.imaging.strokes import Strokes
-from convlens.data.parts import Ignored, Part
+from convlens.data.splits import Ignored, Split
 from convlens.errors import ArgumentError, DataError
 
 PIXEL_ORDERS = ("interleaved", "planes")
@@ -21,7 +21,7 @@ Survey = dict[str, Extent]  # of each deep image, by its name
 class Subset(NamedTuple):
     """One part of a source, with its own list of classes."""
 
-    part: Part
+    part: Split
     classes: list[str]
     groups: list[str | None] | None = None  # images of one group stay on one side of a split
     numbered: bool = False  # the file holds positions in `classes`; the names came from elsewhere

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from convlens.data.parts import Part
 from convlens.data.reading import Reading, Subset, Survey, some_of
+from convlens.data.splits import Split
 
 TEST_SHARE = 0.2
 
 
 def split(
     subset: Subset, seed: int, reading: Reading, survey: Survey | None = None
-) -> tuple[Part, Part, dict[str, Any]]:
+) -> tuple[Split, Split, dict[str, Any]]:
     """A fifth of each class goes to the test part. Copies and groups stay on one side."""
     part = subset.part
     fingerprints = part.fingerprints

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import convlens.data
-from convlens.data import Part
+from convlens.data import Split
 from convlens.errors import DataError
 from convlens.explorer.packing import Json, pack_picture
 from convlens.filters.catalog import PHOTO
@@ -38,12 +38,12 @@ def from_data(run: Run, source: Any) -> list[Json]:
     return scored(run, test)
 
 
-def unlabelled(part: Part) -> list[Json]:
+def unlabelled(part: Split) -> list[Json]:
     part = _spread(part, MOST_EXAMPLES)
     return [_example(part.images[at], part.names[at]) for at in range(len(part))]
 
 
-def scored(run: Run, test: Part) -> list[Json]:
+def scored(run: Run, test: Split) -> list[Json]:
     """Images whose labels are positions in the run's classes."""
     step = evaluation.batch_size_for(run.preprocessing)
     test = _spread(test, step * MOST_BATCHES_SCORED)
@@ -67,7 +67,7 @@ def shipped(run: Run) -> list[Json]:
     return from_data(run, "sample") if run.input_shape[0] == 1 else from_files(run, [PHOTO])
 
 
-def _spread(part: Part, count: int) -> Part:
+def _spread(part: Split, count: int) -> Split:
     """Some images of all classes, however the data is sorted."""
     return part.take(np.random.default_rng(0).permutation(len(part))[:count])
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from convlens.data import Data
-from convlens.data.parts import IN_MEMORY
+from convlens.data.splits import IN_MEMORY
 from convlens.errors import ConvlensError
 from convlens.explorer import examples
 from convlens.explorer.network import Network

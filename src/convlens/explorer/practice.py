@@ -59,7 +59,7 @@ class Practice:
         return replace(measured, value_range=self.data.value_range)
 
     @cached_property
-    def scored(self) -> convlens.data.Part:
+    def scored(self) -> convlens.data.Split:
         test = self.data.test
         return test.take(np.random.default_rng(0).permutation(len(test))[:SCORED_IMAGES])
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from convlens import nn
 from convlens.autograd import no_grad, wrap
-from convlens.data import Part, Preprocessing
+from convlens.data import Preprocessing, Split
 from convlens.data.reading import counted
 from convlens.data.store import Pixels
 from convlens.errors import RunError
@@ -128,7 +128,7 @@ class Evaluation:
 
 
 def evaluate(
-    model: nn.Module, preprocessing: Preprocessing, part: Part, classes: list[str]
+    model: nn.Module, preprocessing: Preprocessing, part: Split, classes: list[str]
 ) -> Evaluation:
     said, sureness = np.empty(len(part), np.intp), np.empty(len(part))
     step = batch_size_for(preprocessing)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import convlens.data
-from convlens.data import Data, Part
+from convlens.data import Data, Split
 from convlens.runs.run import Run
 
 
@@ -53,5 +53,5 @@ def is_unchanged(data: Data, run: Run) -> bool:
     )
 
 
-def unseen(part: Part, run: Run) -> Part:
+def unseen(part: Split, run: Run) -> Split:
     return part.take(~np.isin(part.fingerprints, [] if run.trained_on is None else run.trained_on))

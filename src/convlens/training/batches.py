@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convlens.autograd import Tensor, wrap
-from convlens.data import Part, Preprocessing
+from convlens.data import Preprocessing, Split
 from convlens.data.augment import random_flip, random_shift
 from convlens.runs.recipe import Recipe
 
@@ -20,7 +20,7 @@ Indices = NDArray[np.intp]
 class Batches:
     """The training images, shuffled and augmented. They stay uint8 until their batch is due."""
 
-    def __init__(self, part: Part, preprocessing: Preprocessing, recipe: Recipe) -> None:
+    def __init__(self, part: Split, preprocessing: Preprocessing, recipe: Recipe) -> None:
         self.part, self.preprocessing, self.recipe = part, preprocessing, recipe
         self.per_epoch = count_batches(len(part), recipe.batch_size)
 

@@ -13,8 +13,8 @@ import numpy as np
 import convlens.data
 from convlens import nn
 from convlens.data import Data, Preprocessing
-from convlens.data.parts import IN_MEMORY
 from convlens.data.reading import counted
+from convlens.data.splits import IN_MEMORY
 from convlens.errors import ArgumentError, ShapeError
 from convlens.kernels.runtime.threads import get_num_threads
 from convlens.models.catalog import IMAGENET_NETS

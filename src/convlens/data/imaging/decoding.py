@@ -12,11 +12,11 @@ import numpy as np
 from convlens.data import limits
 from convlens.data.imaging import fitting, images
 from convlens.data.labels import encode
-from convlens.data.parts import Ignored, Part
 from convlens.data.readers.files import File
 from convlens.data.readers.roles import Role
 from convlens.data.reading import Reading, Subset
 from convlens.data.sizes import settle_size
+from convlens.data.splits import Ignored, Split
 from convlens.data.store import Images, Pixels, collect
 from convlens.errors import DataError
 from convlens.kernels.runtime.threads import allowed_cores
@@ -52,7 +52,7 @@ def read_examples(parts: dict[Role, list[Example]], reading: Reading) -> dict[Ro
     listed = [(role, example) for role, examples in parts.items() for example in examples]
     kept = [listed[place] for place in good]
     names = [example.file.name for _, example in kept]
-    everything = Part(pixels, np.zeros(len(kept), np.int64), names)
+    everything = Split(pixels, np.zeros(len(kept), np.int64), names)
     subsets = {}
     for role in parts:
         rows = [row for row, (its_role, _) in enumerate(kept) if its_role == role]
@@ -62,7 +62,7 @@ def read_examples(parts: dict[Role, list[Example]], reading: Reading) -> dict[Ro
         labels, classes = encode([example.label for example in examples])
         part = everything if len(parts) == 1 else everything.take(np.array(rows))
         groups = [example.group for example in examples]
-        subsets[role] = Subset(Part(part.images, labels, part.names), classes, groups)
+        subsets[role] = Subset(Split(part.images, labels, part.names), classes, groups)
     return subsets
 
 

@@ -12,11 +12,11 @@ from convlens.data import limits
 from convlens.data.imaging import depth
 from convlens.data.imaging.scaling import Scale, loses_detail, scale_of
 from convlens.data.labels import as_texts, encode_array, is_whole_number
-from convlens.data.parts import Numbered, Part
 from convlens.data.readers import flat
 from convlens.data.readers.blocks import Block, gather
 from convlens.data.readers.roles import Role, pick_parts, role_of, words_of
 from convlens.data.reading import Reading, Subset
+from convlens.data.splits import Numbered, Split
 from convlens.data.store import in_blocks
 from convlens.errors import DataError
 
@@ -161,7 +161,7 @@ def read_pair(
         )
     codes, classes = encode_array(labels.whole(), labels.name)
     pixels = gather(blocks or image_blocks(images, reading), images.name, reading)
-    return Subset(Part(pixels, codes, Numbered(images.name, np.arange(len(codes)))), classes)
+    return Subset(Split(pixels, codes, Numbered(images.name, np.arange(len(codes)))), classes)
 
 
 def with_names(subset: Subset, names: list[str], first: int = 0) -> Subset:
@@ -170,7 +170,7 @@ def with_names(subset: Subset, names: list[str], first: int = 0) -> Subset:
     if min(numbers) < 0 or max(numbers) >= len(names) or len(set(names)) < len(names):
         return subset
     labels = np.array(numbers, np.int64)[subset.part.labels]
-    return Subset(Part(subset.part.images, labels, subset.part.names), names, numbered=first == 0)
+    return Subset(Split(subset.part.images, labels, subset.part.names), names, numbered=first == 0)
 
 
 def read_keyed(arrays: Mapping[str, Array], name: str, reading: Reading) -> dict[Role, Subset]:

@@ -12,13 +12,13 @@ import numpy as np
 
 from convlens.data import limits
 from convlens.data.labels import encode_array
-from convlens.data.parts import Numbered, Part
 from convlens.data.readers.arrays import with_names
 from convlens.data.readers.blocks import Block, gather
 from convlens.data.readers.files import CLUTTER, READ_ERRORS, File, unreadable
 from convlens.data.readers.known_sets import CIFAR10_CLASSES
 from convlens.data.readers.roles import Role, pick_parts, role_of
 from convlens.data.reading import Reading, Subset
+from convlens.data.splits import Numbered, Split
 from convlens.errors import DataError
 
 CIFAR10_BATCH = re.compile(r"(data_batch_\d+|test_batch)\.bin")
@@ -105,7 +105,7 @@ def _read_batches(batches: list[File], reading: Reading) -> Subset:
 
     images = gather(blocks(), batches[0].name, reading)
     codes, classes = encode_array(np.array(labels), batches[0].name)
-    return Subset(Part(images, codes, names), classes)
+    return Subset(Split(images, codes, names), classes)
 
 
 def read_records(file: File) -> Iterator[tuple[Block, list[int]]]:

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import IO, cast
 
 from convlens.data import limits
-from convlens.data.parts import Ignored
 from convlens.data.reading import Reading
+from convlens.data.splits import Ignored
 from convlens.errors import DataError
 
 IMAGE_SUFFIXES = frozenset(

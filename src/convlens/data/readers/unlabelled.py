@@ -10,7 +10,6 @@ from PIL import Image
 
 from convlens.data.imaging import fitting, images
 from convlens.data.imaging.decoding import decode_each
-from convlens.data.parts import Ignored
 from convlens.data.readers import cifar, idx
 from convlens.data.readers.arrays import Array, image_blocks
 from convlens.data.readers.blocks import Block, conform
@@ -20,6 +19,7 @@ from convlens.data.readers.sources import ADVICE, is_table, nothing_to_read
 from convlens.data.readers.tables.pixel_tables import PixelTable
 from convlens.data.readers.tables.table import Table
 from convlens.data.reading import Reading
+from convlens.data.splits import Ignored
 from convlens.data.store import DiskImages, in_blocks
 from convlens.errors import DataError
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from convlens import nn
 from convlens.autograd import Tensor, read, wrap
-from convlens.data import Part, Preprocessing
+from convlens.data import Preprocessing, Split
 from convlens.models.blocks import last_linear
 from convlens.runs.evaluation import evaluating, scores
 from convlens.runs.progress import Progress
@@ -29,7 +29,7 @@ class FeatureBatches(Batches):
     def __init__(
         self,
         model: nn.Module,
-        part: Part,
+        part: Split,
         preprocessing: Preprocessing,
         recipe: Recipe,
         progress: Progress,
@@ -62,7 +62,7 @@ class FeatureBatches(Batches):
 
 
 def _features(
-    model: nn.Module, part: Part, preprocessing: Preprocessing, flip: bool, progress: Progress
+    model: nn.Module, part: Split, preprocessing: Preprocessing, flip: bool, progress: Progress
 ) -> NDArray[np.float32]:
     _, layer = last_linear(model)
     features = np.empty((1 + flip, len(part), layer.in_features), np.float32)

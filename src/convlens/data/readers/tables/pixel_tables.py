@@ -11,7 +11,6 @@ from convlens.data import limits
 from convlens.data.imaging import depth
 from convlens.data.imaging.scaling import Scale, loses_detail, scale_of
 from convlens.data.labels import encode, faults_among, is_whole_number, tidy
-from convlens.data.parts import Ignored, Numbered, Part
 from convlens.data.readers import flat
 from convlens.data.readers.blocks import Block, gather
 from convlens.data.readers.known_sets import upright, with_known_names
@@ -20,6 +19,7 @@ from convlens.data.readers.tables.one_hot import is_mark
 from convlens.data.readers.tables.pixel_columns import Layout, find_layout
 from convlens.data.readers.tables.table import Line, Table, number_in
 from convlens.data.reading import Reading, Subset
+from convlens.data.splits import Ignored, Numbered, Split
 from convlens.errors import DataError
 
 LISTED_BAD_LINES = 20
@@ -48,7 +48,7 @@ class PixelTable:
     def read(self) -> Subset:
         name = self.table.name
         images = gather(self.blocks(), name, self.reading)
-        part = Part(images, np.arange(len(images)), Numbered(name, np.array(self.line_numbers)))
+        part = Split(images, np.arange(len(images)), Numbered(name, np.array(self.line_numbers)))
         if faults := faults_among(self.labels):
             for number, label in zip(self.line_numbers, self.labels, strict=True):
                 if label in faults:
@@ -58,7 +58,7 @@ class PixelTable:
         labels, classes = encode([self.labels[row] for row in part.labels.tolist()])
         if not classes:
             raise _no_label_error(self)
-        return with_known_names(Subset(Part(part.images, labels, part.names), classes), name)
+        return with_known_names(Subset(Split(part.images, labels, part.names), classes), name)
 
     def read_parts(self) -> dict[Role, Subset]:
         """Divided by the column that says train or test, if there is one."""

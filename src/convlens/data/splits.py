@@ -43,7 +43,7 @@ class Numbered(Sequence[str]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Part:
+class Split:
     """Images, uint8 (N, H, W, C), with their labels and names.
 
     `images[index]` is an array for an integer, a slice or an index array, even where the images
@@ -58,14 +58,14 @@ class Part:
         return len(self.labels)
 
     def __repr__(self) -> str:
-        return f"Part(images={self.images.shape})"
+        return f"Split(images={self.images.shape})"
 
     @cached_property
     def fingerprints(self) -> NDArray[np.uint64]:
         """A number for each image, equal for equal pixels."""
         return fingerprints(self.images)
 
-    def take(self, index: NDArray[Any]) -> "Part":
+    def take(self, index: NDArray[Any]) -> "Split":
         """The images that an index array or a mask picks. Images on disk stay there."""
         rows = np.arange(len(self))[index]
         names: Sequence[str]
@@ -75,9 +75,9 @@ class Part:
             names = [self.names[row] for row in rows.tolist()]
         on_disk = self.images
         images = on_disk.subset(rows) if isinstance(on_disk, DiskImages) else self.images[rows]
-        return Part(images, self.labels[rows], names)
+        return Split(images, self.labels[rows], names)
 
-    def emptied(self) -> "Part":
+    def emptied(self) -> "Split":
         return self.take(np.empty(0, np.intp))
 
 
@@ -91,8 +91,8 @@ class Data:
     images were deep.
     """
 
-    train: Part
-    test: Part
+    train: Split
+    test: Split
     classes: list[str]
     split: dict[str, Any]
     source: str = IN_MEMORY
