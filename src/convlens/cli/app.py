@@ -14,6 +14,7 @@ from convlens.cli.explore import explore
 from convlens.cli.export import export
 from convlens.cli.filter import SETTINGS, filter_images
 from convlens.cli.inspect import inspect
+from convlens.cli.malloc import raise_mmap_threshold
 from convlens.cli.output import reporting, suit_any_encoding
 from convlens.cli.predict import predict
 from convlens.cli.steps import steps
@@ -74,6 +75,7 @@ def _convlens(
 
 def main() -> None:
     suit_any_encoding()
+    raise_mmap_threshold()
     # Imports make very many lasting objects. Searching them for garbage, as they are made and
     # again at exit, would slow every short command.
     gc.set_threshold(100_000)

@@ -23,10 +23,6 @@ IDLE_BYTES, IDLE_SECONDS = 32 << 20, 1.0
 MOST_SCRATCH_BYTES = 16 << 20
 _LONGEST_STEP_SECONDS = 10  # a slower loop can afford fresh pages
 
-# NumPy's own temporary arrays have the same cost. Once glibc has seen a block of this size freed,
-# it keeps smaller ones for reuse. The block is never touched, so it takes no memory.
-np.empty(16 << 20, np.uint8)
-
 
 class Block:
     def __init__(self, size: int) -> None:
