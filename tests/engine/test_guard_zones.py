@@ -70,7 +70,7 @@ def test_stages_that_fill_one_sum_each_write_all_its_copies(sizes_and_sums):
     for index, (size, count) in enumerate(sizes_and_sums):
         fields = {str(k): sums[index + k].own for k in range(count)}
         chain.append(program.Stage([program.Call(None, size, 1e9, fields)], size, 1))
-    program.share(chain, 16)
+    program.partition(chain, 16)
     for stage in chain:
         assert stage.parts <= stage.size  # a part with no items would leave its copy unwritten
         assert all(buffer.copies == stage.parts for buffer in stage.partial_sums())

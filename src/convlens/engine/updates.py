@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from convlens.engine.schedule.program import Buffer, Call, Program, share, side_by_side
+from convlens.engine.schedule.program import Buffer, Call, Program, parallel_stage, partition
 from convlens.graph.operation import Array
 from convlens.kernels.kernel import address
 from convlens.kernels.layers import updates
@@ -37,6 +37,6 @@ def _program(rule: Callable[..., Any], sizes: tuple[int, ...], width: int, threa
             fields[name] = Buffer(size, slot=1 + index * width + offset)
         vectors = -(-size // lanes)
         calls += [Call(updates.update, vectors, 16 * vectors, fields)] * (size > 0)
-    stages = side_by_side(calls)
-    share(stages, threads)
+    stages = parallel_stage(calls)
+    partition(stages, threads)
     return Program(stages)

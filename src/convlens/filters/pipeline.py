@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlens.engine.memory import placement
-from convlens.engine.schedule.program import Buffer, Call, Place, Program, Stage, share
+from convlens.engine.schedule.program import Buffer, Call, Place, Program, Stage, partition
 from convlens.filters.arguments import grid
 from convlens.kernels.image import gathering, small_box, spectra, windows
 from convlens.kernels.kernel import Kernel
@@ -200,7 +200,7 @@ def small_box_program(task: Task, lanes: int) -> Compiled:
 
 
 def _compiled(stage: Stage, scratch: Buffer) -> Compiled:
-    share([stage], get_num_threads())
+    partition([stage], get_num_threads())
     scratch.spacing = scratch.size + placement.APART // 4
     size = scratch.spacing * (stage.parts - 1) + scratch.size
     return Compiled(Program([stage]), size * FLOAT32.itemsize)

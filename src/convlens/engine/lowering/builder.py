@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from convlens.engine.schedule.program import ARENA, Buffer, Call
+from convlens.engine.schedule.stages import Pass
 from convlens.graph.operation import Shape
 from convlens.graph.ops.activation import Activation
 from convlens.kernels.kernel import Kernel
@@ -85,15 +86,6 @@ class Packing(NamedTuple):
     key: Hashable
     packed: Buffer
     levels: Levels
-
-
-@dataclass
-class Pass:
-    """Calls in order, between those that can share a first stage and a last one."""
-
-    early: list[list[Call]] = field(default_factory=lambda: [[], [], []])
-    calls: list[Call] = field(default_factory=list)
-    late: list[list[Call]] = field(default_factory=lambda: [[], []])
 
 
 class Builder:

@@ -112,11 +112,11 @@ def maps_of(b: Builder, value: Value) -> FeatureMaps:
     if value.maps is None:
         assert value.plain is not None
         like = b.maps_for(value.shape, value.channels_last)
-        value.maps = receive(b, value.plain, like, value.channels_last)
+        value.maps = read_array(b, value.plain, like, value.channels_last)
     return value.maps
 
 
-def receive(b: Builder, plain: Buffer, like: FeatureMaps, channels_last: bool) -> FeatureMaps:
+def read_array(b: Builder, plain: Buffer, like: FeatureMaps, channels_last: bool) -> FeatureMaps:
     """The caller's array as maps. Where the layouts agree, it is read right there."""
     plain.by_image = True
     if _agree(like, channels_last):
@@ -127,7 +127,7 @@ def receive(b: Builder, plain: Buffer, like: FeatureMaps, channels_last: bool) -
     return _from_planes(b, plain, like, like.channels * like.pixels)
 
 
-def deliver(b: Builder, maps: FeatureMaps, plain: Buffer, channels_last: bool) -> None:
+def write_result(b: Builder, maps: FeatureMaps, plain: Buffer, channels_last: bool) -> None:
     """Puts a result in the caller's array. Where the layouts agree, it is computed right there."""
     plain.by_image = True
     if _agree(maps, channels_last) and maps.buffer.slot == ARENA:

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 
 from convlens.engine.fusion import fuse
 from convlens.engine.lowering import elementwise, layouts, linear, norms, pools, scaling
-from convlens.engine.lowering.builder import Builder, FusedNode, Lowered, Pass, Value
+from convlens.engine.lowering.builder import Builder, FusedNode, Lowered, Value
 from convlens.engine.lowering.conv import convolutions
 from convlens.engine.memory import placement
-from convlens.engine.schedule.prefetch import add_wishes
-from convlens.engine.schedule.program import Buffer, Program, Stage, share, side_by_side
-from convlens.engine.schedule.stages import stages_of
+from convlens.engine.schedule.prefetch import add_prefetches
+from convlens.engine.schedule.program import Buffer, Program, Stage, parallel_stage, partition
+from convlens.engine.schedule.stages import Pass, stages_of
 from convlens.graph.ir import Input, PlanNode
 from convlens.graph.operation import OUTPUT, Operation, Shape
 from convlens.graph.ops import (
@@ -34,10 +34,10 @@ LOWERINGS: dict[type, Callable[[Builder, FusedNode], Lowered]] = {
     convolution.Linear: linear.lower_linear,
     pooling.MaxPool: pools.lower_max_pool,
     pooling.AdaptiveMaxPool: pools.lower_max_pool,
-    pooling.AvgPool: pools.lower_blend,
-    pooling.AdaptiveAvgPool: pools.lower_blend,
-    pooling.Upsample: pools.lower_blend,
-    reductions.Mean: pools.lower_blend,
+    pooling.AvgPool: pools.lower_resample,
+    pooling.AdaptiveAvgPool: pools.lower_resample,
+    pooling.Upsample: pools.lower_resample,
+    reductions.Mean: pools.lower_resample,
     normalization.BatchNorm: norms.lower_batch_norm,
     normalization.LayerNorm: norms.lower_layer_norm,
     normalization.LocalResponseNorm: norms.lower_local_response_norm,
@@ -92,7 +92,7 @@ class Compiled:
         self.backward = Program(backward) if backward else None
         self.packings, self.packing_arena = [], 0
         for weight, key, packed, levels in b.packings:
-            stages = [stage for calls in levels for stage in side_by_side(list(calls))]
+            stages = [stage for calls in levels for stage in parallel_stage(list(calls))]
             self.packing_arena = max(self.packing_arena, _laid_out(stages, threads))
             self.packings.append((positions[weight], key, packed.size, Program(stages)))
 
@@ -116,28 +116,28 @@ def _lower_forward(
         b.frozen = constants if step.needs_grad else all_inputs
         value.maps, backward = LOWERINGS[type(step.operation)](b, step)
         backwards.append((value, backward))
-    layouts.deliver(b, layouts.maps_of(b, value), output, value.channels_last)
+    layouts.write_result(b, layouts.maps_of(b, value), output, value.channels_last)
     return backwards
 
 
 def _lower_backward(b: Builder, backwards: _Backwards, inputs: list[Value]) -> None:
     result = backwards[-1][0]
     upstream, like = Buffer(result.size, slot=b.new_slot()), b.like(layouts.maps_of(b, result))
-    result.gradients.append(layouts.receive(b, upstream, like, result.channels_last))
+    result.gradients.append(layouts.read_array(b, upstream, like, result.channels_last))
     for value, backward in reversed(backwards):
         if value.needs_grad and value.gradients:
             backward(elementwise.total_gradient(b, value))
     for value in inputs:
         if value.gradients:
             total = elementwise.total_gradient(b, value)
-            layouts.deliver(b, total, b.new_gradient(value), value.channels_last)
+            layouts.write_result(b, total, b.new_gradient(value), value.channels_last)
 
 
 def _laid_out(stages: list[Stage], threads: int, batch: int = 1) -> int:
-    share(stages, threads)
+    partition(stages, threads)
     size = placement.place(stages, batch)
     for stage in stages:
-        add_wishes(stage)
+        add_prefetches(stage)
     return size
 
 

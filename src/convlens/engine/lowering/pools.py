@@ -68,7 +68,7 @@ def sum_pixels(
     return sums
 
 
-def lower_blend(b: Builder, step: FusedNode) -> Lowered:
+def lower_resample(b: Builder, step: FusedNode) -> Lowered:
     (source,) = step.operands
     taps = image_taps(step.operation, source.shape[2:], step.shape[2:] or (1, 1))
     is_global = taps.shares.shape == (1, math.prod(source.shape[2:])) and _is_plain_average(taps)

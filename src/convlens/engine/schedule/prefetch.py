@@ -13,7 +13,7 @@ _LEAST_BYTES = 2048 * 1024  # a smaller buffer is likely to be in the cache stil
 _TALLEST_TILE = 8  # a taller one leaves x86 no register for another address
 
 
-def add_wishes(stage: Stage) -> None:
+def add_prefetches(stage: Stage) -> None:
     """Lists the batch's buffers in the order of their use, starting after the first product."""
     products = [
         index

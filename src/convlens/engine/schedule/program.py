@@ -115,7 +115,7 @@ class Stage:
         return [place.buffer for call in self.calls for place in call.places() if place.is_own]
 
 
-def share(stages: Sequence[Stage], threads: int) -> None:
+def partition(stages: Sequence[Stage], threads: int) -> None:
     """Decides how many parts each stage has, and so how many copies each partial sum has."""
     for stage in stages:
         cycles = sum(call.cycles for call in stage.calls)
@@ -131,7 +131,7 @@ def share(stages: Sequence[Stage], threads: int) -> None:
             buffer.copies = stage.parts
 
 
-def side_by_side(calls: list[Call]) -> list[Stage]:
+def parallel_stage(calls: list[Call]) -> list[Stage]:
     """A stage for calls that do not depend on one another."""
     size = max((call.items for call in calls), default=0)
     return [Stage(calls, size, size)] if calls else []

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass, field
 
-from convlens.engine.lowering.builder import Pass
-from convlens.engine.schedule.program import FLOAT, Buffer, Call, Stage, side_by_side
+from convlens.engine.schedule.program import FLOAT, Buffer, Call, Stage, parallel_stage
 
 _CHUNK_BYTES = 256 * 1024  # of what one call touches; a fair share of a core's L2 cache
 _CYCLES_PER_CALL = 1_500  # a call that does less spends much of its time on starting
 _SMALL_WORK = 16_000  # cycles, below which it does not matter if threads are left idle
+
+
+@dataclass
+class Pass:
+    """Calls in order, between those that can share a first stage and a last one."""
+
+    early: list[list[Call]] = field(default_factory=lambda: [[], [], []])
+    calls: list[Call] = field(default_factory=list)
+    late: list[list[Call]] = field(default_factory=lambda: [[], []])
 
 
 def stages_of(work: Pass, batch: int, threads: int) -> list[Stage]:
@@ -18,9 +27,9 @@ def stages_of(work: Pass, batch: int, threads: int) -> list[Stage]:
         if not (groups and groups[-1].try_to_add(call)):
             groups.append(_Group(call, batch, threads))
     return [
-        *(stage for calls in work.early for stage in side_by_side(calls)),
+        *(stage for calls in work.early for stage in parallel_stage(calls)),
         *(group.stage() for group in groups),
-        *(stage for calls in work.late for stage in side_by_side(calls)),
+        *(stage for calls in work.late for stage in parallel_stage(calls)),
     ]
 
 
