@@ -3,35 +3,16 @@
 import math
 
 from convlens.graph.operation import Operation, Shape
-from convlens.graph.ops import convolution, normalization, pooling
-from convlens.graph.ops.activation import Activation
+from convlens.graph.ops import convolution, pooling
 from convlens.graph.ops.joins import Reshape
 from convlens.graph.ops.layout import Concatenate
 from convlens.graph.ops.products import MatMul
 from convlens.graph.windows import Window
 
-_ACTIVATIONS = {
-    "relu": "ReLU",
-    "leaky_relu": "LeakyReLU",
-    "silu": "SiLU",
-    "gelu": "GELU",
-    "gelu_tanh": "GELU",
-}
-
 
 def type_name(operation: Operation, output: Shape) -> str:
     """What the operation would be called as a module."""
-    name = type(operation).__name__
-    match operation:
-        case Activation(function=function):
-            return _ACTIVATIONS.get(function, function.title())
-        case pooling.Upsample():
-            return name
-        case convolution.Conv() | convolution.ConvTranspose() | pooling.Pool() | pooling.Resize():
-            return f"{name}{len(output) - 2}d"
-        case normalization.BatchNorm():
-            return f"{name}{2 if len(output) == 4 else 1}d"
-    return vars(operation).get("function", "").title() or name
+    return operation.display_name(output)
 
 
 def multiply_adds(operation: Operation, operands: list[Shape], output: Shape) -> int:

@@ -16,6 +16,7 @@ _CUBIC = 0.044715
 class Rule(NamedTuple):
     """A function and its slope. Both take x and the activation's own parameter."""
 
+    name: str
     value: Callable[[Array, float], Any]
     slope: Callable[[Array, float], Any]
 
@@ -39,18 +40,23 @@ def _gated_slope(x: Array, _: float) -> Array:
 
 
 RULES = {
-    "relu": Rule(lambda x, _: np.maximum(x, 0), lambda x, _: x > 0),
+    "relu": Rule("ReLU", lambda x, _: np.maximum(x, 0), lambda x, _: x > 0),
     "leaky_relu": Rule(
-        lambda x, leak: np.where(x > 0, x, leak * x), lambda x, leak: np.where(x > 0, 1, leak)
+        "LeakyReLU",
+        lambda x, leak: np.where(x > 0, x, leak * x),
+        lambda x, leak: np.where(x > 0, 1, leak),
     ),
-    "sigmoid": Rule(lambda x, _: _sigmoid(x), lambda x, _: _sigmoid(x) * _sigmoid(-x)),
-    "tanh": Rule(lambda x, _: np.tanh(x), lambda x, _: 1 - np.tanh(x) ** 2),
-    "silu": Rule(lambda x, _: x * _sigmoid(x), lambda x, _: _sigmoid(x) * (1 + x * _sigmoid(-x))),
+    "sigmoid": Rule("Sigmoid", lambda x, _: _sigmoid(x), lambda x, _: _sigmoid(x) * _sigmoid(-x)),
+    "tanh": Rule("Tanh", lambda x, _: np.tanh(x), lambda x, _: 1 - np.tanh(x) ** 2),
+    "silu": Rule(
+        "SiLU", lambda x, _: x * _sigmoid(x), lambda x, _: _sigmoid(x) * (1 + x * _sigmoid(-x))
+    ),
     "gelu": Rule(
+        "GELU",
         lambda x, _: x * _normal_cdf(x),
         lambda x, _: _normal_cdf(x) + x * np.exp(-x * x / 2) * _ROOT / 2,
     ),
-    "gelu_tanh": Rule(lambda x, _: x * _gate(x), _gated_slope),
+    "gelu_tanh": Rule("GELU", lambda x, _: x * _gate(x), _gated_slope),
 }
 
 
@@ -72,3 +78,6 @@ class Activation(Layer):
 
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Array:
         return grad * RULES[self.function].slope(x, self.parameter)
+
+    def display_name(self, output: Shape) -> str:
+        return RULES[self.function].name

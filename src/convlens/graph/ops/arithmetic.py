@@ -183,6 +183,9 @@ class Predicate(Operation):
     def forward(self, *operands: Any) -> Any:
         return PREDICATES[self.function](*operands)
 
+    def display_name(self, output: Shape) -> str:
+        return self.function.title()
+
 
 def _share_of_larger(grad: Array, own: Any, other: Any) -> Any:
     return np.where(own < other, 0, np.where(own == other, grad / 2, grad))

@@ -33,6 +33,9 @@ class Conv(Layer):
                     )
         return (x[0], weight[0], *slide(name, self.windows(weight), x))
 
+    def display_name(self, output: Shape) -> str:
+        return f"Conv{len(self.stride)}d"
+
 
 class ConvTranspose(Layer):
     """Operands: images (N, C, …), weight (C, O / groups, …), bias (O,) or None."""
@@ -67,6 +70,9 @@ class ConvTranspose(Layer):
                 f"{name} would make an output of size {tuple(sizes)} from {x}.\n  Use less padding."
             )
         return (x[0], weight[1] * self.groups, *sizes)
+
+    def display_name(self, output: Shape) -> str:
+        return f"ConvTranspose{len(self.stride)}d"
 
 
 class Linear(Layer):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlens.graph.operation import OUTPUT, Array, Operation, Outcome
+from convlens.graph.operation import OUTPUT, Array, Operation, Outcome, Shape
 
 
 class Formula(NamedTuple):
@@ -61,6 +61,9 @@ class Elementwise(Operation):
 
     def run(self, operands: Sequence[Any], wanted: Sequence[bool]) -> Outcome:
         return super().run(operands, wanted)._replace(reads=FORMULAS[self.function].reads)
+
+    def display_name(self, output: Shape) -> str:
+        return self.function.title()
 
 
 class Cast(Operation):

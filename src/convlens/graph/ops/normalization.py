@@ -37,6 +37,9 @@ class BatchNorm(Layer):
             )
         return x
 
+    def display_name(self, output: Shape) -> str:
+        return "BatchNorm2d" if len(output) == 4 else "BatchNorm1d"
+
 
 class LayerNorm(Layer):
     """Operands: rows (N, …, K), each normalised by itself; weight and bias, (K,) or None."""

@@ -26,6 +26,9 @@ class Pool(Layer):
             )
         return (*x[:2], *slide(name, self.windows(), x))
 
+    def display_name(self, output: Shape) -> str:
+        return f"{type(self).__name__}{len(self.kernel)}d"
+
 
 class MaxPool(Pool):
     """The largest value of each window. In a tie the first one gets the gradient."""
@@ -46,6 +49,9 @@ class Resize(Layer):
             raise ShapeError(f"{name} cannot make an output of size {self.size} from {x}.")
         return (*x[:2], *self.size)
 
+    def display_name(self, output: Shape) -> str:
+        return f"{type(self).__name__}{len(self.size)}d"
+
 
 class AdaptiveAvgPool(Resize):
     """Averages over as many windows as `size` asks for."""
@@ -59,3 +65,6 @@ class Upsample(Resize):
     mode: str = "nearest"  # or "linear", on any number of axes
     align_corners: bool = False
     scale: tuple[float, ...] | None = None  # where the user gave a factor and not a size
+
+    def display_name(self, output: Shape) -> str:
+        return "Upsample"
