@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from convlens.cuda import device_count, is_available, synchronize
-from convlens.nn.missing import lacks
+from convlens.nn import exports
 
 __all__ = ["current_accelerator", "device_count", "is_available", "synchronize"]
 
@@ -13,6 +13,4 @@ def current_accelerator(check_available: bool = False) -> None:
 
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name):
-        raise lacks(__name__, name)
+    __getattr__ = exports.suggest_nearest(__name__)

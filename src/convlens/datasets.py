@@ -2,12 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from convlens.nn.missing import lacks
-from convlens.vision.image_sets import CIFAR10, MNIST, FashionMNIST, ImageFolder
-
-__all__ = ["CIFAR10", "MNIST", "FashionMNIST", "ImageFolder"]
+from convlens.nn import exports
+from convlens.vision.image_sets import *
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name):
-        raise lacks(__name__, name)
+    __all__ = exports.public_names(__name__)
+    __getattr__ = exports.suggest_nearest(__name__)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from convlens.cuda import device_count, empty_cache, is_available, manual_seed, synchronize
-from convlens.nn.missing import lacks
+from convlens.nn import exports
 
 __all__ = ["device_count", "empty_cache", "is_available", "is_built", "manual_seed", "synchronize"]
 
@@ -13,6 +13,4 @@ def is_built() -> bool:
 
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name):
-        raise lacks(__name__, name)
+    __getattr__ = exports.suggest_nearest(__name__)

@@ -2,42 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from convlens.nn.missing import lacks
-from convlens.vision.transforms.base import Compose, Lambda
-from convlens.vision.transforms.colour import ColorJitter, Grayscale
-from convlens.vision.transforms.conversion import Normalize, ToPILImage, ToTensor
-from convlens.vision.transforms.framing import (
-    CenterCrop,
-    Pad,
-    RandomCrop,
-    RandomHorizontalFlip,
-    RandomVerticalFlip,
-)
-from convlens.vision.transforms.images import InterpolationMode
-from convlens.vision.transforms.resizing import RandomResizedCrop, Resize
-from convlens.vision.transforms.warping import RandomAffine, RandomRotation
-
-__all__ = [
-    "CenterCrop",
-    "ColorJitter",
-    "Compose",
-    "Grayscale",
-    "InterpolationMode",
-    "Lambda",
-    "Normalize",
-    "Pad",
-    "RandomAffine",
-    "RandomCrop",
-    "RandomHorizontalFlip",
-    "RandomResizedCrop",
-    "RandomRotation",
-    "RandomVerticalFlip",
-    "Resize",
-    "ToPILImage",
-    "ToTensor",
-]
+from convlens.nn import exports
+from convlens.vision.transforms.base import *
+from convlens.vision.transforms.colour import *
+from convlens.vision.transforms.conversion import *
+from convlens.vision.transforms.framing import *
+from convlens.vision.transforms.images import *
+from convlens.vision.transforms.resizing import *
+from convlens.vision.transforms.warping import *
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name):
-        raise lacks(__name__, name)
+    __all__ = exports.public_names(__name__)
+    __getattr__ = exports.suggest_nearest(__name__)

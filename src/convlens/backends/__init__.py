@@ -4,12 +4,10 @@ from typing import TYPE_CHECKING
 
 from convlens import mps
 from convlens.backends import cudnn
-from convlens.nn.missing import lacks
+from convlens.nn import exports
 
 __all__ = ["cudnn", "mps"]
 
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name):
-        raise lacks(__name__, name)
+    __getattr__ = exports.suggest_nearest(__name__)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from convlens.cuda import is_available
-from convlens.nn.missing import lacks
+from convlens.nn import exports
 
 __all__ = ["benchmark", "deterministic", "enabled", "is_available"]
 
@@ -13,6 +13,4 @@ enabled = True
 
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name):
-        raise lacks(__name__, name)
+    __getattr__ = exports.suggest_nearest(__name__)

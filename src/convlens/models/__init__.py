@@ -4,93 +4,37 @@ The small ones take the shape of an image, (C, H, W), and the number of classes.
 have torchvision's names, and take `weights`, `num_classes` and `in_channels`.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from convlens.models.alexnet import AlexNet, alexnet, alexnet_original
-from convlens.models.classics import bn_cnn, lenet5, mlp, one_block, two_block
-from convlens.models.convnext import ConvNeXt, convnext_tiny
-from convlens.models.defaults import digit_cnn, grey_cnn, photo_cnn
-from convlens.models.efficientnet import EfficientNet, efficientnet_b0
-from convlens.models.published import Versions
-from convlens.models.resnet import ResNet, resnet18, resnet20, resnet34, resnet50
-from convlens.models.vgg import (
-    VGG,
-    vgg11,
-    vgg11_bn,
-    vgg13,
-    vgg13_bn,
-    vgg16,
-    vgg16_bn,
-    vgg19,
-    vgg19_bn,
-    vgg_small,
-)
-from convlens.nn.missing import MissingNameError
+from convlens.models import published
+from convlens.models.alexnet import *
+from convlens.models.classics import *
+from convlens.models.convnext import *
+from convlens.models.defaults import *
+from convlens.models.efficientnet import *
+from convlens.models.resnet import *
+from convlens.models.vgg import *
+from convlens.nn import exports
 
-AlexNet_Weights = Versions("alexnet")
-ConvNeXt_Tiny_Weights = Versions("convnext_tiny")
-EfficientNet_B0_Weights = Versions("efficientnet_b0")
-ResNet18_Weights = Versions("resnet18")
-ResNet34_Weights = Versions("resnet34")
-ResNet50_Weights = Versions("resnet50")
-VGG11_Weights = Versions("vgg11")
-VGG11_BN_Weights = Versions("vgg11_bn")
-VGG13_Weights = Versions("vgg13")
-VGG13_BN_Weights = Versions("vgg13_bn")
-VGG16_Weights = Versions("vgg16")
-VGG16_BN_Weights = Versions("vgg16_bn")
-VGG19_Weights = Versions("vgg19")
-VGG19_BN_Weights = Versions("vgg19_bn")
+AlexNet_Weights = published.Versions("alexnet")
+ConvNeXt_Tiny_Weights = published.Versions("convnext_tiny")
+EfficientNet_B0_Weights = published.Versions("efficientnet_b0")
+ResNet18_Weights = published.Versions("resnet18")
+ResNet34_Weights = published.Versions("resnet34")
+ResNet50_Weights = published.Versions("resnet50")
+VGG11_Weights = published.Versions("vgg11")
+VGG11_BN_Weights = published.Versions("vgg11_bn")
+VGG13_Weights = published.Versions("vgg13")
+VGG13_BN_Weights = published.Versions("vgg13_bn")
+VGG16_Weights = published.Versions("vgg16")
+VGG16_BN_Weights = published.Versions("vgg16_bn")
+VGG19_Weights = published.Versions("vgg19")
+VGG19_BN_Weights = published.Versions("vgg19_bn")
 
-__all__ = [
-    "VGG",
-    "AlexNet",
-    "AlexNet_Weights",
-    "ConvNeXt",
-    "ConvNeXt_Tiny_Weights",
-    "EfficientNet",
-    "EfficientNet_B0_Weights",
-    "ResNet",
-    "ResNet18_Weights",
-    "ResNet34_Weights",
-    "ResNet50_Weights",
-    "VGG11_BN_Weights",
-    "VGG11_Weights",
-    "VGG13_BN_Weights",
-    "VGG13_Weights",
-    "VGG16_BN_Weights",
-    "VGG16_Weights",
-    "VGG19_BN_Weights",
-    "VGG19_Weights",
-    "alexnet",
-    "alexnet_original",
-    "bn_cnn",
-    "convnext_tiny",
-    "digit_cnn",
-    "efficientnet_b0",
-    "grey_cnn",
-    "lenet5",
-    "mlp",
-    "one_block",
-    "photo_cnn",
-    "resnet18",
-    "resnet20",
-    "resnet34",
-    "resnet50",
-    "two_block",
-    "vgg11",
-    "vgg11_bn",
-    "vgg13",
-    "vgg13_bn",
-    "vgg16",
-    "vgg16_bn",
-    "vgg19",
-    "vgg19_bn",
-    "vgg_small",
-]
 
 if not TYPE_CHECKING:
+    __all__ = exports.public_names(__name__)
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name):
         nets = ", ".join(net for net in __all__ if net.islower())
-        raise MissingNameError(f"convlens lacks models.{name}.\n  It has {nets}.")
+        raise exports.MissingNameError(f"convlens lacks models.{name}.\n  It has {nets}.")

@@ -10,6 +10,8 @@ from convlens import nn
 from convlens.autograd import Tensor
 from convlens.models.pretrained import takes_weights
 
+__all__ = ["AlexNet", "alexnet", "alexnet_original"]
+
 
 class AlexNet(nn.Module):
     """torchvision's slimmer version of 2014, or with `original` the net of the paper."""

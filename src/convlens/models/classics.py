@@ -7,6 +7,8 @@ gives one raw score for each class: the softmax is part of the loss.
 from convlens import nn
 from convlens.errors import ShapeError
 
+__all__ = ["bn_cnn", "lenet5", "mlp", "one_block", "two_block"]
+
 ImageShape = tuple[int, int, int]
 
 

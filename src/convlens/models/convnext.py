@@ -12,6 +12,8 @@ from convlens.models.blocks import Permute, StochasticDepth
 from convlens.models.pretrained import takes_weights
 from convlens.nn.parameter import filled
 
+__all__ = ["ConvNeXt", "convnext_tiny"]
+
 WIDTHS = (96, 192, 384, 768)  # at 56 × 56, 28 × 28, 14 × 14 and 7 × 7
 DEPTHS = (3, 3, 9, 3)
 EPS = 1e-6

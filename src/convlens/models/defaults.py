@@ -7,6 +7,8 @@ quarter of the cells. And a layer before batch norm has no bias, which the norm 
 from convlens import nn
 from convlens.models.classics import ImageShape, require_side
 
+__all__ = ["digit_cnn", "grey_cnn", "photo_cnn"]
+
 
 def digit_cnn(input_shape: ImageShape = (1, 28, 28), num_classes: int = 10) -> nn.Sequential:
     """For handwriting: two narrow convolutions and one hidden layer."""

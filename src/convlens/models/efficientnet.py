@@ -12,6 +12,8 @@ from convlens.autograd import Tensor
 from convlens.models.blocks import StochasticDepth, start_convolutions
 from convlens.models.pretrained import takes_weights
 
+__all__ = ["EfficientNet", "efficientnet_b0"]
+
 
 class Stage(NamedTuple):
     channels: int

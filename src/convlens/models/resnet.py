@@ -12,6 +12,8 @@ from convlens.autograd import Tensor
 from convlens.models.blocks import start_convolutions
 from convlens.models.pretrained import takes_weights
 
+__all__ = ["ResNet", "resnet18", "resnet20", "resnet34", "resnet50"]
+
 
 def conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)

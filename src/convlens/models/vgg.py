@@ -13,6 +13,19 @@ from convlens.models.blocks import start_convolutions
 from convlens.models.classics import ImageShape, require_side
 from convlens.models.pretrained import takes_weights
 
+__all__ = [
+    "VGG",
+    "vgg11",
+    "vgg11_bn",
+    "vgg13",
+    "vgg13_bn",
+    "vgg16",
+    "vgg16_bn",
+    "vgg19",
+    "vgg19_bn",
+    "vgg_small",
+]
+
 WIDTHS = (64, 128, 256, 512, 512)
 # The convolutions in each stage. With the three linear layers they add up to the net's name.
 DEPTHS = {11: (1, 1, 2, 2, 2), 13: (2, 2, 2, 2, 2), 16: (2, 2, 3, 3, 3), 19: (2, 2, 4, 4, 4)}

@@ -15,8 +15,8 @@ from convlens.autograd import Tensor, read, writable
 from convlens.autograd.random import Generator, default_generator
 from convlens.errors import ArgumentError, DtypeError, ShapeError
 from convlens.graph.operation import Array
+from convlens.nn import exports
 from convlens.nn.arguments import choice, real, shape_of
-from convlens.nn.missing import lacks
 from convlens.nn.parameter import is_shape_only
 
 __all__ = [
@@ -223,6 +223,4 @@ def _draw(tensor: Tensor, sample: Any, scale: float, shift: float) -> Tensor:
 
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name):
-        raise lacks(__name__, name)
+    __getattr__ = exports.suggest_nearest(__name__)

@@ -16,6 +16,8 @@ from convlens.nn import diagnosis, hooks, weights
 from convlens.nn.arguments import only_float32, refuse, require_cpu_float32
 from convlens.nn.tree import Tree
 
+__all__ = ["Module"]
+
 
 class Module(Tree):
     """A layer or a network. Assign its layers in `__init__`, and use them in `forward`."""

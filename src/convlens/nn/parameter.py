@@ -14,6 +14,8 @@ from convlens.autograd import Tensor, read, wrap
 from convlens.graph.operation import Array
 from convlens.nn.arguments import shape_of
 
+__all__ = ["Parameter"]
+
 LARGE = 2**22  # values
 _is_shape_only = ContextVar("is_shape_only", default=False)
 

@@ -11,8 +11,8 @@ import numpy as np
 from convlens.autograd import Tensor, read, wrap, writable
 from convlens.errors import ArgumentError, GradientError
 from convlens.graph.operation import Array
+from convlens.nn import exports
 from convlens.nn.arguments import real
-from convlens.nn.missing import lacks
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
@@ -67,6 +67,4 @@ def _norm(array: Array, order: float) -> float:
 
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name):
-        raise lacks(__name__, name)
+    __getattr__ = exports.suggest_nearest(__name__)

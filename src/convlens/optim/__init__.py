@@ -2,15 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from convlens.nn.missing import lacks
-from convlens.optim import lr_scheduler
-from convlens.optim.optimizer import Optimizer
-from convlens.optim.rules import SGD, Adadelta, Adam, AdamW, RMSprop
-
-__all__ = ["SGD", "Adadelta", "Adam", "AdamW", "Optimizer", "RMSprop", "lr_scheduler"]
-
+from convlens.nn import exports
+from convlens.optim import lr_scheduler as lr_scheduler
+from convlens.optim.optimizer import *
+from convlens.optim.rules import *
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name):
-        raise lacks(__name__, name)
+    __all__ = exports.public_names(__name__, "lr_scheduler")
+    __getattr__ = exports.suggest_nearest(__name__)

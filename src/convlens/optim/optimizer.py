@@ -13,6 +13,8 @@ from convlens.autograd import Tensor, read, wrap
 from convlens.autograd.gradients import clear_gradients
 from convlens.errors import ArgumentError
 
+__all__ = ["Optimizer"]
+
 Group = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[Group]
 

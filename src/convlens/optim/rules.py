@@ -17,6 +17,8 @@ from convlens.kernels.layers import updates
 from convlens.nn.arguments import real
 from convlens.optim.optimizer import Group, Optimizer, Parameters
 
+__all__ = ["SGD", "Adadelta", "Adam", "AdamW", "RMSprop"]
+
 _SPEED_HINTS = ("foreach", "fused", "capturable")  # they choose among PyTorch's implementations
 
 

@@ -2,13 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from convlens.nn.missing import lacks
-from convlens.utils import data
-from convlens.vision.grid import make_grid, save_image
-
-__all__ = ["data", "make_grid", "save_image"]
+from convlens.nn import exports
+from convlens.utils import data as data
+from convlens.vision.grid import *
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name):
-        raise lacks(__name__, name)
+    __all__ = exports.public_names(__name__, "data")
+    __getattr__ = exports.suggest_nearest(__name__)

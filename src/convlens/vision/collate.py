@@ -10,6 +10,8 @@ from convlens.autograd.ops.joining import stack
 from convlens.errors import DtypeError, ShapeError
 from convlens.graph.operation import Array
 
+__all__ = ["default_collate"]
+
 
 def default_collate(batch: Sequence[Any]) -> Any:
     """Stacks tensors, arrays and numbers along a new first axis, inside tuples, lists and dicts."""

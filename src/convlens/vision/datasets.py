@@ -17,6 +17,8 @@ from convlens.autograd.random import Generator, default_generator
 from convlens.errors import ArgumentError, ShapeError
 from convlens.graph.operation import Array
 
+__all__ = ["ConcatDataset", "Dataset", "Subset", "TensorDataset", "random_split"]
+
 Item = TypeVar("Item", covariant=True)
 
 

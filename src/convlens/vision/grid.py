@@ -16,6 +16,8 @@ from convlens.graph.operation import Array
 from convlens.vision.collate import default_collate
 from convlens.vision.transforms.images import to_picture
 
+__all__ = ["make_grid", "save_image"]
+
 
 def make_grid(
     tensor: Tensor | Sequence[Tensor],

@@ -23,6 +23,8 @@ from convlens.vision.datasets import Shortcuts, pick, row_numbers
 from convlens.vision.transforms.base import transform_batch
 from convlens.vision.transforms.images import to_picture
 
+__all__ = ["CIFAR10", "MNIST", "FashionMNIST", "ImageFolder"]
+
 Change = Callable[[Any], Any] | None
 Folder = str | os.PathLike[str]
 

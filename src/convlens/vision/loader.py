@@ -12,6 +12,8 @@ from convlens.vision.collate import default_collate
 from convlens.vision.datasets import Item, many_items, whole_batch
 from convlens.vision.samplers import BatchSampler, RandomSampler, SequentialSampler
 
+__all__ = ["DataLoader"]
+
 
 class DataLoader(Generic[Item]):
     """Iterates over a data set in batches.

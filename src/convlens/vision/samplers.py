@@ -10,6 +10,15 @@ from convlens.autograd.random import Generator, default_generator
 from convlens.errors import ArgumentError
 from convlens.vision.datasets import pick
 
+__all__ = [
+    "BatchSampler",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "SubsetRandomSampler",
+    "WeightedRandomSampler",
+]
+
 Index = TypeVar("Index", covariant=True)
 
 

@@ -9,6 +9,18 @@ from convlens.autograd import Tensor, apply, overwrite
 from convlens.graph.ops.activation import Activation
 from convlens.nn.arguments import cached, choice, real, shape_of
 
+__all__ = [
+    "gelu",
+    "leaky_relu",
+    "log_softmax",
+    "relu",
+    "relu_",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "tanh",
+]
+
 _RELU, _SILU = Activation("relu"), Activation("silu")
 _SIGMOID, _TANH = Activation("sigmoid"), Activation("tanh")
 _GELUS = {"none": Activation("gelu"), "tanh": Activation("gelu_tanh")}

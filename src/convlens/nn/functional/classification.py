@@ -17,6 +17,8 @@ from convlens.nn.arguments import cached, integer, real, shape_of
 from convlens.nn.functional.axes import reshaped
 from convlens.nn.functional.losses import chosen_reduction, constant
 
+__all__ = ["cross_entropy", "nll_loss", "one_hot"]
+
 _INT64 = np.dtype(np.int64)
 
 

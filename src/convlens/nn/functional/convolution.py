@@ -16,6 +16,8 @@ from convlens.nn.diagnosis import shape_before_flattening
 from convlens.nn.functional.axes import on_images, reshaped
 from convlens.nn.functional.padding import pad
 
+__all__ = ["conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "linear", "unfold"]
+
 PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 _LINEAR = Linear()
 

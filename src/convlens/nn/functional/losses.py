@@ -19,6 +19,8 @@ from convlens.graph.ops.losses import (
 )
 from convlens.nn.arguments import choice, refuse, shape_of
 
+__all__ = ["binary_cross_entropy", "binary_cross_entropy_with_logits", "l1_loss", "mse_loss"]
+
 
 def mse_loss(
     input: Tensor,

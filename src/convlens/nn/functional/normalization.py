@@ -14,6 +14,8 @@ from convlens.graph.ops.normalization import BatchNorm, Dropout, LayerNorm, Loca
 from convlens.nn.arguments import LARGEST_SIZE, Sizes, cached, integer, real, shape_of
 from convlens.nn.functional.axes import reshaped
 
+__all__ = ["batch_norm", "dropout", "dropout2d", "layer_norm", "local_response_norm"]
+
 
 def batch_norm(
     input: Tensor,

@@ -9,6 +9,8 @@ from convlens.errors import ArgumentError, ShapeError
 from convlens.graph.ops.padding import Pad
 from convlens.nn.arguments import LARGEST_SIZE, choice, integer, shape_of
 
+__all__ = ["pad"]
+
 
 def pad(
     input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None

@@ -32,6 +32,18 @@ from convlens.nn.arguments import (
 )
 from convlens.nn.functional.axes import on_images
 
+__all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "interpolate",
+    "max_pool1d",
+    "max_pool2d",
+]
+
 OutputSize = int | Sequence[int | None]
 """None keeps the input's size on that axis."""
 

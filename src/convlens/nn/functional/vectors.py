@@ -6,6 +6,8 @@ from convlens.autograd import Tensor
 from convlens.autograd.arguments import Dims, broadcast_shape
 from convlens.nn.arguments import refuse, shape_of
 
+__all__ = ["cosine_similarity", "normalize", "pairwise_distance"]
+
 
 def normalize(
     input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: Tensor | None = None

@@ -8,6 +8,8 @@ from convlens.nn.arguments import choice, real
 from convlens.nn.functional import activation
 from convlens.nn.module import Module
 
+__all__ = ["GELU", "LeakyReLU", "LogSoftmax", "ReLU", "SiLU", "Sigmoid", "Softmax", "Tanh"]
+
 
 class _MaybeInPlace(Module):
     def __init__(self, inplace: bool = False) -> None:

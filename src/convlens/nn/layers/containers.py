@@ -10,6 +10,8 @@ from typing import Any, Self
 from convlens.errors import UnsupportedError
 from convlens.nn.module import Module
 
+__all__ = ["ModuleDict", "ModuleList", "Sequential"]
+
 
 class _Series(Module):
     """Children that behave as a list."""

@@ -15,6 +15,8 @@ from convlens.nn.functional.convolution import conv_layer, convolve, linear, tra
 from convlens.nn.module import Module
 from convlens.nn.parameter import Parameter, filled
 
+__all__ = ["Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d", "Linear"]
+
 
 class _Weighted(Module):
     weight: Parameter

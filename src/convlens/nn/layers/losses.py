@@ -7,6 +7,8 @@ from convlens.nn.arguments import real
 from convlens.nn.functional import classification, losses
 from convlens.nn.module import Module
 
+__all__ = ["BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "L1Loss", "MSELoss", "NLLLoss"]
+
 
 class _Loss(Module):
     def __init__(

@@ -16,6 +16,8 @@ from convlens.nn.functional import normalization
 from convlens.nn.module import Module
 from convlens.nn.parameter import Parameter, filled
 
+__all__ = ["BatchNorm1d", "BatchNorm2d", "Dropout", "Dropout2d", "LayerNorm", "LocalResponseNorm"]
+
 
 class _Affine(Module):
     """A norm that may end with a learned scale and shift."""

@@ -9,6 +9,17 @@ from convlens.nn.arguments import LARGEST_SIZE, Sizes, sizes
 from convlens.nn.functional.padding import pad
 from convlens.nn.module import Module
 
+__all__ = [
+    "ConstantPad1d",
+    "ConstantPad2d",
+    "ReflectionPad1d",
+    "ReflectionPad2d",
+    "ReplicationPad1d",
+    "ReplicationPad2d",
+    "ZeroPad1d",
+    "ZeroPad2d",
+]
+
 
 class _Pad(Module):
     _axes: ClassVar[int]

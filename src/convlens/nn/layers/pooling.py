@@ -13,6 +13,18 @@ from convlens.nn.functional.axes import on_images
 from convlens.nn.functional.pooling import OutputSize
 from convlens.nn.module import Module
 
+__all__ = [
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AvgPool1d",
+    "AvgPool2d",
+    "MaxPool1d",
+    "MaxPool2d",
+    "Upsample",
+]
+
 
 class _MaxPool(Module):
     _name: ClassVar[str]

@@ -12,6 +12,8 @@ from convlens.nn.arguments import shape_of
 from convlens.nn.functional.axes import reshaped
 from convlens.nn.module import Module
 
+__all__ = ["Flatten", "Identity", "Unflatten"]
+
 
 class Identity(Module):
     """Passes its input on. It stands in for any layer, so it takes any arguments."""

@@ -2,33 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from convlens.nn.missing import lacks
-from convlens.optim.lr_scheduler.base import LRScheduler
-from convlens.optim.lr_scheduler.decay import (
-    CosineAnnealingLR,
-    ExponentialLR,
-    LambdaLR,
-    MultiStepLR,
-    StepLR,
-)
-from convlens.optim.lr_scheduler.one_cycle import OneCycleLR
-from convlens.optim.lr_scheduler.plateau import ReduceLROnPlateau
-
-__all__ = [
-    "CosineAnnealingLR",
-    "ExponentialLR",
-    "LRScheduler",
-    "LambdaLR",
-    "MultiStepLR",
-    "OneCycleLR",
-    "ReduceLROnPlateau",
-    "StepLR",
-]
+from convlens.nn import exports
+from convlens.optim.lr_scheduler.base import *
+from convlens.optim.lr_scheduler.decay import *
+from convlens.optim.lr_scheduler.one_cycle import *
+from convlens.optim.lr_scheduler.plateau import *
 
 _LRScheduler = LRScheduler  # the older name, which lessons still subclass
 
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name):
-        raise lacks(__name__, name)
+    __all__ = exports.public_names(__name__)
+    __getattr__ = exports.suggest_nearest(__name__)

@@ -10,6 +10,8 @@ from typing import Any
 from convlens.errors import ArgumentError, UnsupportedError
 from convlens.nn.arguments import integer, real
 
+__all__ = ["LRScheduler"]
+
 
 class LRScheduler:
     """The base of every schedule. A subclass defines `get_lr`, from `last_epoch`."""

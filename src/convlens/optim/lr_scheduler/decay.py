@@ -8,6 +8,8 @@ from typing import Any
 from convlens.nn.arguments import integer, real
 from convlens.optim.lr_scheduler.base import LRScheduler, cosine_fall
 
+__all__ = ["CosineAnnealingLR", "ExponentialLR", "LambdaLR", "MultiStepLR", "StepLR"]
+
 
 class StepLR(LRScheduler):
     """Multiplies the rate by `gamma` every `step_size` steps."""

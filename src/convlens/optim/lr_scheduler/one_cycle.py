@@ -9,6 +9,8 @@ from convlens.errors import ArgumentError
 from convlens.nn.arguments import choice, integer, real
 from convlens.optim.lr_scheduler.base import LRScheduler, cosine_fall
 
+__all__ = ["OneCycleLR"]
+
 
 class OneCycleLR(LRScheduler):
     """Raises the rate to `max_lr` and lowers it far below its start. Step it after every batch.

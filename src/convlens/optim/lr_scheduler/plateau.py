@@ -10,6 +10,8 @@ from convlens.errors import ArgumentError
 from convlens.nn.arguments import choice, integer, real
 from convlens.optim.lr_scheduler.base import LRScheduler
 
+__all__ = ["ReduceLROnPlateau"]
+
 
 class ReduceLROnPlateau(LRScheduler):
     """Multiplies the rate by `factor` when a score has not improved for over `patience` steps."""

@@ -16,6 +16,8 @@ from convlens.graph.operation import Array
 from convlens.vision.transforms.batch import Batch
 from convlens.vision.transforms.images import is_picture, to_picture
 
+__all__ = ["Compose", "Lambda"]
+
 
 class Transform:
     """A change to one image.

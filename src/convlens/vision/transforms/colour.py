@@ -15,6 +15,8 @@ from convlens.vision.transforms import images
 from convlens.vision.transforms.base import Transform, between
 from convlens.vision.transforms.batch import Batch
 
+__all__ = ["ColorJitter", "Grayscale"]
+
 Amount = float | Sequence[float]
 ADJUSTMENTS = ("brightness", "contrast", "saturation", "hue")
 

@@ -13,6 +13,8 @@ from convlens.vision.transforms.base import Transform
 from convlens.vision.transforms.batch import Batch
 from convlens.vision.transforms.images import is_picture, to_picture
 
+__all__ = ["Normalize", "ToPILImage", "ToTensor"]
+
 WHITE = np.float32(255)
 
 

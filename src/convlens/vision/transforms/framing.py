@@ -15,6 +15,8 @@ from convlens.vision.transforms.base import Transform
 from convlens.vision.transforms.batch import Batch
 from convlens.vision.transforms.images import Fill, Size
 
+__all__ = ["CenterCrop", "Pad", "RandomCrop", "RandomHorizontalFlip", "RandomVerticalFlip"]
+
 PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
 
 

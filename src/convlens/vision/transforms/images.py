@@ -13,6 +13,8 @@ from convlens.autograd import Tensor, read, recording
 from convlens.errors import ArgumentError, ShapeError, UnsupportedError
 from convlens.graph.operation import Array
 
+__all__ = ["InterpolationMode"]
+
 if TYPE_CHECKING:
     from PIL.Image import Image as Picture
 

@@ -18,6 +18,8 @@ from convlens.vision.transforms.batch import Batch
 from convlens.vision.transforms.framing import crop
 from convlens.vision.transforms.images import InterpolationMode, Size
 
+__all__ = ["RandomResizedCrop", "Resize"]
+
 CROP_ATTEMPTS = 10
 
 

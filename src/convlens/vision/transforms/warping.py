@@ -16,6 +16,8 @@ from convlens.vision.transforms import images
 from convlens.vision.transforms.base import Transform, between
 from convlens.vision.transforms.images import Fill, InterpolationMode
 
+__all__ = ["RandomAffine", "RandomRotation"]
+
 Point = Sequence[float]  # (x, y), from the image's top left corner
 
 
