@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from convlens.autograd.tensor import Tensor, wrap  # isort: skip
 from convlens.autograd.grad_mode import enable_grad, no_grad, set_grad_enabled
 from convlens.autograd.gradients import Variable, grad
-from convlens.autograd.recording import apply, read
-from convlens.autograd.views import overwrite, writable
+from convlens.autograd.ops import methods  # noqa: F401 (it gives Tensor its methods)
+from convlens.autograd.recording import apply, read, writable
+from convlens.autograd.tensor import Tensor, wrap
+from convlens.autograd.views import overwrite
 
 __all__ = [
     "Tensor",

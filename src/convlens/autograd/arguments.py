@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
-from convlens.autograd import tensor as core
+from convlens.autograd.tensor import Tensor, require_tensor
 from convlens.errors import ArgumentError, DtypeError, ShapeError, UnsupportedError
 from convlens.graph.operation import Shape
 
@@ -32,7 +32,7 @@ def public(
 
     @functools.wraps(function)
     def checked(*args: Parameters.args, **options: Parameters.kwargs) -> Result:
-        if takes_tensor and args and not isinstance(args[0], core.Tensor):
+        if takes_tensor and args and not isinstance(args[0], Tensor):
             require_tensor(function.__name__, args[0])
         if options and not checks_its_own:
             for name in options.keys() - accepted:
@@ -52,14 +52,6 @@ def tensor_function(function: Callable[Parameters, Result]) -> Callable[Paramete
 def lacks_argument(name: str) -> UnsupportedError:
     repair = "Use the result, or copy_() it into a tensor" if name == "out" else "Leave it out"
     return UnsupportedError(f"convlens lacks the argument {name}= here.\n  {repair}.")
-
-
-def require_tensor(name: str, value: object) -> None:
-    if not isinstance(value, core.Tensor):
-        raise DtypeError(
-            f"{name}() expects a tensor but got {type(value).__name__}.\n"
-            "  Make one with tensor(x), or with from_numpy(x) for an array."
-        )
 
 
 def whole(value: Any, what: str) -> int:

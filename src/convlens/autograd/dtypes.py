@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from convlens.autograd import tensor as core
-from convlens.autograd.ops import creation
 from convlens.autograd.recording import apply
+from convlens.autograd.tensor import Tensor, wrap
 from convlens.errors import DtypeError
 from convlens.graph.ops.elementwise import Cast
-
-if TYPE_CHECKING:
-    from convlens.autograd.tensor import Tensor
 
 DType = np.dtype[Any]
 
@@ -72,10 +68,10 @@ def require_floating(name: str, x: Tensor) -> None:
 
 def as_operand(name: str, value: Any) -> Any:
     """A tensor or a plain Python number."""
-    if type(value) in _OF_NUMBERS or isinstance(value, core.Tensor):
+    if type(value) in _OF_NUMBERS or isinstance(value, Tensor):
         return value
     if isinstance(value, np.ndarray):
-        return creation.tensor(value)
+        return wrap(np.array(value, as_dtype(value.dtype.newbyteorder("=")), order="C"))
     if isinstance(value, np.integer | np.floating | np.bool_ | int | float):
         return np.asarray(value).item()
     raise DtypeError(
@@ -88,7 +84,7 @@ def result_type(*operands: Any) -> DType:
     """The type of a result. Tensors with axes decide it, unless the others are of a higher kind."""
     with_axes, without_axes, numbers = [], [], []
     for operand in operands:
-        if not isinstance(operand, core.Tensor):
+        if not isinstance(operand, Tensor):
             numbers.append(_OF_NUMBERS[type(operand)])
         elif operand._shape:
             with_axes.append(operand.dtype)
@@ -107,12 +103,12 @@ def promote_types(first: DType, second: DType) -> DType:
 def promoted(name: str, *given: Any, floating: bool = False) -> list[Any]:
     """The operands with their tensors cast to one type, so that NumPy's own rules never apply."""
     operands = [as_operand(name, value) for value in given]
-    if not any(isinstance(operand, core.Tensor) for operand in operands):
-        operands[0] = creation.tensor(operands[0], dtype=result_type(*operands))
+    if not any(isinstance(operand, Tensor) for operand in operands):
+        operands[0] = cast(as_operand(name, np.array(operands[0])), result_type(*operands))
     dtype = result_type(*operands)
     if floating and dtype.kind != "f":
         dtype = float32
-    return [cast(x, dtype) if isinstance(x, core.Tensor) else x for x in operands]
+    return [cast(x, dtype) if isinstance(x, Tensor) else x for x in operands]
 
 
 def _rank(dtype: DType) -> int:

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from convlens.autograd import tape
-from convlens.autograd.arguments import require_tensor
-from convlens.autograd.tensor import Tensor, refuse_second_order
-from convlens.autograd.views import writable
+from convlens.autograd.recording import writable
+from convlens.autograd.tensor import Tensor, require_tensor
 from convlens.errors import ArgumentError, GradientError
 
 Tensors = Tensor | Sequence[Tensor]
@@ -24,7 +23,7 @@ def grad(
     allow_unused: bool = False,
 ) -> tuple[Any, ...]:
     """The gradient of the outputs for each input. No `.grad` is changed."""
-    refuse_second_order(create_graph)
+    tape.refuse_second_order(create_graph)
     ends = _listed(outputs)
     upstream = [None] * len(ends) if grad_outputs is None else _listed(grad_outputs)
     if len(upstream) != len(ends):

@@ -9,15 +9,16 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from convlens.autograd import random, tape, views
-from convlens.autograd import tensor as core
+from convlens.autograd import random
+from convlens.autograd.grad_fn import Edge, GradFn, View, edge
 from convlens.autograd.storage import Storage
+from convlens.autograd.tensor import FLOAT32, Tensor, wrap
 from convlens.engine import segments
-from convlens.errors import DtypeError, GradientError
+from convlens.errors import ArgumentError, DtypeError, GradientError
 from convlens.graph.operation import (
     OUTPUT,
     Array,
@@ -27,9 +28,6 @@ from convlens.graph.operation import (
     Outcome,
     output_shape,
 )
-
-if TYPE_CHECKING:
-    from convlens.autograd.tensor import Tensor
 
 
 class Tracer(Protocol):
@@ -49,7 +47,7 @@ class Recording:
         self.results: list[weakref.ref[Tensor]] = []  # weak: what nobody holds can be fused away
         self.inputs: list[Any] = []
         self.operands: list[Tensor] = []
-        self.edges: list[tape.Edge | None] = []
+        self.edges: list[Edge | None] = []
         self.sources: dict[int, int] = {}  # by the id of an input's array
         self.writes: list[Tensor] = []
         self.is_written: dict[Storage, bool] = {}  # of the operands that `_would_reorder` has seen
@@ -58,9 +56,9 @@ class Recording:
 
     def source(self, operand: Any, is_written: bool) -> int:
         """Lists a value from outside as an input, once."""
-        if not isinstance(operand, core.Tensor):
-            operand = core.wrap(np.array(operand))
-        target = tape.edge(operand)
+        if not isinstance(operand, Tensor):
+            operand = wrap(np.array(operand))
+        target = edge(operand)
         known = self.sources.get(id(operand._array))
         if known is not None and self.edges[~known] is target:
             return known
@@ -71,7 +69,7 @@ class Recording:
             self.is_written[operand._storage] = True
         elif operand._storage.loans:
             # The user can refill its NumPy array at any time, unseen.
-            operand = core.wrap(np.array(operand._array, order="C"))
+            operand = wrap(np.array(operand._array, order="C"))
         source = self.sources[id(operand._array)] = ~len(self.inputs)
         self.inputs.append((operand._shape, target is not None))
         self.operands.append(operand)
@@ -126,11 +124,24 @@ def read(tensor: Tensor, as_value: bool = True) -> Array:
     return tensor._array
 
 
+def writable(tensor: Tensor) -> Array:
+    """The tensor's array, for a write that gradients do not follow."""
+    array = read(tensor, as_value=False)
+    if not array.flags.writeable:
+        raise ArgumentError(
+            "This tensor cannot be changed in place: it is expanded, or its array is read-only.\n"
+            "  Change a copy, from tensor.clone()."
+        )
+    tensor._storage.version += 1
+    return array
+
+
 def detach(tensor: Tensor) -> Tensor:
+    """The same memory, with no history."""
     if state.tracer is not None:
         return state.tracer.detach(tensor)
     array = read(tensor)
-    return core.wrap(array, tensor._storage)
+    return wrap(array, tensor._storage)
 
 
 def discard() -> None:
@@ -167,25 +178,25 @@ def _run(recording: Recording, is_exact: bool) -> None:
     held = [result() for result in recording.results]
     alive = tuple([tensor is not None for tensor in held])
     for tensor in recording.writes:
-        views.writable(tensor)
+        writable(tensor)
     for segment in segments.split(tuple(recording.nodes), tuple(recording.inputs), alive):
         operands: list[Any] = []
-        edges: list[tape.Edge | None] = []
+        edges: list[Edge | None] = []
         for source in segment.sources:
             operand = recording.operands[~source] if source < 0 else held[source]
             assert operand is not None
             operands.append(operand)
-            edges.append(recording.edges[~source] if source < 0 else tape.edge(operand))
+            edges.append(recording.edges[~source] if source < 0 else edge(operand))
         result = held[segment.result]
         if result is None:
-            result = held[segment.result] = core.Tensor.__new__(core.Tensor)
+            result = held[segment.result] = Tensor.__new__(Tensor)
         arrays = [operand._array for operand in operands]
         if isinstance(segment.work, Operation):
             outcome = segment.work.run(arrays, segment.wanted)
         else:
             outcome = segment.work.run(arrays, _memos(operands), is_exact)
         result._recording = None
-        _settle(result, outcome, segment.work, operands, edges)
+        _set_result(result, outcome, segment.work, operands, edges)
 
 
 def _memos(operands: Sequence[Tensor]) -> Callable[[int], dict[Any, Array]]:
@@ -195,9 +206,9 @@ def _memos(operands: Sequence[Tensor]) -> Callable[[int], dict[Any, Array]]:
 def _apply_layer(recording: Recording, layer: Layer, operands: Sequence[Any]) -> Tensor:
     shapes: list[Any] = []
     for operand in operands:
-        if not isinstance(operand, core.Tensor):
+        if not isinstance(operand, Tensor):
             shapes.append(None if operand is None else ())
-        elif operand._array is None or operand._array.dtype == core.FLOAT32:
+        elif operand._array is None or operand._array.dtype == FLOAT32:
             shapes.append(operand._shape)
         elif type(layer).forward is not Operation.forward:
             return _apply_now(layer, operands)
@@ -224,7 +235,7 @@ def _would_reorder(recording: Recording, operands: Sequence[Any], written: Seque
             uses.setdefault(operand._storage, False)
         recording.seen_operands = len(recording.operands)
     for position, operand in enumerate(operands):
-        is_used = isinstance(operand, core.Tensor) and operand._array is not None
+        is_used = isinstance(operand, Tensor) and operand._array is not None
         if is_used and operand._storage in uses and (position in written or uses[operand._storage]):
             return True
     return False
@@ -232,7 +243,7 @@ def _would_reorder(recording: Recording, operands: Sequence[Any], written: Seque
 
 def _can_wait(recording: Recording, operands: Sequence[Any]) -> bool:
     return (
-        all(isinstance(x, core.Tensor) and x.dtype == core.FLOAT32 for x in operands)
+        all(isinstance(x, Tensor) and x.dtype == FLOAT32 for x in operands)
         and any(x._recording is recording for x in operands)
         and not _would_reorder(recording, [x for x in operands if x._array is not None], ())
     )
@@ -250,7 +261,7 @@ def _record(
     for operand in operands:
         if operand is None:
             sources.append(None)
-        elif isinstance(operand, core.Tensor) and operand._array is None:
+        elif isinstance(operand, Tensor) and operand._array is None:
             if operand._recording is not recording:
                 raise _never_computed()
             sources.append(operand._node)
@@ -260,7 +271,7 @@ def _record(
             sources.append(source)
             needs_grad |= recording.inputs[~source][1]
     needs_grad = needs_grad and state.grad_enabled
-    result = core.Tensor.__new__(core.Tensor)
+    result = Tensor.__new__(Tensor)
     result._shape = shape
     result._requires_grad = needs_grad
     result._recording = recording
@@ -272,28 +283,28 @@ def _record(
 
 def _apply_now(operation: Operation, operands: Sequence[Any]) -> Tensor:
     values: list[Any] = []
-    edges: list[tape.Edge | None] = []
+    edges: list[Edge | None] = []
     follows = state.grad_enabled
     for operand in operands:
-        is_tensor = isinstance(operand, core.Tensor)
+        is_tensor = isinstance(operand, Tensor)
         values.append(read(operand) if is_tensor else operand)
-        edges.append(tape.edge(operand) if is_tensor and follows else None)
+        edges.append(edge(operand) if is_tensor and follows else None)
     wanted = [target is not None for target in edges]
     if operation.keeps_operands and any(wanted):
         for position, operand in enumerate(operands):
-            if isinstance(operand, core.Tensor) and operand._storage.loans:
+            if isinstance(operand, Tensor) and operand._storage.loans:
                 values[position] = values[position].copy()
-    result = core.Tensor.__new__(core.Tensor)
-    _settle(result, operation.run(values, wanted), operation, operands, edges)
+    result = Tensor.__new__(Tensor)
+    _set_result(result, operation.run(values, wanted), operation, operands, edges)
     return result
 
 
-def _settle(
+def _set_result(
     result: Tensor,
     outcome: Outcome,
     work: Any,
     operands: Sequence[Any],
-    edges: Sequence[tape.Edge | None],
+    edges: Sequence[Edge | None],
 ) -> None:
     """Gives a new tensor its value and its history."""
     value, pullback, reads = outcome
@@ -301,19 +312,19 @@ def _settle(
         parent = operands[0]
         result._hold(value, parent._storage)
         if pullback is not None or (state.grad_enabled and not parent._requires_grad):
-            result._view = views.View(parent, work, parent._storage.version)
+            result._view = View(parent, work, parent._storage.version)
     else:
         result._hold(value, Storage())
     if pullback is not None:
-        kept = []
+        saved = []
         for position in reads:
             tensor = result if position == OUTPUT else operands[position]
-            if isinstance(tensor, core.Tensor):
-                kept.append((tensor._storage, tensor._storage.version))
+            if isinstance(tensor, Tensor):
+                saved.append((tensor._storage, tensor._storage.version))
         is_plan = not isinstance(work, Operation)
-        step = tape.GradFn(work.name if is_plan else type(work).__name__, pullback, edges, kept)
-        step.gives_new_arrays, step.is_single_use = is_plan, bool(reads)
-        result._grad_fn, result._requires_grad = step, True
+        grad_fn = GradFn(work.name if is_plan else type(work).__name__, pullback, edges, saved)
+        grad_fn.gives_new_arrays, grad_fn.is_single_use = is_plan, bool(reads)
+        result._grad_fn, result._requires_grad = grad_fn, True
 
 
 def _never_computed() -> GradientError:

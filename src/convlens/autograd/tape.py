@@ -1,4 +1,4 @@
-"""The backward pass: each computed tensor has a Step, and gradients flow down the steps."""
+"""The backward pass: gradients flow from `GradFn` to `GradFn`, down to the leaves."""
 
 from __future__ import annotations
 
@@ -6,73 +6,17 @@ import heapq
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from convlens.autograd import recording, views
-from convlens.autograd import tensor as core
-from convlens.autograd.arguments import require_tensor
-from convlens.errors import GradientError, ShapeError
-from convlens.graph.operation import Array, Pullback
+from convlens.autograd import recording
+from convlens.autograd.grad_fn import Edge, GradFn, Hooks, edge
+from convlens.autograd.tensor import Tensor, require_tensor, wrap
+from convlens.errors import GradientError, ShapeError, UnsupportedError
+from convlens.graph.operation import Array
 
-if TYPE_CHECKING:
-    from convlens.autograd.storage import Storage
-    from convlens.autograd.tensor import Tensor
-
-Hooks = dict[int, Callable[..., Any]]
 _serial = itertools.count()
-
-
-class GradFn:
-    """How a gradient passes from one tensor to those that it was computed from."""
-
-    hooks: Hooks | None = None
-    retainer: weakref.ref[Tensor] | None = None
-    is_single_use = False  # it holds values, which the first backward pass frees
-    gives_new_arrays = False  # so a leaf can keep its gradient without a copy
-
-    def __init__(
-        self,
-        name: str,
-        pullback: Pullback,
-        edges: Sequence[Edge | None],
-        kept: Sequence[tuple[Storage, int]] = (),
-    ) -> None:
-        self.label, self.edges, self.kept = name, edges, kept
-        self.pullback: Pullback | None = pullback
-        self._is_from_input: bool = any([edge._is_from_input for edge in edges if edge is not None])  # noqa: C419
-        # A step comes after its operands' steps, so the newest first is a valid backward order.
-        self.priority = -next(_serial)
-
-    def name(self) -> str:
-        return f"{self.label}Backward"
-
-    def __repr__(self) -> str:
-        return f"<{self.name()}>"
-
-    def pull(self, grad: Array, retain_graph: bool) -> Sequence[Array | None]:
-        if self.pullback is None:
-            raise GradientError(
-                "backward() has already run through this graph, and freed what it needs.\n"
-                "  Run the forward pass again, add the losses and call backward() once, "
-                "or use backward(retain_graph=True) the first time."
-            )
-        for storage, version in self.kept:
-            if storage.version != version:
-                raise GradientError(
-                    f"A tensor that {self.name()} needs was changed in place after the forward "
-                    "pass.\n  Call backward() before optimizer.step(), and write x = x + y "
-                    "in place of x += y."
-                )
-        grads = self.pullback(grad, retain_graph)
-        if not retain_graph and (self.kept or self.is_single_use or self.gives_new_arrays):
-            self.pullback = None
-        return grads
-
-
-if TYPE_CHECKING:
-    Edge = GradFn | Tensor
 
 
 class Handle:
@@ -92,15 +36,15 @@ class Handle:
         self.remove()
 
 
-def edge(tensor: Tensor) -> Edge | None:
-    """Where this tensor's gradient goes: to its step, to itself if it is a leaf, or nowhere."""
-    if tensor._view is not None:
-        views.refresh(tensor)
-    return (tensor._grad_fn or tensor) if tensor._requires_grad else None
-
-
-def backward(tensor: Tensor, gradient: Tensor | None, retain_graph: bool) -> None:
-    for leaf, grad, is_new in _propagate([tensor], [gradient], retain_graph, None).values():
+def backward(
+    tensor: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+) -> None:
+    """Adds this tensor's gradient to the `.grad` of every leaf that it was computed from."""
+    refuse_second_order(create_graph)
+    for leaf, grad, is_new in _propagate([tensor], [gradient], bool(retain_graph), None).values():
         _accumulate(leaf, grad, is_new)
 
 
@@ -113,10 +57,11 @@ def gradients(
     """The gradient of `outputs` for each of `inputs`, leaving every `.grad` as it is."""
     edges = [_required_edge(tensor) for tensor in inputs]
     found = _propagate(outputs, upstream, retain_graph, {id(target) for target in edges})
-    return [core.wrap(np.array(found[id(e)][1])) if id(e) in found else None for e in edges]
+    return [wrap(np.array(found[id(e)][1])) if id(e) in found else None for e in edges]
 
 
-def add_hook(tensor: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Handle:
+def register_hook(tensor: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Handle:
+    """Calls `hook` with this tensor's gradient. What it returns replaces the gradient."""
     target = _required_edge(tensor)
     if isinstance(target, GradFn):
         hooks = target.hooks = target.hooks or {}
@@ -126,9 +71,18 @@ def add_hook(tensor: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Handle:
 
 
 def retain_grad(tensor: Tensor) -> None:
+    """Fills `.grad` although this tensor is not a leaf."""
     target = _required_edge(tensor)
     if isinstance(target, GradFn):
         target.retainer = weakref.ref(tensor)
+
+
+def refuse_second_order(create_graph: bool) -> None:
+    if create_graph:
+        raise UnsupportedError(
+            "convlens lacks create_graph=True: it cannot take the gradient of a gradient.\n"
+            "  To call backward() twice on one graph, use retain_graph=True."
+        )
 
 
 def _propagate(
@@ -151,40 +105,41 @@ def _propagate(
 
     for output, given in zip(outputs, upstream, strict=True):
         send(_required_edge(output), _first_gradient(output, given), False)
-    needed = None if targets is None else _steps_above(targets, [step for _, step in waiting])
+    needed = None if targets is None else _leading_to(targets, [grad_fn for _, grad_fn in waiting])
     found = {}
     while waiting:
-        step = heapq.heappop(waiting)[1]
-        grad = totals.pop(id(step))[1]
-        if step.hooks:
-            grad = _through_hooks(step.hooks, grad)
+        grad_fn = heapq.heappop(waiting)[1]
+        grad = totals.pop(id(grad_fn))[1]
+        if grad_fn.hooks:
+            grad = _through_hooks(grad_fn.hooks, grad)
         if targets is None:
-            if step.retainer is not None and (retainer := step.retainer()) is not None:
+            if grad_fn.retainer is not None and (retainer := grad_fn.retainer()) is not None:
                 _accumulate(retainer, grad, False)
-        elif id(step) in targets:
-            found[id(step)] = (step, grad, False)
-        if needed is None or id(step) in needed:
-            for target, passed in zip(step.edges, step.pull(grad, retain_graph), strict=True):
+        elif id(grad_fn) in targets:
+            found[id(grad_fn)] = (grad_fn, grad, False)
+        if needed is None or id(grad_fn) in needed:
+            grads = grad_fn.backward(grad, retain_graph)
+            for target, passed in zip(grad_fn.edges, grads, strict=True):
                 if target is not None and passed is not None:
-                    send(target, passed, step.gives_new_arrays)
+                    send(target, passed, grad_fn.gives_new_arrays)
     for key, (leaf, grad, _) in totals.items():
         if leaf._hooks:
             totals[key] = (leaf, _through_hooks(leaf._hooks, grad), False)
     return totals | found
 
 
-def _steps_above(targets: set[int], roots: list[GradFn]) -> set[int]:
-    """The ids of the steps that a gradient must pass to reach a target."""
-    steps: dict[int, GradFn] = {}
+def _leading_to(targets: set[int], roots: list[GradFn]) -> set[int]:
+    """The ids of the grad_fns that a gradient must pass to reach a target."""
+    reached: dict[int, GradFn] = {}
     while roots:
-        step = roots.pop()
-        if id(step) not in steps:
-            steps[id(step)] = step
-            roots.extend(below for below in step.edges if isinstance(below, GradFn))
+        grad_fn = roots.pop()
+        if id(grad_fn) not in reached:
+            reached[id(grad_fn)] = grad_fn
+            roots.extend(below for below in grad_fn.edges if isinstance(below, GradFn))
     above: set[int] = set()
-    for step in sorted(steps.values(), key=lambda step: -step.priority):
-        if any(id(below) in targets or id(below) in above for below in step.edges):
-            above.add(id(step))
+    for grad_fn in sorted(reached.values(), key=lambda grad_fn: -grad_fn.priority):
+        if any(id(below) in targets or id(below) in above for below in grad_fn.edges):
+            above.add(id(grad_fn))
     return above
 
 
@@ -223,7 +178,7 @@ def _checked(grad: Tensor, like: Array) -> Array:
 
 def _through_hooks(hooks: Hooks, grad: Array) -> Array:
     for hook in list(hooks.values()):
-        replacement = hook(core.wrap(np.array(grad)))
+        replacement = hook(wrap(np.array(grad)))
         if replacement is not None:
             grad = _checked(replacement, grad)
     return grad
@@ -236,7 +191,7 @@ def _accumulate(tensor: Tensor, grad: Array, is_new: bool) -> None:
             f"where it was {grad.shape}, and backward().\n  Run the forward pass again."
         )
     if tensor._grad is None:
-        tensor._grad = core.wrap(grad if is_new else np.array(grad, order="C"))
+        tensor._grad = wrap(grad if is_new else np.array(grad, order="C"))
     else:
-        total = views.writable(tensor._grad)
+        total = recording.writable(tensor._grad)
         total += grad

@@ -1,24 +1,26 @@
-"""The Tensor: an array, or a promise of one, that remembers how it was computed."""
+"""The Tensor: an array, perhaps not computed yet, and its history for the backward pass."""
 
 from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self, overload
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from convlens.autograd import arguments, devices, recording, tape, views
-from convlens.autograd.ops import arithmetic, conversion, creation, sampling
-from convlens.autograd.ops.methods import Methods
+from convlens.autograd import devices
+from convlens.autograd.grad_fn import GradFn, Hooks, View, refresh
 from convlens.autograd.size import Size
 from convlens.autograd.storage import Storage
-from convlens.errors import DtypeError, GradientError, ShapeError, UnsupportedError
+from convlens.errors import DtypeError, GradientError, ShapeError
 from convlens.graph.operation import Array, Shape
 
 if TYPE_CHECKING:
+    from convlens.autograd.ops.methods import Methods
     from convlens.autograd.recording import Recording
+else:
+    Methods = object  # ops/methods.py adds its methods to Tensor when it is imported
 
 FLOAT32 = np.dtype(np.float32)
 
@@ -31,10 +33,10 @@ class Tensor(Methods):
     _array: Array | None = None  # None while the tensor waits in a recording
     _storage: Storage
     _requires_grad = False
-    _grad_fn: tape.GradFn | None = None
+    _grad_fn: GradFn | None = None
     _grad: Tensor | None = None
-    _hooks: tape.Hooks | None = None  # a leaf's; other tensors' hooks are on their step
-    _view: views.View | None = None
+    _hooks: Hooks | None = None  # a leaf's; other tensors' hooks are on their grad_fn
+    _view: View | None = None
     _recording: Recording | None = None
     _node = 0  # its index in that recording
     _aliased = False  # it is a recorded view, or has one
@@ -42,6 +44,7 @@ class Tensor(Methods):
 
     device = devices.CPU
     is_cuda = False
+    __array_priority__ = 1000  # so that `array * tensor` is left to the tensor
 
     def __init__(self, *data: Any) -> None:
         """Tensor([1, 2]) holds these values as float32; Tensor(1, 2) has this shape.
@@ -49,8 +52,8 @@ class Tensor(Methods):
         A tensor or a float32 array shares its memory with the result.
         """
         is_alias = len(data) == 1 and isinstance(data[0], Tensor)
-        source = data[0][...] if is_alias else conversion.FloatTensor(*data)
-        recording.read(source, as_value=is_alias)
+        source = data[0][...] if is_alias else self._from_data(*data)
+        source._read(as_value=is_alias)
         vars(self).update(vars(source))
 
     def _hold(self, array: Array, storage: Storage) -> None:
@@ -63,17 +66,6 @@ class Tensor(Methods):
     @property
     def shape(self) -> Size:
         return Size(self._shape)
-
-    @overload
-    def size(self, dim: None = None) -> Size: ...
-    @overload
-    def size(self, dim: int) -> int: ...
-    def size(self, dim: int | None = None) -> Size | int:
-        if dim is None:
-            return Size(self._shape)
-        if not self._shape:
-            raise arguments.OutOfRangeError(f"A single number has no dim {dim}.")
-        return self._shape[arguments.axis(dim, self._shape)]
 
     def dim(self) -> int:
         return len(self._shape)
@@ -90,14 +82,8 @@ class Tensor(Methods):
     def element_size(self) -> int:
         return self.dtype.itemsize
 
-    def stride(self, dim: int | None = None) -> Any:
-        """How many cells apart in memory the neighbours on each axis are."""
-        array = recording.read(self, as_value=False)
-        strides = tuple(step // array.itemsize for step in array.strides)
-        return strides if dim is None else strides[arguments.axis(dim, self._shape)]
-
     def data_ptr(self) -> int:
-        return recording.read(self, as_value=False).__array_interface__["data"][0]
+        return self._read(as_value=False).__array_interface__["data"][0]
 
     def is_floating_point(self) -> bool:
         return self.dtype.kind == "f"
@@ -116,27 +102,10 @@ class Tensor(Methods):
     def type_as(self, other: Tensor) -> Tensor:
         return self.to(other.dtype)
 
-    def where(self, condition: Tensor, other: Any) -> Tensor:
-        return arithmetic.where(condition, self, other)
-
-    def new_tensor(self, data: Any, **options: Any) -> Tensor:
-        return creation.tensor(data, **sampling.like(self, options))
-
-    def new_full(self, size: Sequence[int], fill_value: float, **options: Any) -> Tensor:
-        return creation.full(size, fill_value, **sampling.like(self, options))
-
-    def new_zeros(self, *sizes: Any, **options: Any) -> Tensor:
-        return creation.zeros(*sizes, **sampling.like(self, options))
-
-    def new_ones(self, *sizes: Any, **options: Any) -> Tensor:
-        return creation.ones(*sizes, **sampling.like(self, options))
-
-    new_empty = new_zeros
-
     @property
     def requires_grad(self) -> bool:
         if self._view is not None:
-            views.refresh(self)
+            refresh(self)
         return self._requires_grad
 
     @requires_grad.setter
@@ -160,10 +129,10 @@ class Tensor(Methods):
         return self
 
     @property
-    def grad_fn(self) -> tape.GradFn | None:
-        recording.read(self, as_value=False)
+    def grad_fn(self) -> GradFn | None:
+        self._read(as_value=False)
         if self._view is not None:
-            views.refresh(self)
+            refresh(self)
         return self._grad_fn
 
     @property
@@ -177,7 +146,7 @@ class Tensor(Methods):
     @grad.setter
     def grad(self, value: Tensor | None) -> None:
         if value is not None:
-            arguments.require_tensor("grad", value)
+            require_tensor("grad", value)
         if value is not None and (value._shape, value.dtype) != (self._shape, self.dtype):
             raise ShapeError(
                 f"A gradient must match its tensor, {self._shape} of {self.dtype}, "
@@ -191,48 +160,16 @@ class Tensor(Methods):
 
     @data.setter
     def data(self, value: Tensor) -> None:
-        arguments.require_tensor("data", value)
+        require_tensor("data", value)
         if self._requires_grad and value.dtype.kind != "f":
             raise DtypeError(
                 f"A tensor that requires grad cannot be given data of type {value.dtype}.\n"
                 "  Convert the data with x.float()."
             )
-        array = recording.read(value)
-        recording.read(self)
+        array = value._read()
+        self._read()
         self._hold(array, value._storage)
         self._view = None
-
-    def detach(self) -> Tensor:
-        """The same memory, with no history."""
-        return recording.detach(self)
-
-    def numpy(self, *, force: bool = False) -> Array:
-        """The same memory as a NumPy array."""
-        if self.requires_grad and recording.state.grad_enabled and not force:
-            raise GradientError(
-                "numpy() cannot follow gradients, and this tensor requires them.\n"
-                "  Use tensor.detach().numpy()."
-            )
-        array = recording.read(self)
-        return self._storage.lend(array)
-
-    def backward(
-        self,
-        gradient: Tensor | None = None,
-        retain_graph: bool | None = None,
-        create_graph: bool = False,
-    ) -> None:
-        """Adds this tensor's gradient to the `.grad` of every leaf that it was computed from."""
-        refuse_second_order(create_graph)
-        tape.backward(self, gradient, bool(retain_graph))
-
-    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> tape.Handle:
-        """Calls `hook` with this tensor's gradient. What it returns replaces the gradient."""
-        return tape.add_hook(self, hook)
-
-    def retain_grad(self) -> None:
-        """Fills `.grad` although this tensor is not a leaf."""
-        tape.retain_grad(self)
 
     def __len__(self) -> int:
         if not self._shape:
@@ -257,12 +194,9 @@ class Tensor(Methods):
     def __pos__(self) -> Self:
         return self
 
-    def __rmatmul__(self, other: Any) -> Tensor:
-        return creation.as_tensor(other) @ self
-
     def __getstate__(self) -> dict[str, Any]:
         """What a copy or a pickle keeps: values, `requires_grad` and the user's attributes."""
-        array = recording.read(self)
+        array = self._read()
         added = {name: value for name, value in vars(self).items() if name not in _OWN_FIELDS}
         return added | {"_array": array, "_requires_grad": self.requires_grad}
 
@@ -273,7 +207,7 @@ class Tensor(Methods):
     def __copy__(self) -> Self:
         twin = type(self).__new__(type(self))
         vars(twin).update(self.__getstate__())
-        twin._hold(recording.read(self), self._storage)
+        twin._hold(self._read(), self._storage)
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -307,11 +241,11 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, Tensor)
 
 
-def refuse_second_order(create_graph: bool) -> None:
-    if create_graph:
-        raise UnsupportedError(
-            "convlens lacks create_graph=True: it cannot take the gradient of a gradient.\n"
-            "  To call backward() twice on one graph, use retain_graph=True."
+def require_tensor(name: str, value: object) -> None:
+    if not isinstance(value, Tensor):
+        raise DtypeError(
+            f"{name}() expects a tensor but got {type(value).__name__}.\n"
+            "  Make one with tensor(x), or with from_numpy(x) for an array."
         )
 
 

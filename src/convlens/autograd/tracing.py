@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from convlens.autograd import random, recording
+from convlens.autograd.grad_fn import View
 from convlens.autograd.recording import state
 from convlens.autograd.tensor import FLOAT32, Tensor, wrap
-from convlens.autograd.views import View, become, check_fits, overwrite
+from convlens.autograd.views import become, check_fits, overwrite
 from convlens.errors import ArgumentError, UnsupportedError
 from convlens.graph.ir import (
     CONSTANT,

@@ -5,51 +5,14 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from convlens.autograd import recording, tape
-from convlens.autograd import tensor as core
-from convlens.errors import ArgumentError, DtypeError, GradientError, ShapeError
-from convlens.graph.operation import Array, Operation
-
-if TYPE_CHECKING:
-    from convlens.autograd.tensor import Tensor
-
-
-class View(NamedTuple):
-    """How a tensor was cut from another, and the version of their memory at that time."""
-
-    parent: Tensor
-    operation: Operation
-    version: int
-
-
-def refresh(tensor: Tensor) -> None:
-    """Gives a view the history that a write to its memory has given its parent."""
-    view = tensor._view
-    if view is None or view.version == tensor._storage.version:
-        return
-    tensor._view = view._replace(version=tensor._storage.version)
-    source = tape.edge(view.parent)
-    if source is not None and view.parent._storage is tensor._storage:
-        pullback = view.operation.run([view.parent._array], [True]).pullback
-        assert pullback is not None
-        tensor._grad_fn = tape.GradFn(type(view.operation).__name__, pullback, [source])
-        tensor._requires_grad = True
-
-
-def writable(tensor: Tensor) -> Array:
-    """The tensor's array, for a write that gradients do not follow."""
-    array = recording.read(tensor, as_value=False)
-    if not array.flags.writeable:
-        raise ArgumentError(
-            "This tensor cannot be changed in place: it is expanded, or its array is read-only.\n"
-            "  Change a copy, from tensor.clone()."
-        )
-    tensor._storage.version += 1
-    return array
+from convlens.autograd import recording
+from convlens.autograd.grad_fn import Edge, GradFn, edge
+from convlens.autograd.tensor import Tensor, wrap
+from convlens.errors import DtypeError, GradientError, ShapeError
+from convlens.graph.operation import Array
 
 
 def overwrite(target: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
@@ -60,7 +23,7 @@ def overwrite(target: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
     follows = state.grad_enabled
     if target._array is None and not target._aliased and (follows or not target._requires_grad):
         # Nothing can have seen its memory yet, so the name just moves on to the new value.
-        old = core.Tensor.__new__(core.Tensor)
+        old = Tensor.__new__(Tensor)
         old._shape, old._requires_grad = target._shape, target._requires_grad
         _move(target, old)
         try:
@@ -76,24 +39,24 @@ def overwrite(target: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
     result = compute(_copy(target) if follows else target)
     check_fits(target, result)
     value = recording.read(result)
-    source = tape.edge(result) if follows else None
+    source = edge(result) if follows else None
     if source is not None or (follows and target.requires_grad):
         _rewrite_history(target, source)
-    np.copyto(writable(target), value, casting="unsafe")
+    np.copyto(recording.writable(target), value, casting="unsafe")
     return target
 
 
-def become(target: Tensor, cut: Callable[[Tensor], Tensor]) -> Tensor:
-    """Makes the target a view of what it was, with the shape that `cut` gives."""
+def become(target: Tensor, make_view: Callable[[Tensor], Tensor]) -> Tensor:
+    """Makes the target a view of what it was, with the shape that `make_view` gives."""
     state = recording.state
     if state.tracer is not None:
-        return state.tracer.overwrite(target, cut(target))
+        return state.tracer.overwrite(target, make_view(target))
     if state.grad_enabled:
         _refuse_leaf(target)
     recording.read(target)
-    old = core.Tensor.__new__(core.Tensor)
+    old = Tensor.__new__(Tensor)
     old.__dict__.update(target.__dict__)
-    result = cut(old)
+    result = make_view(old)
     target._hold(recording.read(result), result._storage)
     target._view = result._view
     if state.grad_enabled:
@@ -116,12 +79,12 @@ def _move(source: Tensor, target: Tensor) -> None:
 
 
 def _copy(tensor: Tensor) -> Tensor:
-    copy = core.wrap(recording.read(tensor).copy())
+    copy = wrap(recording.read(tensor).copy())
     copy._recording = None
-    source = tape.edge(tensor)
+    source = edge(tensor)
     copy._requires_grad = source is not None
     if source is not None:
-        copy._grad_fn = tape.GradFn("Copy", lambda grad, retain_graph: [grad], [source])
+        copy._grad_fn = GradFn("Copy", lambda grad, retain_graph: [grad], [source])
     return copy
 
 
@@ -150,24 +113,24 @@ def _refuse_leaf(target: Tensor) -> None:
         )
 
 
-def _rewrite_history(target: Tensor, source: tape.Edge | None) -> None:
+def _rewrite_history(target: Tensor, source: Edge | None) -> None:
     """Sends the gradient of the target's cells to `source`, and that of the rest where it went."""
-    cuts = []
+    operations = []
     while target._view is not None:
-        cuts.append(target._view.operation)
+        operations.append(target._view.operation)
         target = target._view.parent
     shape, dtype = target._shape, target.dtype
 
     def pullback(grad: Array, retain_graph: bool) -> list[Array | None]:
-        if not cuts:
+        if not operations:
             return [None, grad]
         cells = np.arange(math.prod(shape)).reshape(shape)
-        for cut in reversed(cuts):
-            cells = cut.forward(cells)
+        for operation in reversed(operations):
+            cells = operation.forward(cells)
         rest = np.array(grad, dtype, order="C")
         written = np.asarray(rest.reshape(-1)[cells])
         rest.reshape(-1)[cells] = 0
         return [rest, written]
 
-    target._grad_fn = tape.GradFn("Write", pullback, [tape.edge(target) if cuts else None, source])
+    target._grad_fn = GradFn("Write", pullback, [edge(target) if operations else None, source])
     target._requires_grad = True

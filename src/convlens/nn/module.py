@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from convlens.autograd import Tensor, recording
+from convlens.autograd.grad_fn import Hooks
 from convlens.autograd.gradients import clear_gradients
 from convlens.autograd.recording import state
-from convlens.autograd.tape import Handle, Hooks
+from convlens.autograd.tape import Handle
 from convlens.errors import ArgumentError, UnsupportedError
 from convlens.nn import diagnosis, hooks, weights
 from convlens.nn.arguments import only_float32, refuse, require_cpu_float32

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from convlens.autograd import dtypes
-from convlens.autograd import tensor as core
-from convlens.autograd.arguments import broadcast_shape, require_tensor, tensor_function
+from convlens.autograd.arguments import broadcast_shape, tensor_function
 from convlens.autograd.recording import apply, read
+from convlens.autograd.tensor import Tensor, require_tensor, wrap
 from convlens.errors import ArgumentError, DtypeError
 from convlens.graph.operation import Shape
 from convlens.graph.ops import arithmetic
 from convlens.graph.ops.joins import Add
 
-if TYPE_CHECKING:
-    from convlens.autograd.tensor import Tensor
-
-    Binary = Callable[[Any, Any], Tensor]
+Binary = Callable[[Any, Any], Tensor]
 
 _ADD, _SUBTRACT = Add(), arithmetic.Subtract()
 _MULTIPLY, _DIVIDE = arithmetic.Multiply(), arithmetic.Divide()
@@ -27,9 +24,9 @@ _MULTIPLY, _DIVIDE = arithmetic.Multiply(), arithmetic.Divide()
 
 def paired(name: str, a: Any, b: Any, floating: bool = False) -> Any:
     """Two operands of one type, whose shapes fit together."""
-    if isinstance(a, core.Tensor):
+    if isinstance(a, Tensor):
         dtype = a.dtype
-        if isinstance(b, core.Tensor):
+        if isinstance(b, Tensor):
             if a._shape != b._shape:
                 broadcast_shape(name, a._shape, b._shape)
             if dtype == b.dtype and (dtype.kind == "f" or not floating):
@@ -48,7 +45,7 @@ def add(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
 
 def sub(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
     for operand in (input, other):
-        if isinstance(operand, core.Tensor) and operand.dtype.kind == "b":
+        if isinstance(operand, Tensor) and operand.dtype.kind == "b":
             raise DtypeError("Booleans cannot be subtracted.\n  Use ~mask, a ^ b, or mask.float().")
     other = other if alpha == 1 else other * alpha
     return apply(_SUBTRACT, *_wrapping("sub", input, other))
@@ -148,8 +145,8 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
 @tensor_function
 def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
     filling = dtypes.as_operand("masked_fill", value)
-    if not isinstance(filling, core.Tensor):
-        filling = core.wrap(np.array(filling))
+    if not isinstance(filling, Tensor):
+        filling = wrap(np.array(filling))
     return where(mask, dtypes.cast(filling, input.dtype), input)
 
 
@@ -183,7 +180,7 @@ def isclose(
 ) -> Tensor:
     require_tensor("isclose", other)
     a, b = paired("isclose", input, other)
-    return core.wrap(np.asarray(np.isclose(read(a), read(b), rtol, atol, equal_nan)))
+    return wrap(np.asarray(np.isclose(read(a), read(b), rtol, atol, equal_nan)))
 
 
 def allclose(
@@ -197,6 +194,9 @@ def equal(input: Tensor, other: Tensor) -> bool:
     """Whether two tensors have the same shape and the same values."""
     require_tensor("equal", other)
     return input._shape == other._shape and bool(read(eq(input, other)).all())
+
+
+subtract, multiply, divide, true_divide, clip = sub, mul, div, div, clamp
 
 
 def _wrapping(name: str, a: Any, b: Any) -> Any:
@@ -226,5 +226,5 @@ def _check_numbers(name: str, operands: list[Any]) -> None:
 def _check_shapes(name: str, operands: list[Any]) -> None:
     shape: Shape = ()
     for operand in operands:
-        if isinstance(operand, core.Tensor):
+        if isinstance(operand, Tensor):
             shape = broadcast_shape(name, shape, operand._shape)

@@ -5,21 +5,18 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from convlens.autograd import devices, dtypes
-from convlens.autograd import tensor as core
+from convlens.autograd.dtypes import DType
 from convlens.autograd.ops import creation
-from convlens.autograd.recording import read
+from convlens.autograd.recording import read, state
 from convlens.autograd.size import Size
-from convlens.errors import DtypeError, ShapeError
+from convlens.autograd.tensor import Tensor
+from convlens.errors import DtypeError, GradientError, ShapeError
 from convlens.graph.operation import Array
-
-if TYPE_CHECKING:
-    from convlens.autograd.dtypes import DType
-    from convlens.autograd.tensor import Tensor
 
 
 class TensorType:
@@ -36,21 +33,21 @@ class TensorType:
         return creation.zeros(*(data or [0]), dtype=self.dtype)
 
     def __instancecheck__(self, value: object) -> bool:
-        return isinstance(value, core.Tensor) and value.dtype == self.dtype
+        return isinstance(value, Tensor) and value.dtype == self.dtype
 
     def __repr__(self) -> str:
         return self.name
 
 
-BoolTensor = TensorType("BoolTensor", np.dtype(np.bool_))
-ByteTensor = TensorType("ByteTensor", np.dtype(np.uint8))
-CharTensor = TensorType("CharTensor", np.dtype(np.int8))
-ShortTensor = TensorType("ShortTensor", np.dtype(np.int16))
-IntTensor = TensorType("IntTensor", np.dtype(np.int32))
-LongTensor = TensorType("LongTensor", np.dtype(np.int64))
-HalfTensor = TensorType("HalfTensor", np.dtype(np.float16))
-FloatTensor = TensorType("FloatTensor", np.dtype(np.float32))
-DoubleTensor = TensorType("DoubleTensor", np.dtype(np.float64))
+BoolTensor = TensorType("BoolTensor", dtypes.bool_)
+ByteTensor = TensorType("ByteTensor", dtypes.uint8)
+CharTensor = TensorType("CharTensor", dtypes.int8)
+ShortTensor = TensorType("ShortTensor", dtypes.int16)
+IntTensor = TensorType("IntTensor", dtypes.int32)
+LongTensor = TensorType("LongTensor", dtypes.int64)
+HalfTensor = TensorType("HalfTensor", dtypes.float16)
+FloatTensor = TensorType("FloatTensor", dtypes.float32)
+DoubleTensor = TensorType("DoubleTensor", dtypes.float64)
 _TYPES = (
     *(BoolTensor, ByteTensor, CharTensor, ShortTensor, IntTensor, LongTensor),
     *(HalfTensor, FloatTensor, DoubleTensor),
@@ -71,7 +68,7 @@ def to(
 ) -> Tensor:
     """The tensor with another type, given as a dtype or a tensor. The only device is the CPU."""
     for target in (*targets, device):
-        if isinstance(target, core.Tensor):
+        if isinstance(target, Tensor):
             dtype = target.dtype
         elif isinstance(target, np.dtype | type):
             dtype = target
@@ -90,7 +87,7 @@ def tensor_type(input: Tensor, dtype: Any = None, non_blocking: bool = False) ->
     """The name of the tensor's old-style type; or the tensor converted to the given type."""
     if dtype is None:
         return next(kind.name for kind in _TYPES if kind.dtype == input.dtype)
-    if dtype is core.Tensor:
+    if dtype is Tensor:
         dtype = FloatTensor
     if isinstance(dtype, str | TensorType):
         dtype = next((kind.dtype for kind in _TYPES if kind.name == str(dtype)), dtype)
@@ -110,6 +107,17 @@ def item(input: Tensor) -> Any:
             "  Pick one, reduce them with sum() or mean(), or use tolist()."
         )
     return array.item()
+
+
+def numpy(input: Tensor, *, force: bool = False) -> Array:
+    """The same memory as a NumPy array."""
+    if input.requires_grad and state.grad_enabled and not force:
+        raise GradientError(
+            "numpy() cannot follow gradients, and this tensor requires them.\n"
+            "  Use tensor.detach().numpy()."
+        )
+    array = read(input)
+    return input._storage.lend(array)
 
 
 def tolist(input: Tensor) -> Any:
@@ -143,7 +151,7 @@ def numpy_call(
 ) -> Any:
     """Runs a NumPy function on arrays. Left alone, `np.max(x, axis=1)` would call `x.max`."""
     if function not in _KNOW_TENSORS:
-        args = tuple(x.numpy() if isinstance(x, core.Tensor) else x for x in args)
+        args = tuple(x.numpy() if isinstance(x, Tensor) else x for x in args)
     # The function inside NumPy's dispatcher does not come back here for tensors in a list.
     result = inspect.unwrap(function)(*args, **options)
     return from_array(input, result) if function in _GIVE_TENSORS else result

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
 from convlens.autograd import dtypes
-from convlens.autograd import tensor as core
-from convlens.autograd.arguments import lacks_argument, new_shape, require_tensor, tensor_function
+from convlens.autograd.arguments import lacks_argument, new_shape, tensor_function
 from convlens.autograd.devices import Device, require_cpu
+from convlens.autograd.dtypes import DType
 from convlens.autograd.grad_mode import no_grad
 from convlens.autograd.recording import apply, read
 from convlens.autograd.storage import ForeignStorage
+from convlens.autograd.tensor import Tensor, require_tensor, wrap
 from convlens.errors import ArgumentError, DtypeError, ShapeError
 from convlens.graph.operation import Array, Shape
 from convlens.graph.ops.elementwise import FillLike
-
-if TYPE_CHECKING:
-    from convlens.autograd.dtypes import DType
-    from convlens.autograd.tensor import Tensor
 
 
 class Options(TypedDict, total=False):
@@ -42,8 +39,13 @@ def chosen_dtype(options: Options, default: DType) -> DType:
 
 def made(array: Array, default: DType, options: Options) -> Tensor:
     """A tensor on a new array, with the user's options."""
-    result = core.wrap(array.astype(chosen_dtype(options, default), copy=False))
+    result = wrap(array.astype(chosen_dtype(options, default), copy=False))
     return result.requires_grad_() if options.get("requires_grad") else result
+
+
+def like(input: Tensor, options: dict[str, Any]) -> dict[str, Any]:
+    """The options, with the tensor's type unless they name another."""
+    return options if options.get("dtype") is not None else options | {"dtype": input.dtype}
 
 
 def given_shape(sizes: Sequence[Any], size: Sequence[int] | None) -> Shape:
@@ -79,7 +81,7 @@ def from_numpy(array: Array) -> Tensor:
         )
     dtypes.as_dtype(array.dtype)
     # A view of our own keeps its shape if the user gives the array another.
-    return core.wrap(array.view(np.ndarray), ForeignStorage())
+    return wrap(array.view(np.ndarray), ForeignStorage())
 
 
 def as_tensor(data: Any, dtype: Any = None, device: Device = None) -> Tensor:
@@ -87,7 +89,7 @@ def as_tensor(data: Any, dtype: Any = None, device: Device = None) -> Tensor:
     require_cpu(device)
     if isinstance(data, np.ndarray) and data.dtype in dtypes.NAMES:
         data = from_numpy(data)
-    if not isinstance(data, core.Tensor):
+    if not isinstance(data, Tensor):
         return tensor(data, dtype=dtype)
     return data if dtype is None else dtypes.cast(data, dtypes.as_dtype(dtype))
 
@@ -125,6 +127,22 @@ def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     return full_like(input, 1, **options)
 
 
+def new_tensor(input: Tensor, data: Any, **options: Any) -> Tensor:
+    return tensor(data, **like(input, options))
+
+
+def new_full(input: Tensor, size: Sequence[int], fill_value: float, **options: Any) -> Tensor:
+    return full(size, fill_value, **like(input, options))
+
+
+def new_zeros(input: Tensor, *sizes: Any, **options: Any) -> Tensor:
+    return zeros(*sizes, **like(input, options))
+
+
+def new_ones(input: Tensor, *sizes: Any, **options: Any) -> Tensor:
+    return ones(*sizes, **like(input, options))
+
+
 def arange(start: Any = None, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
     """From `start` up to `end`, which is left out. A single number is the end."""
     if end is None:
@@ -154,7 +172,7 @@ def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
 def number(name: str, value: Any) -> Any:
     """A plain Python number, from any kind of number or a tensor of one."""
     operand = dtypes.as_operand(name, value)
-    return operand.item() if isinstance(operand, core.Tensor) else operand
+    return operand.item() if isinstance(operand, Tensor) else operand
 
 
 def _plain(data: Any, own_types: set[DType]) -> Any:
@@ -165,13 +183,13 @@ def _plain(data: Any, own_types: set[DType]) -> Any:
         return [_plain(_single(part), own_types) for part in data]
     if type(data) in (int, float, bool):
         return data
-    array = read(data) if isinstance(data, core.Tensor) else np.asarray(data)
+    array = read(data) if isinstance(data, Tensor) else np.asarray(data)
     own_types.add(array.dtype.newbyteorder("="))
     return array
 
 
 def _single(part: Any) -> Any:
     """In a list, a tensor of one cell counts as a number, whatever its shape."""
-    if isinstance(part, core.Tensor) and part.numel() == 1:
+    if isinstance(part, Tensor) and part.numel() == 1:
         return read(part).reshape(())
     return part

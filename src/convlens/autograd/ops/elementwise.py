@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from convlens.autograd import dtypes
 from convlens.autograd.arguments import axis, tensor_function
 from convlens.autograd.recording import apply
+from convlens.autograd.tensor import Tensor
 from convlens.errors import DtypeError
 from convlens.graph.ops.activation import Activation
 from convlens.graph.ops.arithmetic import Predicate
 from convlens.graph.ops.elementwise import Clone, Elementwise
 from convlens.graph.ops.softmax import LogSoftmax, Softmax
 
-if TYPE_CHECKING:
-    from convlens.autograd.tensor import Tensor
-
-    Unary = Callable[[Tensor], Tensor]
+Unary = Callable[[Tensor], Tensor]
 
 
 def _unary(operation: Elementwise | Activation | Predicate, kinds: str = "buif") -> Unary:

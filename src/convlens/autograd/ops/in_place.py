@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 from convlens.autograd import dtypes
-from convlens.autograd import tensor as core
 from convlens.autograd.arguments import require_fit
 from convlens.autograd.ops import creation, sampling
+from convlens.autograd.random import Generator
 from convlens.autograd.recording import apply, read
+from convlens.autograd.tensor import Tensor
 from convlens.autograd.views import become, overwrite
 from convlens.errors import ArgumentError
 from convlens.graph.ops.elementwise import FillLike
 
-if TYPE_CHECKING:
-    from convlens.autograd.random import Generator
-    from convlens.autograd.tensor import Tensor
-
 Rest = ParamSpec("Rest")
 
 
-def writing(
+def in_place_method(
     function: Callable[Concatenate[Tensor, Rest], Tensor],
 ) -> Callable[Concatenate[Tensor, Rest], Tensor]:
     """The method that writes a function's result over its first argument."""
@@ -36,7 +33,7 @@ def writing(
     return method
 
 
-def reshaping(
+def in_place_view(
     function: Callable[Concatenate[Tensor, Rest], Tensor],
 ) -> Callable[Concatenate[Tensor, Rest], Tensor]:
     """The method that turns a tensor into a view of itself, as `unsqueeze_` does."""
@@ -50,13 +47,13 @@ def reshaping(
 def filled(target: Tensor, value: Any) -> Tensor:
     """A new tensor like the target, with a number or a smaller tensor spread over it."""
     values = dtypes.as_operand("fill_", value)
-    if isinstance(values, core.Tensor):
+    if isinstance(values, Tensor):
         require_fit("copy_", values._shape, target._shape)
     return apply(FillLike(dtypes.NAMES[target.dtype]), target, values)
 
 
 def fill_(target: Tensor, value: Any) -> Tensor:
-    return writing(filled)(target, value)
+    return in_place_method(filled)(target, value)
 
 
 def zero_(target: Tensor) -> Tensor:

@@ -3,36 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from convlens.autograd import dtypes
-from convlens.autograd import tensor as core
 from convlens.autograd.arguments import (
     OutOfRangeError,
     axis,
     broadcast_shape,
-    require_tensor,
     tensor_function,
     whole,
 )
+from convlens.autograd.grad_fn import View
 from convlens.autograd.ops import creation
-from convlens.autograd.recording import apply, read, state
-from convlens.autograd.views import View, overwrite, writable
+from convlens.autograd.recording import apply, read, state, writable
+from convlens.autograd.tensor import Tensor, require_tensor, wrap
+from convlens.autograd.views import overwrite
 from convlens.errors import ArgumentError, ConvlensError, DtypeError, ShapeError
 from convlens.graph.ops import indexing
 from convlens.graph.ops.indexing import ELLIPSIS, OPERAND, Key
-
-if TYPE_CHECKING:
-    from convlens.autograd.tensor import Tensor
 
 _WHOLE_AXIS = (None, None, None)
 
 
 def getitem(input: Tensor, index: Any) -> Tensor:
     """Ints and slices give a view. Lists, index tensors and masks give a copy."""
-    if type(index) is int and _is_unwatched(input):
+    if type(index) is int and _needs_no_history(input):
         return _row(input, index)
     key, indices = _encoded(input, index)
     try:
@@ -41,14 +38,14 @@ def getitem(input: Tensor, index: Any) -> Tensor:
         raise _out_of_range(input, error) from None
 
 
-def _is_unwatched(x: Tensor) -> bool:
+def _needs_no_history(x: Tensor) -> bool:
     return state.tracer is None and not state.recording.nodes and not x.requires_grad
 
 
 def _row(x: Tensor, index: int) -> Tensor:
     """What `apply` would give, sooner: a data set asks for a row or two for every image."""
     try:
-        row = core.wrap(read(x)[index, ...], x._storage)
+        row = wrap(read(x)[index, ...], x._storage)
     except IndexError as error:
         raise _out_of_range(x, error) from None
     if state.grad_enabled:
@@ -59,13 +56,13 @@ def _row(x: Tensor, index: int) -> Tensor:
 def setitem(input: Tensor, index: Any, value: Any) -> None:
     key, indices = _encoded(input, index)
     assign, values = indexing.Put(key), _assigned(value, input)
-    is_tensor = isinstance(values, core.Tensor)
+    is_tensor = isinstance(values, Tensor)
     has_history = input.requires_grad or (is_tensor and values.requires_grad)
     try:
         if state.tracer is not None or (has_history and state.grad_enabled):
             overwrite(input, lambda old: apply(assign, old, values, *indices))
         else:
-            # Nothing watches this write, so the cells that stay need not be copied.
+            # No history records this write, so the cells that stay need not be copied.
             arrays = [read(values) if is_tensor else values, *map(read, indices)]
             assign.write(writable(input), *arrays)
     except ConvlensError:
@@ -143,7 +140,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
 def _scatter(x: Tensor, dim: int, index: Tensor, source: Any, adds: bool) -> Tensor:
     along = _checked_axis("scatter", x, dim, index)
     values = dtypes.as_operand("scatter", source)
-    if isinstance(values, core.Tensor):
+    if isinstance(values, Tensor):
         used = tuple(slice(size) for size in index._shape[: values.ndim])
         values = dtypes.cast(getitem(values, used), x.dtype)
         if values._shape not in ((), index._shape):
@@ -224,7 +221,7 @@ def _encoded_slice(part: slice) -> tuple[int | None, ...]:
 
 
 def _index_tensor(part: Any) -> Tensor:
-    index = part if isinstance(part, core.Tensor | str) else creation.tensor(part)
+    index = part if isinstance(part, Tensor | str) else creation.tensor(part)
     if isinstance(index, str) or (index.dtype.kind == "f" and (index is part or index.numel())):
         raise OutOfRangeError(
             "An index must be made of whole numbers, slices or booleans, "
@@ -240,7 +237,7 @@ def _assigned(value: Any, target: Tensor) -> Any:
     if isinstance(value, list | tuple):
         value = creation.tensor(value, dtype=target.dtype)
     values = dtypes.as_operand("__setitem__", value)
-    if not isinstance(values, core.Tensor):
+    if not isinstance(values, Tensor):
         return np.array(values).astype(target.dtype).item()
     if values is target:
         values = values.clone()

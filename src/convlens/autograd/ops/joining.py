@@ -5,27 +5,23 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from convlens.autograd import dtypes
-from convlens.autograd import tensor as core
 from convlens.autograd.arguments import (
     axes,
     axis,
     integers,
     new_shape,
     public,
-    require_tensor,
     tensor_function,
     whole,
 )
 from convlens.autograd.ops import creation
 from convlens.autograd.recording import apply
+from convlens.autograd.tensor import Tensor, require_tensor, wrap
 from convlens.errors import ArgumentError, DtypeError, ShapeError
 from convlens.graph.ops import layout
-
-if TYPE_CHECKING:
-    from convlens.autograd.tensor import Tensor
 
 
 @public
@@ -134,7 +130,7 @@ def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = No
             f"repeat_interleave() expects one count, or {input.size(dim)}, whole and not negative."
         )
     sources = creation.arange(input.size(dim)).numpy().repeat(counts)
-    return input.index_select(dim, core.wrap(sources))
+    return input.index_select(dim, wrap(sources))
 
 
 @tensor_function

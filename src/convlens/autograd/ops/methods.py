@@ -1,16 +1,17 @@
-"""The functions that are also a Tensor's methods and operators."""
+"""Gives Tensor its methods and operators. The classes here are what type checkers read."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from convlens.autograd import tensor as core
+from convlens.autograd import recording, tape
 from convlens.autograd.ops import (
     arithmetic,
     conversion,
+    creation,
     elementwise,
     in_place,
     indexing,
@@ -22,29 +23,31 @@ from convlens.autograd.ops import (
     sampling,
     shapes,
 )
-from convlens.autograd.ops.in_place import reshaping, writing
-
-if TYPE_CHECKING:
-    from convlens.autograd.tensor import Tensor
+from convlens.autograd.ops.in_place import in_place_method, in_place_view
+from convlens.autograd.tensor import Tensor
 
 
 def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
     return lambda right, left: function(left, right)
 
 
+def _where(input: Tensor, condition: Tensor, other: Any) -> Tensor:
+    return arithmetic.where(condition, input, other)
+
+
 def _equality(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], Any]:
     """Leaves `x == None` and the like to Python, which answers False."""
 
     def operator(left: Tensor, right: Any) -> Any:
-        if isinstance(right, (core.Tensor, int, float, np.ndarray, np.number, np.bool_)):
+        if isinstance(right, (Tensor, int, float, np.ndarray, np.number, np.bool_)):
             return function(left, right)
         return NotImplemented
 
     return operator
 
 
-class Methods:
-    """The part of Tensor that is written elsewhere."""
+class Functions:
+    """Each is both a method, `x.sum()`, and a function of the package, `convlens.sum(x)`."""
 
     add = arithmetic.add
     sub = arithmetic.sub
@@ -159,14 +162,6 @@ class Methods:
     swapaxes = shapes.transpose
     moveaxis = shapes.movedim
     broadcast_to = shapes.expand
-    view = shapes.view
-    view_as = shapes.view_as
-    reshape_as = shapes.view_as
-    expand = shapes.expand
-    expand_as = shapes.expand_as
-    unfold = shapes.unfold
-    contiguous = shapes.contiguous
-    is_contiguous = shapes.is_contiguous
 
     split = joining.split
     chunk = joining.chunk
@@ -176,7 +171,6 @@ class Methods:
     flip = joining.flip
     rot90 = joining.rot90
     roll = joining.roll
-    repeat = joining.repeat
 
     select = indexing.select
     narrow = indexing.narrow
@@ -201,6 +195,38 @@ class Methods:
     bernoulli = sampling.bernoulli
     multinomial = sampling.multinomial
 
+
+class Methods(Functions):
+    """These are methods alone."""
+
+    _read = recording.read
+    _from_data = conversion.FloatTensor
+
+    detach = recording.detach
+    backward = tape.backward
+    register_hook = tape.register_hook
+    retain_grad = tape.retain_grad
+
+    size = shapes.size
+    stride = shapes.stride
+    view = shapes.view
+    view_as = shapes.view_as
+    reshape_as = shapes.view_as
+    expand = shapes.expand
+    expand_as = shapes.expand_as
+    unfold = shapes.unfold
+    contiguous = shapes.contiguous
+    is_contiguous = shapes.is_contiguous
+    repeat = joining.repeat
+    where = _where
+
+    new_tensor = creation.new_tensor
+    new_full = creation.new_full
+    new_zeros = creation.new_zeros
+    new_empty = creation.new_zeros
+    new_ones = creation.new_ones
+
+    numpy = conversion.numpy
     to = conversion.to
     type = conversion.tensor_type
     cuda = conversion.cuda
@@ -216,39 +242,39 @@ class Methods:
     random_ = in_place.random_
     detach_ = in_place.detach_
 
-    add_ = writing(arithmetic.add)
-    sub_ = writing(arithmetic.sub)
-    mul_ = writing(arithmetic.mul)
-    div_ = writing(arithmetic.div)
-    floor_divide_ = writing(arithmetic.floor_divide)
-    remainder_ = writing(arithmetic.remainder)
-    pow_ = writing(arithmetic.pow)
-    addcmul_ = writing(arithmetic.addcmul)
-    addcdiv_ = writing(arithmetic.addcdiv)
-    lerp_ = writing(arithmetic.lerp)
-    clamp_ = writing(arithmetic.clamp)
-    clamp_min_ = writing(arithmetic.clamp_min)
-    clamp_max_ = writing(arithmetic.clamp_max)
-    masked_fill_ = writing(arithmetic.masked_fill)
-    clip_ = writing(arithmetic.clamp)
-    neg_ = writing(elementwise.neg)
-    abs_ = writing(elementwise.abs)
-    sign_ = writing(elementwise.sign)
-    floor_ = writing(elementwise.floor)
-    ceil_ = writing(elementwise.ceil)
-    round_ = writing(elementwise.round)
-    exp_ = writing(elementwise.exp)
-    sqrt_ = writing(elementwise.sqrt)
-    log_ = writing(elementwise.log)
-    relu_ = writing(elementwise.relu)
-    sigmoid_ = writing(elementwise.sigmoid)
-    tanh_ = writing(elementwise.tanh)
-    scatter_ = writing(indexing.scatter)
-    scatter_add_ = writing(indexing.scatter_add)
-    squeeze_ = reshaping(shapes.squeeze)
-    unsqueeze_ = reshaping(shapes.unsqueeze)
-    transpose_ = reshaping(shapes.transpose)
-    t_ = reshaping(shapes.t)
+    add_ = __iadd__ = in_place_method(arithmetic.add)
+    sub_ = __isub__ = in_place_method(arithmetic.sub)
+    mul_ = __imul__ = in_place_method(arithmetic.mul)
+    div_ = __itruediv__ = in_place_method(arithmetic.div)
+    floor_divide_ = __ifloordiv__ = in_place_method(arithmetic.floor_divide)
+    remainder_ = __imod__ = in_place_method(arithmetic.remainder)
+    pow_ = __ipow__ = in_place_method(arithmetic.pow)
+    addcmul_ = in_place_method(arithmetic.addcmul)
+    addcdiv_ = in_place_method(arithmetic.addcdiv)
+    lerp_ = in_place_method(arithmetic.lerp)
+    clamp_ = in_place_method(arithmetic.clamp)
+    clamp_min_ = in_place_method(arithmetic.clamp_min)
+    clamp_max_ = in_place_method(arithmetic.clamp_max)
+    masked_fill_ = in_place_method(arithmetic.masked_fill)
+    clip_ = in_place_method(arithmetic.clamp)
+    neg_ = in_place_method(elementwise.neg)
+    abs_ = in_place_method(elementwise.abs)
+    sign_ = in_place_method(elementwise.sign)
+    floor_ = in_place_method(elementwise.floor)
+    ceil_ = in_place_method(elementwise.ceil)
+    round_ = in_place_method(elementwise.round)
+    exp_ = in_place_method(elementwise.exp)
+    sqrt_ = in_place_method(elementwise.sqrt)
+    log_ = in_place_method(elementwise.log)
+    relu_ = in_place_method(elementwise.relu)
+    sigmoid_ = in_place_method(elementwise.sigmoid)
+    tanh_ = in_place_method(elementwise.tanh)
+    scatter_ = in_place_method(indexing.scatter)
+    scatter_add_ = in_place_method(indexing.scatter_add)
+    squeeze_ = in_place_view(shapes.squeeze)
+    unsqueeze_ = in_place_view(shapes.unsqueeze)
+    transpose_ = in_place_view(shapes.transpose)
+    t_ = in_place_view(shapes.t)
 
     bool = conversion.caster(conversion.BoolTensor)
     byte = conversion.caster(conversion.ByteTensor)
@@ -262,42 +288,35 @@ class Methods:
 
     __add__ = arithmetic.add
     __radd__ = _reflected(arithmetic.add)
-    __iadd__ = writing(arithmetic.add)
     __sub__ = arithmetic.sub
     __rsub__ = _reflected(arithmetic.sub)
-    __isub__ = writing(arithmetic.sub)
     __mul__ = arithmetic.mul
     __rmul__ = _reflected(arithmetic.mul)
-    __imul__ = writing(arithmetic.mul)
     __truediv__ = arithmetic.div
     __rtruediv__ = _reflected(arithmetic.div)
-    __itruediv__ = writing(arithmetic.div)
     __floordiv__ = arithmetic.floor_divide
     __rfloordiv__ = _reflected(arithmetic.floor_divide)
-    __ifloordiv__ = writing(arithmetic.floor_divide)
     __mod__ = arithmetic.remainder
     __rmod__ = _reflected(arithmetic.remainder)
-    __imod__ = writing(arithmetic.remainder)
     __pow__ = arithmetic.pow
     __rpow__ = _reflected(arithmetic.pow)
-    __ipow__ = writing(arithmetic.pow)
     __and__ = arithmetic.bitwise_and
     __rand__ = _reflected(arithmetic.bitwise_and)
-    __iand__ = writing(arithmetic.bitwise_and)
+    __iand__ = in_place_method(arithmetic.bitwise_and)
     __or__ = arithmetic.bitwise_or
     __ror__ = _reflected(arithmetic.bitwise_or)
-    __ior__ = writing(arithmetic.bitwise_or)
+    __ior__ = in_place_method(arithmetic.bitwise_or)
     __xor__ = arithmetic.bitwise_xor
     __rxor__ = _reflected(arithmetic.bitwise_xor)
-    __ixor__ = writing(arithmetic.bitwise_xor)
+    __ixor__ = in_place_method(arithmetic.bitwise_xor)
     __matmul__ = products.matmul
+    __rmatmul__ = _reflected(lambda left, right: creation.as_tensor(left) @ right)
     __eq__ = _equality(arithmetic.eq)
     __ne__ = _equality(arithmetic.ne)
     __lt__ = arithmetic.lt
     __le__ = arithmetic.le
     __gt__ = arithmetic.gt
     __ge__ = arithmetic.ge
-    __hash__ = object.__hash__
     __neg__ = elementwise.neg
     __abs__ = elementwise.abs
     __invert__ = elementwise.bitwise_not
@@ -311,4 +330,8 @@ class Methods:
     __array__ = conversion.as_array
     __array_function__ = conversion.numpy_call
     __array_wrap__ = conversion.from_array
-    __array_priority__ = 1000  # so that `array * tensor` is left to the tensor
+
+
+for name, method in (vars(Functions) | vars(Methods)).items():
+    if callable(method):
+        setattr(Tensor, name, method)

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlens.autograd import tensor as core
 from convlens.autograd.arguments import Dims, axes, axis, tensor_function, whole
 from convlens.autograd.ops import arithmetic
 from convlens.autograd.recording import apply, read
+from convlens.autograd.tensor import Tensor, wrap
 from convlens.errors import ArgumentError, ShapeError
 from convlens.graph.ops.indexing import ArgSort, Gather
 from convlens.graph.ops.reductions import ArgExtreme, Extreme
-
-if TYPE_CHECKING:
-    from convlens.autograd.tensor import Tensor
 
 
 class Found(NamedTuple):
@@ -28,7 +25,7 @@ class Found(NamedTuple):
 @tensor_function
 def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
     """The largest cell; with a dim, (values, indices) along it; with a tensor, the larger cells."""
-    if other is not None or isinstance(dim, core.Tensor):
+    if other is not None or isinstance(dim, Tensor):
         return arithmetic.maximum(input, dim if other is None else other)
     return amax(input, None, keepdim) if dim is None else _best(input, dim, keepdim, True)
 
@@ -36,7 +33,7 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = N
 @tensor_function
 def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
     """Like `max`, for the smallest."""
-    if other is not None or isinstance(dim, core.Tensor):
+    if other is not None or isinstance(dim, Tensor):
         return arithmetic.minimum(input, dim if other is None else other)
     return amin(input, None, keepdim) if dim is None else _best(input, dim, keepdim, False)
 
@@ -112,11 +109,11 @@ def unique(
     values, inverse, counts = np.unique(
         read(input), return_inverse=True, return_counts=True, axis=along, equal_nan=False
     )
-    results = [core.wrap(np.array(values, order="C"))]
+    results = [wrap(np.array(values, order="C"))]
     if return_inverse:
-        results.append(core.wrap(np.reshape(inverse, input._shape if dim is None else -1)))
+        results.append(wrap(np.reshape(inverse, input._shape if dim is None else -1)))
     if return_counts:
-        results.append(core.wrap(counts))
+        results.append(wrap(counts))
     return tuple(results) if len(results) > 1 else results[0]
 
 
@@ -130,18 +127,18 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
             f"but got shape {values.shape} of {values.dtype}.\n  Use x.flatten().long()."
         )
     if weights is None:
-        return core.wrap(np.bincount(values, minlength=minlength))
+        return wrap(np.bincount(values, minlength=minlength))
     if weights._shape != input._shape:
         raise ShapeError(f"bincount() got weights {weights._shape} for values {input._shape}.")
     totals = np.bincount(values, read(weights), minlength)
-    return core.wrap(totals.astype(np.float32 if weights.dtype == np.float32 else np.float64))
+    return wrap(totals.astype(np.float32 if weights.dtype == np.float32 else np.float64))
 
 
 @tensor_function
 def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
     """How many cells fall in each of `bins` equal ranges, by default from least to greatest."""
     counts, _ = np.histogram(read(input), bins, None if min == max else (min, max))
-    return core.wrap(counts.astype(input.dtype))
+    return wrap(counts.astype(input.dtype))
 
 
 def _position(x: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Tensor:

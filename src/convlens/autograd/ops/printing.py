@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from convlens.autograd.recording import read
+from convlens.autograd.tensor import Tensor
 from convlens.errors import ArgumentError
 from convlens.graph.operation import Array
-
-if TYPE_CHECKING:
-    from convlens.autograd.tensor import Tensor
 
 _OPENING = "tensor("
 

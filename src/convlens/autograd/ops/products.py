@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from convlens.autograd import tensor as core
-from convlens.autograd.arguments import broadcast_shape, require_tensor, tensor_function
+from convlens.autograd.arguments import broadcast_shape, tensor_function
 from convlens.autograd.ops import creation
 from convlens.autograd.recording import apply
+from convlens.autograd.tensor import Tensor, require_tensor, wrap
 from convlens.errors import DtypeError, ShapeError, UnsupportedError
 from convlens.graph.ops.products import MatMul
-
-if TYPE_CHECKING:
-    from convlens.autograd.tensor import Tensor
 
 
 @tensor_function
@@ -133,7 +130,7 @@ def _contracted(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tup
 
 
 def _lower_triangle(x: Tensor, diagonal: int) -> Tensor:
-    return core.wrap(np.tri(x.size(-2), x.size(-1), diagonal, dtype=bool))
+    return wrap(np.tri(x.size(-2), x.size(-1), diagonal, dtype=bool))
 
 
 def _with_axes(name: str, x: Tensor, count: int) -> Tensor:

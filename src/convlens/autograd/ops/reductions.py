@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from convlens.autograd import dtypes
 from convlens.autograd.arguments import Dims, axes, axis, tensor_function
 from convlens.autograd.recording import apply
+from convlens.autograd.tensor import Tensor
 from convlens.errors import UnsupportedError
 from convlens.graph.ops import reductions
-
-if TYPE_CHECKING:
-    from convlens.autograd.tensor import Tensor
 
 
 @tensor_function

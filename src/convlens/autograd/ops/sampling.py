@@ -3,27 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
 from convlens.autograd import dtypes, random
-from convlens.autograd import tensor as core
-from convlens.autograd.arguments import (
-    broadcast_shape,
-    new_shape,
-    require_tensor,
-    tensor_function,
-    whole,
-)
-from convlens.autograd.ops.creation import Options, chosen_dtype, given_shape, made
+from convlens.autograd.arguments import broadcast_shape, new_shape, tensor_function, whole
+from convlens.autograd.dtypes import DType
+from convlens.autograd.ops.creation import Options, chosen_dtype, given_shape, like, made
+from convlens.autograd.random import Generator
 from convlens.autograd.recording import read
+from convlens.autograd.tensor import Tensor, require_tensor, wrap
 from convlens.errors import ArgumentError, DtypeError
-
-if TYPE_CHECKING:
-    from convlens.autograd.dtypes import DType
-    from convlens.autograd.random import Generator
-    from convlens.autograd.tensor import Tensor
 
 
 def rand(
@@ -106,7 +97,7 @@ def normal(
     centre, spread = (read(x) for x in map(_as_floats, (mean, std)))
     if not np.all(spread >= 0):
         raise ArgumentError(f"normal() expects a std of 0 or more, but got {spread.min()}.")
-    tensors = [x for x in (mean, std) if isinstance(x, core.Tensor)]
+    tensors = [x for x in (mean, std) if isinstance(x, Tensor)]
     dtype = chosen_dtype(options, dtypes.result_type(*tensors, 1.0))
     shape = broadcast_shape("normal", centre.shape, spread.shape) if size is None else size
     values = read(randn(shape, dtype=dtype, generator=generator))
@@ -119,7 +110,7 @@ def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
     chances = read(input)
     if not np.all((chances >= 0) & (chances <= 1)):
         raise ArgumentError("bernoulli() expects probabilities between 0 and 1.")
-    return core.wrap(np.asarray(_stream(generator).random(chances.shape) < chances, input.dtype))
+    return wrap(np.asarray(_stream(generator).random(chances.shape) < chances, input.dtype))
 
 
 def multinomial(
@@ -141,17 +132,12 @@ def multinomial(
         )
     choose = _stream(generator).choice
     draws = [choose(len(row), num_samples, replacement, row / row.sum()) for row in rows]
-    return core.wrap(np.array(draws, np.int64).reshape(*input._shape[:-1], num_samples))
-
-
-def like(model: Tensor, options: dict[str, Any]) -> dict[str, Any]:
-    """The options, with the model's type unless they name another."""
-    return options if options.get("dtype") is not None else options | {"dtype": model.dtype}
+    return wrap(np.array(draws, np.int64).reshape(*input._shape[:-1], num_samples))
 
 
 def _as_floats(value: Any) -> Tensor:
     operand = dtypes.as_operand("normal", value)
-    return operand if isinstance(operand, core.Tensor) else core.wrap(np.array(operand, float))
+    return operand if isinstance(operand, Tensor) else wrap(np.array(operand, float))
 
 
 def _stream(generator: Generator | None) -> np.random.Generator:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, overload
 
 from convlens.autograd.arguments import (
     Dims,
+    OutOfRangeError,
     axes,
     axis,
     integers,
@@ -15,15 +16,33 @@ from convlens.autograd.arguments import (
     tensor_function,
     whole,
 )
-from convlens.autograd.recording import apply
+from convlens.autograd.recording import apply, read
+from convlens.autograd.size import Size
+from convlens.autograd.tensor import Tensor
 from convlens.errors import ShapeError
 from convlens.graph.operation import Shape
 from convlens.graph.ops import layout
 from convlens.graph.ops.joins import Reshape
 from convlens.graph.windows import times
 
-if TYPE_CHECKING:
-    from convlens.autograd.tensor import Tensor
+
+@overload
+def size(input: Tensor, dim: None = None) -> Size: ...
+@overload
+def size(input: Tensor, dim: int) -> int: ...
+def size(input: Tensor, dim: int | None = None) -> Size | int:
+    if dim is None:
+        return Size(input._shape)
+    if not input._shape:
+        raise OutOfRangeError(f"A single number has no dim {dim}.")
+    return input._shape[axis(dim, input._shape)]
+
+
+def stride(input: Tensor, dim: int | None = None) -> Any:
+    """How many cells apart in memory the neighbours on each axis are."""
+    array = read(input, as_value=False)
+    strides = tuple(step // array.itemsize for step in array.strides)
+    return strides if dim is None else strides[axis(dim, input._shape)]
 
 
 @tensor_function
@@ -163,6 +182,9 @@ def is_contiguous(input: Tensor) -> bool:
 def contiguous(input: Tensor) -> Tensor:
     """The tensor itself if its memory is in row-major order, and otherwise a copy that is."""
     return input if is_contiguous(input) else input.clone()
+
+
+swapaxes, moveaxis, broadcast_to = transpose, movedim, expand
 
 
 def _resolved(old: Shape, sizes: Shape) -> Shape:
