@@ -45,7 +45,7 @@ def filter_images(
     """Apply a named or typed kernel to an image, or to every image in a folder."""
     from convlens import filters
     from convlens.data import read_image
-    from convlens.data.readers.files import existing_path
+    from convlens.data.files import existing_path
     from convlens.figures.saving import checked_path
     from convlens.filters.catalog import PHOTO
 

@@ -9,7 +9,7 @@ from convlens import files
 from convlens.errors import ArgumentError, DataError
 
 if TYPE_CHECKING:
-    from convlens.data.readers.files import File
+    from convlens.data.files import File
 
 FORMATS = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".npy")
 
@@ -54,7 +54,7 @@ def places_for(source: Path, out: Path | None, label: str) -> tuple[Path, list[t
 
 
 def _folder_jobs(folder: Path, out: Path) -> list[tuple[Path, Path]]:
-    from convlens.data.readers.files import list_folder
+    from convlens.data.files import list_folder
     from convlens.data.reading import Reading
 
     if out.is_file() or (out.suffix.lower() in FORMATS and not out.is_dir()):

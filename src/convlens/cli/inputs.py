@@ -26,7 +26,7 @@ def run_files(folder: Path) -> list[Path]:
 
 def data_files(source: Path, encoding: str | None) -> Iterator[Path]:
     """The files below a folder, and the images that a table names, wherever those are."""
-    from convlens.data.readers.files import TABLE_SUFFIXES, File
+    from convlens.data.files import TABLE_SUFFIXES, File
     from convlens.data.readers.sources import is_table
 
     if source.is_dir():
@@ -44,7 +44,7 @@ def is_among_images(path: Path, folder: Path) -> bool:
 
     One beside the class folders would not, and nor would one in a run or a hidden folder.
     """
-    from convlens.data.readers.files import CLUTTER, IMAGE_SUFFIXES
+    from convlens.data.files import CLUTTER, IMAGE_SUFFIXES
 
     if path.suffix.lower() not in IMAGE_SUFFIXES:
         return False
@@ -60,7 +60,7 @@ def is_among_images(path: Path, folder: Path) -> bool:
 
 def _is_flat(folder: Path) -> bool:
     """True of a folder of photos with neither class folders nor a table of labels."""
-    from convlens.data.readers.files import TABLE_SUFFIXES, File
+    from convlens.data.files import TABLE_SUFFIXES, File
 
     entries = list(folder.iterdir())
     if any(path.is_dir() or File.at(path).suffix in TABLE_SUFFIXES for path in entries):
@@ -87,7 +87,7 @@ def _below(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def _named_in(path: Path, encoding: str | None) -> Iterator[Path]:
-    from convlens.data.readers.files import File
+    from convlens.data.files import File
     from convlens.data.readers.tables.name_tables import Finder, NameTable
     from convlens.data.readers.tables.table import Table
     from convlens.data.reading import Reading

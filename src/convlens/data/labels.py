@@ -121,12 +121,13 @@ def match(names: Sequence[str], classes: Sequence[str]) -> dict[str, str]:
 def _imagenet_name(name: str) -> str:
     """`n01440764` and `n01440764-tench` give tench. Any other name stays as it is."""
     found = re.match(r"n[0-9]{8}(?![0-9])", name)
-    return _names_by_wordnet_id().get(found[0], name) if found else name
+    return imagenet_names().get(found[0], name) if found else name
 
 
 @cache
-def _names_by_wordnet_id() -> dict[str, str]:
-    folder = Path(__file__).parents[1] / "models" / "imagenet_classes"
+def imagenet_names() -> dict[str, str]:
+    """ImageNet's class names by WordNet ID, in the order of a classifier's outputs."""
+    folder = Path(__file__).with_name("imagenet_classes")
     ids, names = ((folder / file).read_text("utf-8") for file in ("wordnet_ids.txt", "names.txt"))
     return dict(zip(ids.split(), names.splitlines(), strict=True))
 

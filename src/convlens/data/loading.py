@@ -12,16 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convlens.data.classes import notice_likenesses, with_model_classes, with_shared_classes
+from convlens.data.files import existing_path
 from convlens.data.imaging import depth
-from convlens.data.imaging.scaling import Scale
 from convlens.data.preprocessing import Preprocessing
 from convlens.data.readers.blocks import Block, gather
 from convlens.data.readers.downloads import NAMED_SETS, Root, read_parts
-from convlens.data.readers.files import existing_path
 from convlens.data.readers.memory import read_memory
-from convlens.data.readers.roles import Role
 from convlens.data.readers.sources import read_path
 from convlens.data.reading import Progress, Reading, Subset, Survey, counted
+from convlens.data.roles import Role
+from convlens.data.scaling import Scale
 from convlens.data.splits import IN_MEMORY, Data, Split
 from convlens.data.splitting import split
 from convlens.data.store import in_blocks

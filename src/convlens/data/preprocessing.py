@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convlens.data import limits
-from convlens.data.imaging.scaling import Scale
-from convlens.data.imaging.strokes import Strokes, recognise_strokes
 from convlens.data.reading import Crop, Reading
+from convlens.data.scaling import Scale
 from convlens.data.store import Images, Pixels
+from convlens.data.strokes import Strokes, recognise_strokes
 from convlens.errors import ArgumentError, ShapeError
 
 MEASURED_IMAGES = 2000

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlens.data import limits
-from convlens.data.imaging.scaling import Extent, Scale
-from convlens.data.imaging.strokes import Strokes
+from convlens.data.scaling import Extent, Scale
 from convlens.data.splits import Ignored, Split
+from convlens.data.strokes import Strokes
 from convlens.errors import ArgumentError, DataError
 
 PIXEL_ORDERS = ("interleaved", "planes")

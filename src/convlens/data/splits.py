@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convlens.data.fingerprints import fingerprints
-from convlens.data.imaging.scaling import Scale
+from convlens.data.scaling import Scale
 from convlens.data.store import DiskImages, Images
 
 IN_MEMORY = "arrays"  # the `source` of data that has no path or name

@@ -11,8 +11,8 @@ from PIL import Image
 from convlens import nn
 from convlens.data import Preprocessing, read_batches
 from convlens.data.imaging import fitting, handwriting, images
-from convlens.data.imaging.strokes import box_around
 from convlens.data.reading import Reading
+from convlens.data.strokes import box_around
 from convlens.errors import ArgumentError
 from convlens.explain.subjects import Net, Subject
 from convlens.figures.overlays import WHOLE, Frame, Photo, stretched_to_bytes

@@ -6,13 +6,13 @@ import numpy as np
 from PIL import Image
 
 from convlens.data import Ignored, Preprocessing
+from convlens.data.files import File
 from convlens.data.imaging import fitting
 from convlens.data.imaging.decoding import decode_each
 from convlens.data.imaging.handwriting import place_sign
-from convlens.data.imaging.strokes import INK, border, box_around
-from convlens.data.readers.files import File
 from convlens.data.reading import Reading
 from convlens.data.store import Pixels
+from convlens.data.strokes import INK, border, box_around
 from convlens.errors import DataError
 from convlens.explorer.packing import Json, unpack_picture, whole
 

@@ -17,8 +17,9 @@ _FILE = "model.safetensors"
 
 
 def imagenet_classes() -> list[str]:
-    names = Path(__file__).with_name("imagenet_classes") / "names.txt"
-    return names.read_text(encoding="utf-8").splitlines()
+    from convlens.data.labels import imagenet_names
+
+    return list(imagenet_names().values())
 
 
 @dataclass(frozen=True)

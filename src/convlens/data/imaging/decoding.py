@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from convlens.data import limits
+from convlens.data.files import File
 from convlens.data.imaging import fitting, images
 from convlens.data.labels import encode
-from convlens.data.readers.files import File
-from convlens.data.readers.roles import Role
 from convlens.data.reading import Reading, Subset
+from convlens.data.roles import Role
 from convlens.data.sizes import settle_size
 from convlens.data.splits import Ignored, Split
 from convlens.data.store import Images, Pixels, collect

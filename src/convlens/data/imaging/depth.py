@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from convlens.data.imaging.scaling import USUAL, Extent, Scale, choose_scale
 from convlens.data.reading import Reading, Survey, counted
+from convlens.data.scaling import USUAL, Extent, Scale, choose_scale
 from convlens.data.store import Pixels
 from convlens.errors import DataError
 

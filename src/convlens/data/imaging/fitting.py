@@ -8,9 +8,9 @@ from PIL import Image
 from convlens.data.fingerprints import fingerprints
 from convlens.data.imaging import handwriting
 from convlens.data.imaging.images import Picture
-from convlens.data.imaging.strokes import Strokes, has_dark_ground, measure
 from convlens.data.reading import Crop, Reading
 from convlens.data.store import Pixels
+from convlens.data.strokes import Strokes, has_dark_ground, measure
 
 INVERTED = "inverted, cropped and centred, as the model knows light strokes on a dark ground"
 CENTRED = "cropped and centred, as the model's training images were"

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
-from convlens.data.imaging.strokes import Strokes, box_around, centre_of_mass, pen_width
 from convlens.data.store import Pixels
+from convlens.data.strokes import Strokes, box_around, centre_of_mass, pen_width
 
 Floats = NDArray[np.float32]
 Cell = tuple[int, int]

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from convlens.data import limits
+from convlens.data.files import File, existing_path
 from convlens.data.imaging import depth, samples
-from convlens.data.imaging.scaling import Extent, Scale, choose_scale
 from convlens.data.imaging.transparency import FURTHER_BAND, is_transparency, on_ground
-from convlens.data.readers.files import File, existing_path
 from convlens.data.reading import Reading
+from convlens.data.scaling import Extent, Scale, choose_scale
 from convlens.data.store import Pixels
 from convlens.errors import DataError
 

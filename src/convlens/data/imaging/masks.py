@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convlens.data.files import File
 from convlens.data.imaging import images
-from convlens.data.readers.files import File
-from convlens.data.readers.roles import words_of
 from convlens.data.reading import Reading
+from convlens.data.roles import words_of
 from convlens.data.store import Pixels
 
 MASK_WORD = re.compile(

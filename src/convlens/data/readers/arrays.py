@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from convlens.data import limits
 from convlens.data.imaging import depth
-from convlens.data.imaging.scaling import Scale, loses_detail, scale_of
 from convlens.data.labels import as_texts, encode_array, is_whole_number
 from convlens.data.readers import flat
 from convlens.data.readers.blocks import Block, gather
-from convlens.data.readers.roles import Role, pick_parts, role_of, words_of
 from convlens.data.reading import Reading, Subset
+from convlens.data.roles import Role, pick_parts, role_of, words_of
+from convlens.data.scaling import Scale, loses_detail, scale_of
 from convlens.data.splits import Numbered, Split
 from convlens.data.store import in_blocks
 from convlens.errors import DataError

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from convlens.data import limits
-from convlens.data.imaging.strokes import has_dark_ground
 from convlens.data.reading import Reading
 from convlens.data.sizes import settle_size
 from convlens.data.store import Images, Pixels, collect
+from convlens.data.strokes import has_dark_ground
 from convlens.errors import DataError
 
 

@@ -11,13 +11,13 @@ from typing import IO
 import numpy as np
 
 from convlens.data import limits
+from convlens.data.files import CLUTTER, READ_ERRORS, File, unreadable
 from convlens.data.labels import encode_array
 from convlens.data.readers.arrays import with_names
 from convlens.data.readers.blocks import Block, gather
-from convlens.data.readers.files import CLUTTER, READ_ERRORS, File, unreadable
 from convlens.data.readers.known_sets import CIFAR10_CLASSES
-from convlens.data.readers.roles import Role, pick_parts, role_of
 from convlens.data.reading import Reading, Subset
+from convlens.data.roles import Role, pick_parts, role_of
 from convlens.data.splits import Numbered, Split
 from convlens.errors import DataError
 

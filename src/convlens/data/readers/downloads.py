@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from convlens.data.files import File
 from convlens.data.readers import cifar, idx
 from convlens.data.readers.arrays import with_names
-from convlens.data.readers.files import File
 from convlens.data.readers.known_sets import CIFAR10_CLASSES, FASHION_CLASSES, is_fashion
-from convlens.data.readers.roles import Role, role_of
 from convlens.data.reading import Reading, Subset
+from convlens.data.roles import Role, role_of
 from convlens.data.store import Pixels, cache_folder
 from convlens.errors import ArgumentError, DataError
 

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
+from convlens.data.files import CLUTTER, File, existing_path, list_folder
 from convlens.data.imaging.decoding import Example, Listed
 from convlens.data.labels import match
-from convlens.data.readers.files import CLUTTER, File, existing_path, list_folder
-from convlens.data.readers.roles import role_of
 from convlens.data.reading import Reading
+from convlens.data.roles import role_of
 from convlens.errors import DataError
 
 WRAPPERS = {"images", "Images", "unknown", "unlabeled", "unlabelled"}  # alone, no class

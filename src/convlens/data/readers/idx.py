@@ -9,12 +9,12 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from convlens.data.files import File
 from convlens.data.readers.arrays import Array, image_blocks, read_pair, read_rows
 from convlens.data.readers.blocks import Block
-from convlens.data.readers.files import File
 from convlens.data.readers.known_sets import upright, with_known_names
-from convlens.data.readers.roles import Role, pick_parts, role_of
 from convlens.data.reading import Reading, Subset, some_of
+from convlens.data.roles import Role, pick_parts, role_of
 from convlens.data.splits import Ignored
 from convlens.errors import DataError
 

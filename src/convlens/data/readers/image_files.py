@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from convlens.data.files import TABLE_SUFFIXES, File, ignore_rest, list_folder
 from convlens.data.imaging.decoding import Listed, read_examples
 from convlens.data.imaging.masks import without_masks
 from convlens.data.labels import is_whole_number, spelling
-from convlens.data.readers.files import TABLE_SUFFIXES, File, ignore_rest, list_folder
 from convlens.data.readers.folders import has_class_folders, list_examples
-from convlens.data.readers.roles import Role, pick_parts, role_of, role_of_path
 from convlens.data.readers.tables.name_tables import Finder, NameTable, list_named
 from convlens.data.readers.tables.table import Table, label_columns
 from convlens.data.reading import Reading, Subset
+from convlens.data.roles import Role, pick_parts, role_of, role_of_path
 from convlens.errors import DataError
 
 LABEL_TABLE = re.compile("label|annot|train|truth", re.IGNORECASE)

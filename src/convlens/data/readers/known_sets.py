@@ -7,8 +7,8 @@ from string import ascii_lowercase, ascii_uppercase, digits
 
 from convlens.data.readers.arrays import with_names
 from convlens.data.readers.blocks import Block
-from convlens.data.readers.roles import words_of
 from convlens.data.reading import Reading, Subset
+from convlens.data.roles import words_of
 
 FASHION_CLASSES = (
     *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),

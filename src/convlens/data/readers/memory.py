@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from convlens.data.readers.arrays import Array, read_keyed, read_pair
-from convlens.data.readers.roles import Role, pick_parts
 from convlens.data.reading import Reading, Subset
+from convlens.data.roles import Role, pick_parts
 from convlens.errors import DataError
 
 

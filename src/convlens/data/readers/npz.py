@@ -12,8 +12,8 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from convlens.data import limits
+from convlens.data.files import File
 from convlens.data.readers.arrays import Array, read_rows
-from convlens.data.readers.files import File
 from convlens.data.store import in_blocks
 from convlens.errors import DataError
 

@@ -5,14 +5,14 @@ Readers that need Pillow are imported only when there are images to decode.
 
 from pathlib import Path
 
+from convlens.data.files import TABLE_SUFFIXES, File, files_in, ignore_rest, is_container
 from convlens.data.readers import cifar, idx
 from convlens.data.readers.arrays import read_keyed
-from convlens.data.readers.files import TABLE_SUFFIXES, File, files_in, ignore_rest, is_container
 from convlens.data.readers.npz import open_npz
-from convlens.data.readers.roles import Role, pick_parts, role_of_path
 from convlens.data.readers.tables.pixel_tables import read_pixel_tables
 from convlens.data.readers.tables.table import Table
 from convlens.data.reading import Reading, Subset, some_of
+from convlens.data.roles import Role, pick_parts, role_of_path
 from convlens.errors import DataError
 
 KINDS = (

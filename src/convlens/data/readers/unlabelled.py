@@ -8,12 +8,12 @@ from typing import Any
 
 from PIL import Image
 
+from convlens.data.files import TABLE_SUFFIXES, File, existing_path, files_in, is_container
 from convlens.data.imaging import fitting, images
 from convlens.data.imaging.decoding import decode_each
 from convlens.data.readers import cifar, idx
 from convlens.data.readers.arrays import Array, image_blocks
 from convlens.data.readers.blocks import Block, conform
-from convlens.data.readers.files import TABLE_SUFFIXES, File, existing_path, files_in, is_container
 from convlens.data.readers.npz import open_npy, open_npz
 from convlens.data.readers.sources import ADVICE, is_table, nothing_to_read
 from convlens.data.readers.tables.pixel_tables import PixelTable

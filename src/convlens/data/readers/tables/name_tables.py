@@ -7,10 +7,9 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+from convlens.data.files import File
 from convlens.data.imaging.decoding import Example, Listed
 from convlens.data.labels import faults_among, tidy
-from convlens.data.readers.files import File
-from convlens.data.readers.roles import Role, role_of, role_of_path
 from convlens.data.readers.tables.one_hot import marked_classes, marks_in
 from convlens.data.readers.tables.table import (
     Row,
@@ -21,6 +20,7 @@ from convlens.data.readers.tables.table import (
     names_image,
 )
 from convlens.data.reading import Reading, some_of
+from convlens.data.roles import Role, role_of, role_of_path
 from convlens.data.splits import Ignored
 from convlens.errors import DataError
 

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convlens.data.readers import flat
-from convlens.data.readers.roles import role_of
 from convlens.data.readers.tables.one_hot import marked_classes, marks_in
 from convlens.data.readers.tables.table import (
     Row,
@@ -18,6 +17,7 @@ from convlens.data.readers.tables.table import (
     number_in,
 )
 from convlens.data.reading import some_of
+from convlens.data.roles import role_of
 from convlens.errors import DataError
 
 COLOUR_WORDS = {"r": 0, "red": 0, "g": 1, "green": 1, "b": 2, "blue": 2}

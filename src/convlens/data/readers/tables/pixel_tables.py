@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 from convlens.data import limits
 from convlens.data.imaging import depth
-from convlens.data.imaging.scaling import Scale, loses_detail, scale_of
 from convlens.data.labels import encode, faults_among, is_whole_number, tidy
 from convlens.data.readers import flat
 from convlens.data.readers.blocks import Block, gather
 from convlens.data.readers.known_sets import upright, with_known_names
-from convlens.data.readers.roles import Role, pick_parts, role_of, role_of_path
 from convlens.data.readers.tables.one_hot import is_mark
 from convlens.data.readers.tables.pixel_columns import Layout, find_layout
 from convlens.data.readers.tables.table import Line, Table, number_in
 from convlens.data.reading import Reading, Subset
+from convlens.data.roles import Role, pick_parts, role_of, role_of_path
+from convlens.data.scaling import Scale, loses_detail, scale_of
 from convlens.data.splits import Ignored, Numbered, Split
 from convlens.errors import DataError
 

@@ -12,10 +12,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from convlens.data import limits
-from convlens.data.readers.files import IMAGE_SUFFIXES, File, suffix_of
-from convlens.data.readers.roles import words_of
+from convlens.data.files import IMAGE_SUFFIXES, File, suffix_of
 from convlens.data.readers.tables.one_hot import is_mark
 from convlens.data.reading import Reading
+from convlens.data.roles import words_of
 from convlens.errors import DataError
 
 # The comma comes late, since it is also the decimal mark in files that use the others.
