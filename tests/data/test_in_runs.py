@@ -9,7 +9,7 @@ from toy_data import weights_of
 
 from convlens import fit, load_run, nn, save_run
 from convlens.data import load
-from convlens.explain.subjects import subject_of
+from convlens.explain.inputs import prepare_inputs
 from convlens.explorer.pictures import from_file
 from convlens.runs.onnx_runs import export_run, open_onnx
 from convlens.runs.progress import Progress
@@ -49,9 +49,9 @@ def test_a_run_keeps_and_applies_the_range_of_deep_images(tmp_path, counts):
         assert run.data["test_images"] == 8
         assert run.test_accuracy == run.evaluate(counts).accuracy == 1
         assert {it.label for it in run.predict(counts / "1")} == {"1"}
-    subject = subject_of(run, counts / "1" / "1.tif")
-    assert subject.ranking()[0][0] == "1"
-    assert subject.photos[0].pixels.min() > 100
+    inputs = prepare_inputs(run, counts / "1" / "1.tif")
+    assert inputs.ranking()[0][0] == "1"
+    assert inputs.photos[0].pixels.min() > 100
 
 
 def test_an_exported_run_keeps_the_range(tmp_path, counts):

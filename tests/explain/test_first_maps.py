@@ -137,7 +137,7 @@ def test_one_output_is_explained_as_two_classes(method, ending):
     assert_allclose(method(model, X, 0).probabilities, 1 - chances, atol=1e-5)
     for target in (None, 0, 1):
         assert_allclose(method(model, X, target).raw, method(twin, X, target).raw, atol=1e-5)
-    assert found.subject.ranking()[0] == (found.labels[0], pytest.approx(found.probabilities[0]))
+    assert found.inputs.ranking()[0] == (found.labels[0], pytest.approx(found.probabilities[0]))
 
 
 def test_each_class_of_one_output_can_be_grown():
@@ -169,6 +169,6 @@ def test_a_fitted_module_takes_pictures_as_its_run_does(digits, tmp_path):
         expected = explain.saliency(run, picture)
         for same in (model, copy.deepcopy(model), convlens.load_run(run.path).model):
             found = explain.saliency(same, picture)
-            assert_array_equal(found.subject.x, expected.subject.x)
+            assert_array_equal(found.inputs.x, expected.inputs.x)
             assert_allclose(found.probabilities, expected.probabilities, atol=1e-5)
-    assert_array_equal(explain.saliency(model, X).subject.x, X)
+    assert_array_equal(explain.saliency(model, X).inputs.x, X)

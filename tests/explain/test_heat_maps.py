@@ -12,7 +12,6 @@ from convlens import explain, models, nn
 from convlens.data import Preprocessing
 from convlens.data.reading import Crop
 from convlens.errors import ArgumentError, LabelError, RunError
-from convlens.explain import subjects
 
 X = images(3, 3, 16, 12)
 
@@ -194,7 +193,7 @@ def test_occlusion_is_the_mean_fall_over_the_patches_that_cover_a_pixel():
 def test_a_batch_gives_what_its_images_give_alone(method, monkeypatch):
     model, targets = residual_net(), convlens.tensor([1, 4, 2])
     alone = [method(model, x, target) for x, target in zip(X, targets, strict=True)]
-    monkeypatch.setattr(subjects, "PIXELS_IN_A_BATCH", 2 * 16 * 12)
+    monkeypatch.setattr("convlens.explain.inputs.PIXELS_IN_A_BATCH", 2 * 16 * 12)
     assert_allclose(method(model, convlens.tensor(X), targets), alone, atol=1e-4)
 
 

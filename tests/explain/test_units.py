@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 import convlens
 from convlens import explain, nn
 from convlens.errors import ArgumentError, UnsupportedError
+from convlens.figures.drawing import Picture
 from convlens.nn import functional as F
 
 HEIGHT, WIDTH = 19, 16
@@ -79,7 +80,7 @@ def test_the_field_is_the_set_of_pixels_that_can_affect_the_unit(seed):
 def test_the_drawing_leaves_exactly_the_field_undimmed():
     found = explain.receptive_field(conv(dilation=3), np.ones((2, 16, 16)))
     assert found.mask.sum() == 9
-    drawn = found.draw().pictures[1].pixels
+    drawn = [shape for shape in found.draw().shapes if isinstance(shape, Picture)][1].pixels
     assert_array_equal(drawn[16::32, 16::32].min(axis=2) == 255, found.mask)
 
 
@@ -93,7 +94,7 @@ def test_what_cannot_be_followed_or_found_is_refused():
 
 
 def test_top_patches_finds_the_pattern_that_a_kernel_looks_for(monkeypatch):
-    monkeypatch.setattr("convlens.explain.subjects.PIXELS_IN_A_BATCH", 4 * 144)
+    monkeypatch.setattr("convlens.explain.inputs.PIXELS_IN_A_BATCH", 4 * 144)
     model = nn.Conv2d(1, 1, 3, bias=False)
     model.load_state_dict({"weight": convlens.eye(3)[None, None]})
     x = np.zeros((10, 1, 12, 12), np.float32)

@@ -15,9 +15,9 @@ from convlens.errors import ArgumentError
 from convlens.explain import grad_cam
 from convlens.explorer import playground
 from convlens.explorer.arithmetic import Cell
+from convlens.explorer.live_training import LiveTraining
 from convlens.explorer.network import Network
 from convlens.explorer.packing import pack_picture, unpack_picture
-from convlens.explorer.practice import Practice
 from convlens.runs.opening import build_model
 from convlens.training import Run
 
@@ -212,13 +212,13 @@ def test_the_playground_shows_the_window_and_the_formula(stride, padding, dilati
         assert worked_out([left]) == int(right) == size
 
 
-def test_practice_learns_and_keeps_each_net_apart():
-    practice = Practice("sample")
-    first, second = practice.start({}), practice.start({})
-    reports = [practice.advance({"net": first["net"], "steps": 50}) for _ in range(3)]
+def test_training_learns_and_keeps_each_net_apart():
+    training = LiveTraining("sample")
+    first, second = training.start({}), training.start({})
+    reports = [training.advance({"net": first["net"], "steps": 50}) for _ in range(3)]
     assert reports[-1]["step"] == 150
     assert np.mean(reports[-1]["losses"]) < 1 < reports[0]["losses"][0]
     assert reports[-1]["accuracy"] > 0.8
-    assert practice.advance({"net": second["net"], "steps": 1})["step"] == 1
+    assert training.advance({"net": second["net"], "steps": 1})["step"] == 1
     with pytest.raises(ArgumentError, match="Start over"):
-        practice.advance({"net": "another"})
+        training.advance({"net": "another"})

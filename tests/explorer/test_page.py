@@ -8,7 +8,7 @@ from browsing import FOUR, SEVEN, draw, map_of, point_in, settle, visit
 from typer.testing import CliRunner
 
 from convlens.cli.app import app
-from convlens.explorer import handout
+from convlens.explorer import static_page
 from convlens.explorer.network import Network
 from convlens.explorer.opening import open_network
 from convlens.explorer.server import serving
@@ -211,7 +211,7 @@ def test_names_stay_text(tab, network, tmp_path):
     markup = "</script><img src=x>"
     run = replace(network.run, classes=[f"{markup}{digit}" for digit in range(10)])
     named = Network(run, markup, network.examples[-2:])
-    handout.save(named, tmp_path / "page.html", named.examples)
+    static_page.save(named, tmp_path / "page.html", named.examples)
     visit(tab, (tmp_path / "page.html").as_uri())
     tab.locator("#examples button").last.click()
     expect(tab.locator("#answer strong")).to_have_text(markup + named.examples[-1]["said"])
@@ -221,7 +221,7 @@ def test_names_stay_text(tab, network, tmp_path):
 @pytest.mark.parametrize("name", ["8", "ant", "蚂蚁", "worm", "black and gold garden spider"])
 def test_the_answer_stays_clear_of_its_probability(tab, network, name, tmp_path):
     named = Network(replace(network.run, classes=[name] * 10), "net", network.examples[-1:])
-    handout.save(named, tmp_path / "page.html", named.examples)
+    static_page.save(named, tmp_path / "page.html", named.examples)
     visit(tab, (tmp_path / "page.html").as_uri())
     assert tab.locator("#answer strong").evaluate("label => label.scrollWidth <= label.clientWidth")
 

@@ -72,7 +72,7 @@ def test_a_bad_upload_is_explained(address, contents, reason):
 
 
 def test_a_large_upload_is_refused_unread(address):
-    status, body = fetch(address, "/api/upload", "POST", Content_Length=str(server.MOST_BYTES + 1))
+    status, body = fetch(address, "/api/upload", "POST", Content_Length=str(server.MAX_BYTES + 1))
     assert (status, b"32 MB" in body) == (413, True)
 
 
@@ -120,7 +120,7 @@ def test_only_the_pages_files_are_served(address, path):
 def test_a_busy_port_is_avoided_unless_it_was_asked_for(monkeypatch):
     with server.listen(port=0) as first:
         host, port = first.getsockname()
-        monkeypatch.setattr(server, "USUAL_PORT", port)
+        monkeypatch.setattr(server, "DEFAULT_PORT", port)
         with server.listen() as second:
             assert second.getsockname()[0] == host == "127.0.0.1"
             assert second.getsockname()[1] != port

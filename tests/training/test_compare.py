@@ -15,8 +15,8 @@ from convlens.data import Preprocessing, Split
 from convlens.errors import ArgumentError, ShapeError
 from convlens.experiments import running
 from convlens.experiments.canvas import Canvas
+from convlens.experiments.catalog import EXPERIMENTS
 from convlens.experiments.conclusions import conclude
-from convlens.experiments.lessons import LESSONS
 from convlens.experiments.results import Result, Trial
 from convlens.training.batches import Batches
 from convlens.training.trainer import Trainer
@@ -49,12 +49,12 @@ def result(name, accuracies, losses=(1.0,), parameters=100, seconds=1.0):
     return Result(name, parameters, running.PLAIN, len(losses), trials)
 
 
-@pytest.mark.parametrize("name", LESSONS)
+@pytest.mark.parametrize("name", EXPERIMENTS)
 def test_each_experiment_runs_on_colour_images_of_an_odd_size(name):
     images = np.random.default_rng(0).integers(256, size=(40, 7, 11, 3), dtype=np.uint8)
     comparison = compare(name, (images, np.arange(40) % 3), seeds=2)
     found = json.loads(json.dumps(comparison.to_json(), allow_nan=False))
-    assert [row["name"] for row in found["results"]] == [c.name for c in LESSONS[name].contenders]
+    assert [row["name"] for row in found["results"]] == [c.name for c in EXPERIMENTS[name].variants]
     for row in found["results"]:
         assert row["test_accuracy"] == pytest.approx(np.mean(row["test_accuracies"]))
         assert row["test_accuracy_std"] == pytest.approx(np.std(row["test_accuracies"], ddof=1))
@@ -115,7 +115,7 @@ def test_images_move_whole_and_by_the_stated_distance():
 
 def test_conclusions_follow_the_results():
     def said(mlp, cnn, **cost):
-        return conclude(LESSONS["mlp-vs-cnn"], [result("M", mlp), result("C", cnn, **cost)])
+        return conclude(EXPERIMENTS["mlp-vs-cnn"], [result("M", mlp), result("C", cnn, **cost)])
 
     assert said([0.8, 0.82], [0.9, 0.92])[0].startswith('"C" scored 10.00 points above "M"')
     assert said([0.9, 0.92], [0.8, 0.82])[0].startswith('"M" scored 10.00 points above "C"')
@@ -129,7 +129,7 @@ def test_conclusions_follow_the_results():
 def test_the_race_names_the_step_at_which_the_worst_final_loss_was_reached():
     curves = {"a": [3, 2, 1, 0.5], "b": [3, 3, 3, 2], "c": [2, 1, 1, 1]}
     results = [result(name, [0.5, 0.5], losses) for name, losses in curves.items()]
-    assert conclude(LESSONS["optimizers"], results)[-1] == (
+    assert conclude(EXPERIMENTS["optimizers"], results)[-1] == (
         '"b" ended at a training loss of 2.000 after 4 steps. '
         'That was reached by "a" at step 2, and by "c" at step 1.'
     )
@@ -199,7 +199,7 @@ def test_a_net_that_cannot_work_is_refused_before_any_training(monkeypatch):
 def test_the_page_runs_and_states_the_real_steps():
     page = (Path(__file__).resolve().parents[2] / "docs" / "compare.md").read_text("utf-8")
     steps = dict(re.findall(r"^\| `(\S+)` \|.*\| (\d+) \|$", page, re.MULTILINE))
-    assert steps == {name: str(lesson.steps) for name, lesson in LESSONS.items()}
+    assert steps == {name: str(lesson.steps) for name, lesson in EXPERIMENTS.items()}
     names = {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     assert "data:image/png" in names["comparison"]._repr_mimebundle_()["text/html"]

@@ -38,12 +38,12 @@ from convlens.training.learner import Learner
 RANK, RECIPE = convlens.training.distributed.ranks.launched_as()[0], {RECIPE}
 
 def at_step(number, action):
-    find = Learner.find_gradients
-    def find_gradients(self, images, labels, step):
+    find = Learner.forward_backward
+    def forward_backward(self, images, labels, step):
         if step == number:
             action()
         return find(self, images, labels, step)
-    Learner.find_gradients = find_gradients
+    Learner.forward_backward = forward_backward
 """
 
 

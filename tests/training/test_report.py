@@ -94,7 +94,7 @@ def test_precision_is_by_column_and_recall_by_row():
 
 @pytest.mark.parametrize(("most_macs", "word"), [(10**9, "occlusion"), (0, "Grad-CAM")])
 def test_a_run_has_a_report_with_every_part(monkeypatch, most_macs, word):
-    monkeypatch.setattr(pictures, "MOST_MACS_TO_OCCLUDE", most_macs)
+    monkeypatch.setattr(pictures, "MAX_MACS_TO_OCCLUDE", most_macs)
     run = fit()
     report = Page(run.path / "report.html")
     assert str(run.path / "report.html") in str(run)
@@ -138,7 +138,7 @@ def test_a_hundred_classes_get_a_picture_and_all_their_names():
 
 
 def test_a_net_without_convolution_and_a_run_without_mistakes_or_tests(monkeypatch):
-    monkeypatch.setattr(pictures, "MOST_MACS_TO_OCCLUDE", 0)
+    monkeypatch.setattr(pictures, "MAX_MACS_TO_OCCLUDE", 0)
     run = fit("mlp")
     report = Page(run.path / "report.html")
     assert report.images("A test image")

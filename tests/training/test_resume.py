@@ -56,7 +56,7 @@ def test_ctrl_c_loses_no_step(optimizer, step, monkeypatch, capsys):
 
 @pytest.mark.parametrize("step", [0, 6])
 def test_ctrl_c_undoes_a_slow_step(step, monkeypatch, capsys):
-    unbroken, find = fit("bn-cnn", DATA, **RECIPE), Learner.find_gradients
+    unbroken, find = fit("bn-cnn", DATA, **RECIPE), Learner.forward_backward
 
     def press_at_the_end(learner, images, labels, number):
         result = find(learner, images, labels, number)
@@ -66,7 +66,7 @@ def test_ctrl_c_undoes_a_slow_step(step, monkeypatch, capsys):
 
     with monkeypatch.context() as patch:
         patch.setattr("convlens.training.trainer.SLOW_STEP_SECONDS", 0)
-        patch.setattr(Learner, "find_gradients", press_at_the_end)
+        patch.setattr(Learner, "forward_backward", press_at_the_end)
         stop_after(-1, monkeypatch)
     resumed = fit(None, DATA, out="run", resume=True)
     assert f"after step {step} of 12" in capsys.readouterr().err

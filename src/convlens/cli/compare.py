@@ -12,7 +12,7 @@ from convlens.cli.output import as_json
 from convlens.cli.overwriting import Guard
 from convlens.errors import ArgumentError
 
-EXPERIMENTS = "mlp-vs-cnn, shift, batchnorm, optimizers or depth."
+EXPERIMENT_HELP = "mlp-vs-cnn, shift, batchnorm, optimizers or depth."
 
 
 class WithModelList(TyperCommand):
@@ -31,7 +31,7 @@ class WithModelList(TyperCommand):
 
 
 def compare(
-    experiment: Annotated[str | None, Argument(metavar="EXPERIMENT", help=EXPERIMENTS)] = None,
+    experiment: Annotated[str | None, Argument(metavar="EXPERIMENT", help=EXPERIMENT_HELP)] = None,
     data: Annotated[
         str | None,
         Argument(metavar="DATA", help=f"{options.DATA_HELP} By default, the shipped digits."),
@@ -60,17 +60,17 @@ def compare(
     figure with the loss curves.
     """
     from convlens import experiments
-    from convlens.experiments.lessons import LESSONS
+    from convlens.experiments.catalog import EXPERIMENTS
     from convlens.figures.saving import checked_path
     from convlens.runs.progress import Progress
 
-    if models and data is None and experiment not in LESSONS:
+    if models and data is None and experiment not in EXPERIMENTS:
         experiment, data = None, experiment
     guard = Guard("compare", overwrite, model=models or (), sources=[data], encoding=encoding)
     guard.check(out and checked_path(out))
     reading = options.reading(encoding, skip_bad, label_column, pixel_order)
-    lesson = LESSONS.get(experiment or "")
-    nets = lesson.contenders if lesson else models or []
+    lesson = EXPERIMENTS.get(experiment or "")
+    nets = lesson.variants if lesson else models or []
     comparison = experiments.compare(
         experiment,
         data,

@@ -70,7 +70,7 @@ def explain(
     The name of a pretrained net, such as resnet18, means its ImageNet weights.
     """
     import convlens.explain
-    from convlens.explain.subjects import subject_of
+    from convlens.explain.inputs import prepare_inputs
     from convlens.figures.saving import checked_path
     from convlens.runs.opening import open_to_look
     from convlens.runs.text import printable
@@ -88,14 +88,14 @@ def explain(
     run, is_trained = open_to_look(model, weights, shape)
     notices = [] if is_trained else [UNTRAINED]
     facts: dict[str, Any] = {"out": str(out), "trained": is_trained}
-    inputs = [given.pop("image")] if "image" in given else []
-    if inputs and show is not View.patches:
-        inputs = [subject_of(run, image).only_one("explain")]
-        notices += inputs[0].notices
-        facts["label"], facts["probability"] = inputs[0].ranking(1)[0]
+    images = [given.pop("image")] if "image" in given else []
+    if images and show is not View.patches:
+        images = [prepare_inputs(run, image).only_one("explain")]
+        notices += images[0].notices
+        facts["label"], facts["probability"] = images[0].ranking(1)[0]
     for notice in notices:
         print(printable(notice), file=sys.stderr)
-    result = getattr(convlens.explain, name)(run, *inputs, **given)
+    result = getattr(convlens.explain, name)(run, *images, **given)
     result.remark = "" if is_trained else UNTRAINED
     with guard.writing(out):
         result.save(out)

@@ -42,7 +42,7 @@ def explore(
     import webbrowser
 
     from convlens.data.reading import counted
-    from convlens.explorer import handout, server
+    from convlens.explorer import server, static_page
     from convlens.explorer.opening import open_network
     from convlens.runs.progress import Progress
 
@@ -55,9 +55,9 @@ def explore(
         guard.check(save)
         network = open_network(model, data, image, weights, shape)
         chosen = [example for example in network.examples if example.get("chosen")]
-        chosen = chosen or handout.some_of(network.examples)
+        chosen = chosen or static_page.some_of(network.examples)
         with guard.writing(save):
-            handout.save(network, save, chosen)
+            static_page.save(network, save, chosen)
         return f"{save} replays {counted(len(chosen), 'image')}. Open it in any browser."
 
     with server.listen(host, port) as listener:

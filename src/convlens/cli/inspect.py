@@ -9,7 +9,7 @@ from convlens.cli import options, sizing
 from convlens.cli.output import as_json
 from convlens.cli.overwriting import Guard
 
-MOST_IGNORED_LISTED = 20
+MAX_IGNORED_LISTED = 20
 
 
 def inspect(
@@ -78,7 +78,7 @@ def _as_text(facts: dict[str, Any]) -> str:
         table(rows),
     ]
     if ignored := facts["ignored"]:
-        listed = [[item["name"], item["reason"]] for item in ignored[:MOST_IGNORED_LISTED]]
+        listed = [[item["name"], item["reason"]] for item in ignored[:MAX_IGNORED_LISTED]]
         lines += ["", table([["Ignored", "Why"], *listed], text_columns=2)]
         if len(ignored) > len(listed):
             lines.append(f"and {len(ignored) - len(listed):,} more, which --json lists")

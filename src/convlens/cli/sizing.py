@@ -15,14 +15,14 @@ from convlens.cli import options
 from convlens.errors import ArgumentError, CapacityError, ConvlensError
 
 if TYPE_CHECKING:
-    from convlens.experiments.lessons import Contender
+    from convlens.experiments.catalog import Variant
     from convlens.explain import Summary
 
 Shape = tuple[int, ...]
 Estimate = Callable[["Summary", int], float]  # bytes, from a layer table and a batch's size
 
 # Looking ahead takes time, and this much fits.
-USUAL_PIXELS, USUAL_BATCH = 224 * 224, 256
+DEFAULT_PIXELS, DEFAULT_BATCH = 224 * 224, 256
 DRAWING_BYTES = 1000  # for each pixel of a layer whose feature maps are coloured
 
 
@@ -51,7 +51,7 @@ def checked_input(
 ) -> Shape | None:
     """`--input`, for a command that runs the model on images."""
     shape = options.parse_input(text)
-    if shape and model and math.prod(shape) > 3 * USUAL_PIXELS:
+    if shape and model and math.prod(shape) > 3 * DEFAULT_PIXELS:
         from convlens.data.limits import MAX_SIDE
 
         if max(shape) > MAX_SIDE:
@@ -67,13 +67,13 @@ def checked_size(
     text: str | None,
     source: str,
     reading: dict[str, Any],
-    models: Sequence["str | Contender"],
+    models: Sequence["str | Variant"],
     batch_size: int | None = None,
     estimate: Estimate = to_train,
 ) -> tuple[int, int] | None:
     """`--size`, for a command that reads all of `source` and trains these models on it."""
     size = options.parse_size(text)
-    if size is None or (math.prod(size) <= USUAL_PIXELS and (batch_size or 0) <= USUAL_BATCH):
+    if size is None or (math.prod(size) <= DEFAULT_PIXELS and (batch_size or 0) <= DEFAULT_BATCH):
         return size
     from convlens.data import Preprocessing, load
     from convlens.data.reading import Reading
@@ -102,7 +102,7 @@ def checked_size(
 
 
 def _require_memory(
-    model: "str | Contender", shape: Any, batch: int, estimate: Estimate, repair: str
+    model: "str | Variant", shape: Any, batch: int, estimate: Estimate, repair: str
 ) -> None:
     from convlens import explain, nn
     from convlens.nn.parameter import shapes_only

@@ -12,8 +12,8 @@ import numpy as np
 
 from convlens import figures
 from convlens.data.reading import counted
+from convlens.experiments.catalog import Experiment
 from convlens.experiments.conclusions import conclude
-from convlens.experiments.lessons import Experiment
 from convlens.experiments.results import Result
 from convlens.figures.comparisons import Line, Series, draw_comparison
 from convlens.runs.progress import Progress

@@ -1,6 +1,6 @@
 """Sentences that say what the results show, and no more than they show."""
 
-from convlens.experiments.lessons import Experiment
+from convlens.experiments.catalog import Experiment
 from convlens.experiments.results import Result
 
 NOTABLE_RATIO = 1.25
@@ -12,8 +12,8 @@ def conclude(experiment: Experiment, results: list[Result]) -> list[str]:
         best, *others = sorted(results, key=lambda result: -result.test_accuracy)
         pairs = [(best, other) for other in others]
     sentences = [_compared(*pair) for pair in pairs]
-    if experiment.is_a_race:
-        sentences += _race(results)
+    if experiment.compares_convergence:
+        sentences += _convergence(results)
     if experiment.has_canvas:
         sentences += [_when_moved(result) for result in results]
     for result in results:
@@ -52,7 +52,7 @@ def _is_notable(one: float, other: float) -> bool:
     return max(one, other) >= NOTABLE_RATIO * min(one, other)
 
 
-def _race(results: list[Result]) -> list[str]:
+def _convergence(results: list[Result]) -> list[str]:
     final = {r.name: r.final_loss for r in results if r.final_loss is not None and not r.diverged}
     if not final:
         return []

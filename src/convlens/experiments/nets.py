@@ -37,7 +37,7 @@ def wide_mlp(shape: ImageShape, classes: int) -> nn.Module:
     )
 
 
-def place_blind_cnn(shape: ImageShape, classes: int) -> nn.Module:
+def global_pool_cnn(shape: ImageShape, classes: int) -> nn.Module:
     """Its last pool keeps how strongly each pattern was found, and forgets where."""
     return nn.Sequential(
         *_block(shape[0], 16),

@@ -1,4 +1,4 @@
-"""What the trainings of one contender came to."""
+"""What the trainings of one variant came to."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any

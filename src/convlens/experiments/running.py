@@ -1,4 +1,4 @@
-"""Trains each contender of an experiment with each seed, in the loop that `fit` uses."""
+"""Trains each variant of an experiment with each seed, in the loop that `fit` uses."""
 
 import os
 import textwrap
@@ -18,8 +18,8 @@ from convlens.data import Data, Preprocessing
 from convlens.data.reading import counted
 from convlens.errors import ArgumentError, DataError, RunError
 from convlens.experiments.canvas import Canvas
+from convlens.experiments.catalog import EXPERIMENTS, Experiment, Variant
 from convlens.experiments.comparison import Comparison
-from convlens.experiments.lessons import LESSONS, Contender, Experiment
 from convlens.experiments.results import Result, Trial
 from convlens.models.catalog import BUILT_IN
 from convlens.models.user_file import names_a_file
@@ -36,9 +36,9 @@ from convlens.training.trainer import Trainer
 
 # Nothing but the plain loss, so that a curve shows only what the lesson changes.
 PLAIN = Recipe("", 1, batch_size=64, lr=5e-3, optimizer="adam", weight_decay=0, label_smoothing=0)
-MOST_EPOCHS = 30
-LARGEST_SIDE, REDUCED_SIDE = 48, 32  # a lesson has to be quick
-MOST_IMAGES_MOVED = 1000
+MAX_EPOCHS = 30
+MAX_SIDE, REDUCED_SIDE = 48, 32  # a lesson has to be quick
+MAX_IMAGES_MOVED = 1000
 
 
 def compare(
@@ -68,9 +68,9 @@ def compare(
         raise ArgumentError(f"The seeds must be a whole number, 1 or more, but got {seeds!r}.")
     with Progress(verbose) as progress:
         loaded = _load("sample" if data is None else data, chosen, reading, progress)
-        arena = _Arena(chosen, loaded, choices, progress)
-        progress.say(*arena.describe(seeds))
-        results = [arena.train(contender, seeds) for contender in chosen.contenders]
+        runner = _Runner(chosen, loaded, choices, progress)
+        progress.say(*runner.describe(seeds))
+        results = [runner.train(variant, seeds) for variant in chosen.variants]
     sizes = len(loaded.train), len(loaded.test)
     return Comparison(experiment or "models", chosen, loaded.source, *sizes, results)
 
@@ -80,10 +80,12 @@ def _choose(name: str | None, models: Sequence[str] | None) -> Experiment:
         raise ArgumentError(f"{name} has nets of its own.\n  Leave out either it or --models.")
     if models is not None:
         return _among(models)
-    if not isinstance(name, str) or name not in LESSONS:
+    if not isinstance(name, str) or name not in EXPERIMENTS:
         problem = "Name an experiment" if name is None else f"There is no experiment called {name}"
-        raise ArgumentError(f"{problem}.\n  Choose one of {', '.join(LESSONS)}, or --models A B.")
-    return LESSONS[name]
+        raise ArgumentError(
+            f"{problem}.\n  Choose one of {', '.join(EXPERIMENTS)}, or --models A B."
+        )
+    return EXPERIMENTS[name]
 
 
 def _among(models: Sequence[str]) -> Experiment:
@@ -104,7 +106,7 @@ def _among(models: Sequence[str]) -> Experiment:
     return Experiment(
         "Which model is best?",
         "Each is trained from scratch, with the recipe of `train --no-pretrained`.",
-        [Contender(spec, partial(build_model, spec)) for spec in specs],
+        [Variant(spec, partial(build_model, spec)) for spec in specs],
         pairs=[],
         steps=None,
     )
@@ -117,7 +119,7 @@ def _load(source: Any, experiment: Experiment, reading: dict[str, Any], progress
         raise DataError(f"{data.source} has too few images to spare any for a test.\n  Add more.")
     _, height, width = data.shape
     longer = max(height, width)
-    if experiment.steps and longer > LARGEST_SIDE and not reading.get("size"):
+    if experiment.steps and longer > MAX_SIDE and not reading.get("size"):
         height, width = (max(2, round(side * REDUCED_SIDE / longer)) for side in (height, width))
         progress.say(f"The images are reduced to {height} × {width}. --size sets another size.")
         return convlens.data.load(data, size=(height, width))
@@ -138,8 +140,8 @@ def _drop_momentum(trainer: Trainer) -> None:
         group["momentum"] = 0.0
 
 
-class _Arena:
-    """The images that all contenders learn from and are tested on."""
+class _Runner:
+    """The images that all variants learn from and are tested on."""
 
     def __init__(
         self, experiment: Experiment, data: Data, choices: dict[str, Any], progress: Progress
@@ -149,19 +151,19 @@ class _Arena:
         if experiment.has_canvas:
             canvas = Canvas(data.train)
             order = np.random.default_rng(0).permutation(len(data.test))
-            some = data.test.take(np.sort(order[:MOST_IMAGES_MOVED]))
+            some = data.test.take(np.sort(order[:MAX_IMAGES_MOVED]))
             self.margin = canvas.margin
             self.moved = {distance: canvas.moved(some, distance) for distance in canvas.distances}
             data = replace(data, train=canvas.centred(data.train), test=canvas.scattered(data.test))
         self.data = data
         self.preprocessing = Preprocessing.from_images(data.train.images)
         # A net that cannot take the images fails now, and not after the others have trained.
-        for contender in experiment.contenders:
+        for variant in experiment.variants:
             with seeded(0):
-                class_names(data.classes, count_outputs(self._build(contender), data.shape))
+                class_names(data.classes, count_outputs(self._build(variant), data.shape))
 
     def describe(self, seeds: int) -> list[str]:
-        data, recipe = self.data, self._recipe(self.experiment.contenders[0])
+        data, recipe = self.data, self._recipe(self.experiment.variants[0])
         setup = (
             f"{self.experiment.setup} {counted(recipe.epochs, 'epoch')} in batches of "
             f"{recipe.batch_size}, with {counted(seeds, 'seed')}."
@@ -174,34 +176,34 @@ class _Arena:
             ),
         ]
 
-    def train(self, contender: Contender, seeds: int) -> Result:
-        recipe, trials, started = self._recipe(contender), [], time.monotonic()
+    def train(self, variant: Variant, seeds: int) -> Result:
+        recipe, trials, started = self._recipe(variant), [], time.monotonic()
         for seed in range(seeds):
             with seeded(seed):
-                model = self._build(contender)
+                model = self._build(variant)
                 batches = Batches(self.data.train, self.preprocessing, replace(recipe, seed=seed))
                 trainer = Trainer(model, batches)
-                if not contender.has_momentum:
+                if not variant.has_momentum:
                     _drop_momentum(trainer)
-                trials.append(self._trial(trainer, f"{contender.name}, seed {seed}"))
+                trials.append(self._trial(trainer, f"{variant.name}, seed {seed}"))
         scores = ", ".join(
             "diverged" if t.has_diverged else f"{t.test_accuracy:.2%}" for t in trials
         )
-        self.progress.say(f"{contender.name}: {scores}  ({duration(time.monotonic() - started)})")
+        self.progress.say(f"{variant.name}: {scores}  ({duration(time.monotonic() - started)})")
         parameters = sum(parameter.numel() for parameter in model.parameters())
-        return Result(contender.name, parameters, recipe, trainer.total_steps, trials)
+        return Result(variant.name, parameters, recipe, trainer.total_steps, trials)
 
-    def _build(self, contender: Contender) -> nn.Module:
-        return contender.build(self.data.shape, len(self.data.classes))
+    def _build(self, variant: Variant) -> nn.Module:
+        return variant.build(self.data.shape, len(self.data.classes))
 
-    def _recipe(self, contender: Contender) -> Recipe:
-        choices = {"model": contender.name, **self.choices}
+    def _recipe(self, variant: Variant) -> Recipe:
+        choices = {"model": variant.name, **self.choices}
         if self.experiment.steps is None:
             return choose_recipe(self.data, self.preprocessing, choices)
         per_epoch = count_batches(len(self.data.train), PLAIN.batch_size)
-        epochs = min(max(round(self.experiment.steps / per_epoch), 1), MOST_EPOCHS)
-        recipe = replace(PLAIN, epochs=epochs, shift=self.margin if contender.is_scattered else 0)
-        return replace(recipe, **contender.recipe, **choices)
+        epochs = min(max(round(self.experiment.steps / per_epoch), 1), MAX_EPOCHS)
+        recipe = replace(PLAIN, epochs=epochs, shift=self.margin if variant.is_scattered else 0)
+        return replace(recipe, **variant.recipe, **choices)
 
     def _trial(self, trainer: Trainer, title: str) -> Trial:
         seed, times = trainer.recipe.seed, []

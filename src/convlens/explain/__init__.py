@@ -36,7 +36,7 @@ _MODULE_OF = {
     "heat_map": "attribution.methods",
     "integrated_gradients": "attribution.methods",
     "kernels": "features.weights",
-    "maximize": "features.ascent",
+    "maximize": "features.maximization",
     "occlusion": "attribution.occlusion",
     "overview": "attribution.overviews",
     "receptive_field": "receptive_fields.units",
@@ -55,8 +55,8 @@ if TYPE_CHECKING:
     )
     from convlens.explain.attribution.occlusion import occlusion
     from convlens.explain.attribution.overviews import overview
-    from convlens.explain.features.ascent import maximize
     from convlens.explain.features.maps import feature_maps
+    from convlens.explain.features.maximization import maximize
     from convlens.explain.features.patches import top_patches
     from convlens.explain.features.weights import kernels
     from convlens.explain.receptive_fields.units import receptive_field

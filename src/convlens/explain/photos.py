@@ -14,14 +14,14 @@ from convlens.data.imaging import fitting, handwriting, images
 from convlens.data.reading import Reading
 from convlens.data.strokes import box_around
 from convlens.errors import ArgumentError
-from convlens.explain.subjects import Net, Subject
+from convlens.explain.inputs import Inputs, ModelInfo
 from convlens.figures.overlays import WHOLE, Frame, Photo, stretched_to_bytes
 from convlens.graph.operation import Array, Shape
 
-MOST_PIXELS = 2**22  # of a photo that a bare model gets at its own size
+MAX_PIXELS = 2**22  # of a photo that a bare model gets at its own size
 
 
-def read_photos(net: Net, given: Any) -> Subject:
+def read_photos(net: ModelInfo, given: Any) -> Inputs:
     is_list = isinstance(given, list | tuple)
     sources = list(given) if is_list else [given]
     if not sources:
@@ -44,7 +44,7 @@ def read_photos(net: Net, given: Any) -> Subject:
         return [_photo(*origin, seen, preprocessing) for origin, seen in pairs]
 
     is_batch = is_list or len(fitted) > 1 or getattr(given, "ndim", 0) == 4
-    return Subject(net, preprocessing(np.stack(fitted)), is_batch, photos, notices)
+    return Inputs(net, preprocessing(np.stack(fitted)), is_batch, photos, notices)
 
 
 def _original(source: Any, reading: Reading | None = None) -> Array | None:
@@ -69,9 +69,9 @@ def _original(source: Any, reading: Reading | None = None) -> Array | None:
     return stretched_to_bytes(np.atleast_3d(pixels)[..., :3])
 
 
-def _own_shape(net: Net, source: Any) -> Shape:
+def _own_shape(net: ModelInfo, source: Any) -> Shape:
     pixels = _original(source)
-    if pixels is None or math.prod(pixels.shape[:2]) > MOST_PIXELS:
+    if pixels is None or math.prod(pixels.shape[:2]) > MAX_PIXELS:
         raise ArgumentError(
             "A bare model does not say what size of image it takes, so give it one small image "
             "or a float tensor.\n  For anything else, make a run of it with convlens.save_run."

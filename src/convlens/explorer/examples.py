@@ -12,8 +12,8 @@ from convlens.filters.catalog import PHOTO
 from convlens.runs import evaluation
 from convlens.training import Run
 
-MOST_EXAMPLES = 60
-MOST_BATCHES_SCORED = 8
+MAX_EXAMPLES = 60
+MAX_BATCHES_SCORED = 8
 
 
 def from_files(run: Run, paths: list[Any]) -> list[Json]:
@@ -39,26 +39,26 @@ def from_data(run: Run, source: Any) -> list[Json]:
 
 
 def unlabelled(part: Split) -> list[Json]:
-    part = _spread(part, MOST_EXAMPLES)
+    part = _spread(part, MAX_EXAMPLES)
     return [_example(part.images[at], part.names[at]) for at in range(len(part))]
 
 
 def scored(run: Run, test: Split) -> list[Json]:
     """Images whose labels are positions in the run's classes."""
     step = evaluation.batch_size_for(run.preprocessing)
-    test = _spread(test, step * MOST_BATCHES_SCORED)
+    test = _spread(test, step * MAX_BATCHES_SCORED)
     with evaluation.evaluating(run.model):
         scores = [
             evaluation.scores(run.model, run.preprocessing, test.images[start : start + step])
             for start in range(0, len(test), step)
         ]
     said = np.concatenate(scores).argmax(axis=1)
-    wrong = np.flatnonzero(said != test.labels)[: MOST_EXAMPLES // 2]
+    wrong = np.flatnonzero(said != test.labels)[: MAX_EXAMPLES // 2]
     right = np.flatnonzero(said == test.labels)
     return [
         _example(test.images[at], test.names[at])
         | {"truth": run.classes[test.labels[at]], "said": run.classes[said[at]]}
-        for at in [*wrong.tolist(), *right.tolist()][:MOST_EXAMPLES]
+        for at in [*wrong.tolist(), *right.tolist()][:MAX_EXAMPLES]
     ]
 
 

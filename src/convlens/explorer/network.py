@@ -23,7 +23,7 @@ from convlens.graph.ops.softmax import Softmax
 from convlens.runs import evaluation
 from convlens.training import Run
 
-MOST_RANKED = 10
+MAX_RANKED = 10
 OUTLIERS = 0.002  # this share of a large layer's cells may lie past the colour scale's ends
 FAINTEST = 0.02  # a map below this share of its layer's largest cell is not brightened further
 
@@ -39,13 +39,13 @@ class Network:
         run: Run,
         name: str,
         examples: list[Json],
-        practice_data: Any = "sample",
+        training_data: Any = "sample",
         is_trained: bool = True,
         examples_notice: str = "",
     ) -> None:
         self.examples_notice = examples_notice
         self.run, self.name, self.examples = run, name, examples
-        self.practice_data, self.is_trained = practice_data, is_trained
+        self.training_data, self.is_trained = training_data, is_trained
         self.probe = Probe(run.model, (1, *run.input_shape))
         self.diagram = Diagram(self.probe.traced)
         self.rows = self.diagram.rows
@@ -88,7 +88,7 @@ class Network:
             maps[str(at)] = pack_shades(shown, limit) | {"first": first}
         ranked = [
             {"unit": unit, "probability": plain(chances[unit]), "before": plain(unchanged[unit])}
-            for unit in np.argsort(-chances, kind="stable")[:MOST_RANKED].tolist()
+            for unit in np.argsort(-chances, kind="stable")[:MAX_RANKED].tolist()
         ]
         return {"picture": pack_picture(scene.pixels), "ranked": ranked, "maps": maps}
 

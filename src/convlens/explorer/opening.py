@@ -11,7 +11,7 @@ from convlens.explorer import examples
 from convlens.explorer.network import Network
 from convlens.explorer.packing import Json
 from convlens.graph.operation import Shape
-from convlens.runs import own_data
+from convlens.runs import training_data
 from convlens.runs.opening import open_to_look
 from convlens.runs.progress import Progress
 from convlens.training import Run, fit
@@ -55,14 +55,14 @@ def _own_examples(run: Run) -> tuple[list[Json], str]:
         return _stand_ins(run, cause if is_trained_here else None)
     changed: list[Data] = []
     cause = f"The run's data is no longer at {run.data['source']}."
-    for place in own_data.places_of(run):
+    for place in training_data.places_of(run):
         try:
-            data = own_data.read_again(run, place)
+            data = training_data.read_again(run, place)
         except ConvlensError as error:
             if Path(place).exists():
                 cause = f"The run's data cannot be read. {str(error).splitlines()[0]}"
             continue
-        if own_data.is_unchanged(data, run):
+        if training_data.is_unchanged(data, run):
             return examples.scored(run, data.test if len(data.test) else data.train), ""
         changed.append(data)
     if not changed:
@@ -73,7 +73,7 @@ def _own_examples(run: Run) -> tuple[list[Json], str]:
         f"was trained and tested on. The examples come from there all the same.\n{OTHER_IMAGES}"
     )
     notice = "The data has changed since training, so these may not be the run's test images."
-    part = own_data.unseen(data.test, run)
+    part = training_data.unseen(data.test, run)
     part = part if len(part) else data.train
     is_labelled = data.classes == run.classes
     return examples.scored(run, part) if is_labelled else examples.unlabelled(part), notice

@@ -13,8 +13,8 @@ from convlens.explorer.packing import Json, pack_picture, pack_shades, plain, un
 from convlens.graph.operation import Array
 from convlens.graph.windows import Window
 
-LARGEST_KERNEL = 7
-LARGEST_SIDE = 256
+MAX_KERNEL = 7
+MAX_SIDE = 256
 PHOTO_SIZE = (144, 96)
 
 
@@ -40,13 +40,13 @@ def apply(request: Json) -> Json:
     source = request.get("image")
     is_shipped = source in ("photo", "square")
     image = _shipped(str(source)) if is_shipped else filters.to_grey(unpack_picture(source))
-    if max(image.shape) > LARGEST_SIDE:
+    if max(image.shape) > MAX_SIDE:
         smaller = pictures.as_image(image[..., None])
-        smaller.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
+        smaller.thumbnail((MAX_SIDE, MAX_SIDE))
         image = np.asarray(smaller)
     kernel = filters.parse_kernel(str(request.get("kernel")))
-    if max(kernel.shape) > LARGEST_KERNEL:
-        raise ArgumentError(f"A kernel here has at most {LARGEST_KERNEL} rows and columns.")
+    if max(kernel.shape) > MAX_KERNEL:
+        raise ArgumentError(f"A kernel here has at most {MAX_KERNEL} rows and columns.")
     stride = whole(request.get("stride", 1), "stride", 1, 8)
     padding = whole(request.get("padding", 0), "padding", 0, 8)
     dilation = whole(request.get("dilation", 1), "dilation", 1, 8)

@@ -22,14 +22,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from convlens.errors import ArgumentError, ConvlensError
 from convlens.explorer import playground
+from convlens.explorer.live_training import LiveTraining
 from convlens.explorer.network import Network
 from convlens.explorer.packing import Json
-from convlens.explorer.practice import Practice
 
 PAGE = Path(__file__).parent / "page"
 LOOPBACK = "127.0.0.1"
-USUAL_PORT = 8228
-MOST_BYTES = 32 * 2**20
+DEFAULT_PORT = 8228
+MAX_BYTES = 32 * 2**20
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
@@ -44,14 +44,14 @@ def make_app(network: Network, host: str = LOOPBACK) -> ASGIApp:
     """No request depends on an earlier one, but for training, so clients cannot mix."""
     # One request computes at a time, with all the cores. That also bounds the memory.
     worker = ThreadPoolExecutor(1, "explorer")
-    practice = Practice(network.practice_data)
+    training = LiveTraining(network.training_data)
 
     def computing(function: Callable[[Any], Json], read: Callable[[bytes], Any]) -> Endpoint:
         async def endpoint(request: Request) -> Response:
             try:
                 body = await _body(request)
                 if body is None:
-                    return _refusal(f"That is over {MOST_BYTES // 2**20} MB, the limit.", 413)
+                    return _refusal(f"That is over {MAX_BYTES // 2**20} MB, the limit.", 413)
                 answer = await asyncio.wrap_future(worker.submit(function, read(body)))
             except (ConvlensError, ClientDisconnect) as error:
                 return _refusal(str(error), 400)
@@ -65,8 +65,8 @@ def make_app(network: Network, host: str = LOOPBACK) -> ASGIApp:
         "cell": network.cell,
         "heat": network.heat,
         "filter": playground.apply,
-        "training/start": practice.start,
-        "training/advance": practice.advance,
+        "training/start": training.start,
+        "training/advance": training.advance,
     }
     routes = [Route("/api/upload", computing(network.upload, bytes), methods=["POST"])]
     for name, answer in questions.items():
@@ -87,12 +87,12 @@ def _serving(file: Path) -> Endpoint:
 
 async def _body(request: Request) -> bytes | None:
     """None if it is too large."""
-    if int(request.headers.get("content-length", 0)) > MOST_BYTES:
+    if int(request.headers.get("content-length", 0)) > MAX_BYTES:
         return None
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > MOST_BYTES:
+        if len(body) > MAX_BYTES:
             return None
     return bytes(body)
 
@@ -146,7 +146,7 @@ def listen(host: str = LOOPBACK, port: int | None = None) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     if port is None:
         with suppress(OSError):
-            return socket.create_server((host, USUAL_PORT), family=family)
+            return socket.create_server((host, DEFAULT_PORT), family=family)
     try:
         return socket.create_server((host, port or 0), family=family)
     except (OSError, OverflowError) as error:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 DASHES = ("-", "--", ":", "-.")
-LEAST_LOSS = 1e-4  # a logarithmic axis has no zero
+MIN_LOSS = 1e-4  # a logarithmic axis has no zero
 
 
 class Line(NamedTuple):
@@ -40,7 +40,7 @@ def draw_comparison(nets: Sequence[Series], title: str) -> "Figure":
         figure.suptitle(title, size=12)
         losses, scores = figure.subplots(1, 2)
         for index, net in enumerate(nets):
-            floored = [Line(x, np.maximum(y, LEAST_LOSS)) for x, y in net.losses]
+            floored = [Line(x, np.maximum(y, MIN_LOSS)) for x, y in net.losses]
             _draw_seeds(losses, floored, index)
         losses.set(title="Training loss", xlabel="Step", yscale="log", xlim=(0, None))
         # A net that blows up must not flatten all the other curves.

@@ -12,7 +12,7 @@ from convlens.figures.style import PALETTE
 
 WIDTH, HEIGHT = 960, 380
 PLOT_WIDTH, PLOT_HEIGHT = 390, 270
-MOST_POINTS = 120
+MAX_POINTS = 120
 # Pillow's lines have hard edges, so they are drawn this many times larger and then reduced.
 ZOOM = 3
 INK, GRID = "#222222", "#E4E4E4"
@@ -66,7 +66,7 @@ def round_axis(low: float, high: float, least_step: float = 1e-6) -> Axis:
 
 def _averaged(values: Sequence[float], epochs: int) -> tuple[list[float], list[float]]:
     """Means of neighbouring steps, each with the epoch at which its last step ended."""
-    groups = np.array_split(np.array(values), min(len(values), MOST_POINTS))
+    groups = np.array_split(np.array(values), min(len(values), MAX_POINTS))
     ends = np.cumsum([len(group) for group in groups]) * epochs / len(values)
     return ends.tolist(), [float(group.mean()) for group in groups]
 

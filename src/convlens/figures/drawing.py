@@ -1,16 +1,19 @@
-"""Diagrams made of boxes and labels, drawn alike as SVG and as pixels.
+"""Drawings made of boxes, labels, lines and pictures, rendered alike as SVG and as pixels.
 
-A sheet of worked sums has thousands of labels and no axes, which Matplotlib is slow to draw.
+Matplotlib takes longer to import than these take to draw, and is slow on thousands of labels.
 Lengths are in CSS pixels, from the top left.
 """
 
 import html
+import importlib.util
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from convlens.figures.style import font_families
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -19,6 +22,9 @@ if TYPE_CHECKING:
 # Text is measured in DejaVu Sans, which is wide, so it also fits in the fonts that stand in.
 SVG_FONTS = "DejaVu Sans, Helvetica, Arial, sans-serif"
 DASH = 4
+SCALE = 2  # image pixels per CSS pixel, for high-density screens
+FIRST_WIDE_LETTER = "\u2e80"  # Chinese, Japanese and Korean begin here
+_SUPERSAMPLING = 3  # Pillow does not antialias lines
 _MEASURED_SIZE = 100
 _MIDDLE_OF_DIGITS = 0.36  # above the baseline, as a share of the font's size
 
@@ -53,17 +59,37 @@ class Label(NamedTuple):
         return self.y + _MIDDLE_OF_DIGITS * self.size
 
 
+class Polyline(NamedTuple):
+    """A line with round ends. Through a single point, it is a dot."""
+
+    x: float
+    y: float
+    points: tuple[tuple[float, float], ...]  # relative to (x, y)
+    colour: str
+    width: float
+    opacity: float = 1
+
+
+class Picture(NamedTuple):
+    x: float
+    y: float
+    pixels: Any  # uint8 (H, W, 3), at SCALE
+
+
+Element = Box | Label | Polyline | Picture
+
+
 @dataclass
 class Drawing:
     width: float = 0
     height: float = 0
-    shapes: list[Box | Label] = field(default_factory=list)
+    shapes: list[Element] = field(default_factory=list)
 
-    def place(self, part: "Drawing", x: float, y: float) -> None:
+    def place(self, other: "Drawing", x: float, y: float) -> None:
         """Draws another drawing at (x, y), and grows to hold it."""
-        self.shapes += [shape._replace(x=shape.x + x, y=shape.y + y) for shape in part.shapes]
-        self.width = max(self.width, x + part.width)
-        self.height = max(self.height, y + part.height)
+        self.shapes += [shape._replace(x=shape.x + x, y=shape.y + y) for shape in other.shapes]
+        self.width = max(self.width, x + other.width)
+        self.height = max(self.height, y + other.height)
 
 
 @lru_cache(maxsize=8192)
@@ -72,7 +98,22 @@ def text_width(text: str, size: float, is_bold: bool = False) -> float:
     return 1.03 * _font(_MEASURED_SIZE, is_bold).getlength(text) * size / _MEASURED_SIZE
 
 
-def svg_element(shape: Box | Label) -> str:
+def svg_element(shape: Element) -> str:
+    if isinstance(shape, Picture):
+        from convlens.figures.inline import png_address
+
+        height, width = (side / SCALE for side in shape.pixels.shape[:2])
+        return (
+            f'<image x="{shape.x:g}" y="{shape.y:g}" width="{width:g}" height="{height:g}" '
+            f'href="{png_address(shape.pixels)}"/>'
+        )
+    if isinstance(shape, Polyline):
+        points = [f"{shape.x + x:g},{shape.y + y:g}" for x, y in shape.points]
+        return (
+            f'<path d="M{points[0]} L{" ".join(points)}" fill="none" stroke="{shape.colour}" '
+            f'stroke-width="{shape.width:g}" opacity="{shape.opacity:g}" stroke-linecap="round" '
+            'stroke-linejoin="round"/>'
+        )
     if isinstance(shape, Box):
         dashes = f' stroke-dasharray="{DASH}"' if shape.is_dashed else ""
         return (
@@ -105,24 +146,46 @@ def to_image(drawing: Drawing, scale: float) -> "Image":
     size = math.ceil(drawing.width * scale), math.ceil(drawing.height * scale)
     image = Image.new("RGB", size, "white")
     pen = ImageDraw.Draw(image)
-    thickness = max(1, round(scale))
     for shape in drawing.shapes:
         if isinstance(shape, Label):
-            font = _font(shape.size * scale, shape.is_bold)
+            is_wide = max(shape.text, default="") >= FIRST_WIDE_LETTER
+            font = _font(shape.size * scale, shape.is_bold, is_wide)
             anchor = "ls" if shape.anchor == "start" else "ms"
             start = round(shape.x * scale), round(shape.baseline * scale)
             pen.text(start, shape.text, shape.colour, font, anchor)
             if shape.tail:
                 end = start[0] + font.getlength(shape.text), start[1]
                 pen.text(end, shape.tail, shape.colour, _font(font.size, True), anchor)
-            continue
-        corners = shape.x, shape.y, shape.x + shape.width, shape.y + shape.height
-        if shape.fill != "none":
-            pen.rectangle([round(value * scale) for value in corners], shape.fill)
-        if shape.edge != "none":
-            for stroke in _strokes(shape):
-                pen.line([round(value * scale) for value in stroke], shape.edge, thickness)
+        elif isinstance(shape, Picture):
+            corner = round(shape.x * scale), round(shape.y * scale)
+            image.paste(Image.fromarray(shape.pixels), corner)
+        elif isinstance(shape, Polyline):
+            _draw_polyline(image, shape, scale)
+        else:
+            corners = shape.x, shape.y, shape.x + shape.width, shape.y + shape.height
+            if shape.fill != "none":
+                pen.rectangle([round(value * scale) for value in corners], shape.fill)
+            for stroke in _strokes(shape) if shape.edge != "none" else ():
+                ends = [round(value * scale) for value in stroke]
+                pen.line(ends, shape.edge, max(1, round(scale)))
     return image
+
+
+def _draw_polyline(image: "Image", line: Polyline, scale: float) -> None:
+    from PIL import Image, ImageDraw
+
+    points = [((line.x + x) * scale, (line.y + y) * scale) for x, y in line.points]
+    margin, zoom = math.ceil(line.width * scale) + 1, _SUPERSAMPLING
+    left, top = (int(min(axis)) - margin for axis in zip(*points, strict=True))
+    right, bottom = (int(max(axis)) + margin for axis in zip(*points, strict=True))
+    mask = Image.new("L", ((right - left) * zoom, (bottom - top) * zoom))
+    zoomed = [((x - left + 0.5) * zoom, (y - top + 0.5) * zoom) for x, y in points]
+    width, alpha = round(line.width * scale * zoom), round(255 * line.opacity)
+    pen = ImageDraw.Draw(mask)
+    pen.line(zoomed, alpha, width)
+    for point in zoomed:
+        pen.circle(point, (width - 1) / 2, alpha)
+    image.paste(line.colour, (left, top), mask.reduce(zoom))
 
 
 def _strokes(box: Box) -> Iterator[tuple[float, float, float, float]]:
@@ -138,10 +201,16 @@ def _strokes(box: Box) -> Iterator[tuple[float, float, float, float]]:
 
 
 @cache
-def _font(size: float, is_bold: bool) -> "FreeTypeFont":
-    import matplotlib
+def _font(size: float, is_bold: bool, is_wide: bool = False) -> "FreeTypeFont":
     from PIL import ImageFont
 
+    if is_wide:
+        from matplotlib.font_manager import FontProperties, findfont
+
+        return ImageFont.truetype(findfont(FontProperties(family=font_families()[-1:])), size)
+    # Matplotlib ships these fonts. Asking it where they are would import it.
+    package = importlib.util.find_spec("matplotlib")
+    assert package is not None
     name = "DejaVuSans-Bold.ttf" if is_bold else "DejaVuSans.ttf"
-    path = Path(matplotlib.get_data_path(), "fonts", "ttf", name)
+    path = Path(str(package.origin)).parent / "mpl-data" / "fonts" / "ttf" / name
     return ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)

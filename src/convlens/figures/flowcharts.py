@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from convlens.figures import boards
-from convlens.figures.drawing import Box, Label
+from convlens.figures import layout
+from convlens.figures.drawing import Box, Drawing, Element
 
 HEIGHT, PITCH = 36, 52
 NARROWEST, WIDEST = 170, 330
@@ -27,7 +27,7 @@ class Block(NamedTuple):
     sources: tuple[int, ...] = ()  # earlier blocks
 
 
-def flowchart(blocks: Sequence[Block]) -> boards.Board:
+def flowchart(blocks: Sequence[Block]) -> Drawing:
     """A long chart goes on in further columns. Each repeats the last box of the one before."""
     width = min(WIDEST, max(NARROWEST, *map(_natural_width, blocks)))
     cuts = _cuts(blocks)
@@ -39,7 +39,7 @@ def flowchart(blocks: Sequence[Block]) -> boards.Board:
         ]
         part[0] = part[0]._replace(sources=(), fill="#ffffff" if first else part[0].fill)
         charts.append(_chart(part, width, is_continued=first > 0))
-    return boards.rows(charts, 30, math.inf)
+    return layout.rows(charts, 30, math.inf)
 
 
 def _cuts(blocks: Sequence[Block]) -> list[int]:
@@ -74,7 +74,7 @@ def _lane(taken: list[list[tuple[int, int]]], first: int, last: int) -> int:
     raise AssertionError("the empty lane is always free")
 
 
-def _chart(blocks: Sequence[Block], width: float, is_continued: bool) -> boards.Board:
+def _chart(blocks: Sequence[Block], width: float, is_continued: bool) -> Drawing:
     edges = {(source, row) for row, block in enumerate(blocks) for source in block.sources}
     left_of: dict[int, float] = {}
     routes: dict[tuple[int, int], float] = {}  # where each line runs down
@@ -91,7 +91,7 @@ def _chart(blocks: Sequence[Block], width: float, is_continued: bool) -> boards.
     for edge in sorted(edges - set(routes), key=lambda edge: (edge[1] - edge[0], edge)):
         routes[edge] = -LANE * (1.5 + _lane(lanes, *edge))
 
-    chart = boards.Board(max(left_of.values()) + width, (len(blocks) - 1) * PITCH + HEIGHT)
+    chart = Drawing(max(left_of.values()) + width, (len(blocks) - 1) * PITCH + HEIGHT)
     for (source, row), x in sorted(routes.items()):
         colour = LINE if x == width / 2 else SKIP
         start = _end(source, left_of[source], width, x, is_source=True)
@@ -99,7 +99,7 @@ def _chart(blocks: Sequence[Block], width: float, is_continued: bool) -> boards.
         chart.shapes += _arrow([start, (x, start[1]), (x, end[1]), end], colour)
     for row, block in enumerate(blocks):
         chart.place(_box(block, width, is_continued and row == 0), left_of[row], row * PITCH)
-    framed = boards.Board()
+    framed = Drawing()
     framed.place(chart, -min([0, *routes.values()]), 0)
     return framed
 
@@ -111,8 +111,8 @@ def _end(row: int, left: float, width: float, lane: float, is_source: bool) -> t
     return left + width * (lane > left), row * PITCH + HEIGHT * (0.72 if is_source else 0.28)
 
 
-def _arrow(points: list[tuple[float, float]], colour: str) -> list[Box | Label]:
-    shapes: list[Box | Label] = []
+def _arrow(points: list[tuple[float, float]], colour: str) -> list[Element]:
+    shapes: list[Element] = []
     for (x, y), (next_x, next_y) in pairwise(points):
         if (x, y) != (next_x, next_y):
             corner = min(x, next_x) - 0.5, min(y, next_y) - 0.5
@@ -127,15 +127,15 @@ def _arrow(points: list[tuple[float, float]], colour: str) -> list[Box | Label]:
 
 
 def _natural_width(block: Block) -> float:
-    second = boards.text(block.name, 10).width + boards.text(block.shape, 10.5, is_bold=True).width
-    return math.ceil(max(boards.text(block.title).width, second + PADDING) + 2 * PADDING)
+    second = layout.text(block.name, 10).width + layout.text(block.shape, 10.5, is_bold=True).width
+    return math.ceil(max(layout.text(block.title).width, second + PADDING) + 2 * PADDING)
 
 
-def _box(block: Block, width: float, is_repeated: bool) -> boards.Board:
-    box = boards.Board(width, HEIGHT, [Box(0, 0, width, HEIGHT, block.fill, LINE, is_repeated)])
-    shape = boards.text(block.shape, 10.5, is_bold=True)
+def _box(block: Block, width: float, is_repeated: bool) -> Drawing:
+    box = Drawing(width, HEIGHT, [Box(0, 0, width, HEIGHT, block.fill, LINE, is_repeated)])
+    shape = layout.text(block.shape, 10.5, is_bold=True)
     title = f"… from {block.title}" if is_repeated else block.title
-    box.place(boards.text(title, 12, width - 2 * PADDING), PADDING, 2)
-    box.place(boards.text(block.name, 10, width - shape.width - 3 * PADDING + 1), PADDING, 19)
+    box.place(layout.text(title, 12, width - 2 * PADDING), PADDING, 2)
+    box.place(layout.text(block.name, 10, width - shape.width - 3 * PADDING + 1), PADDING, 19)
     box.place(shape, width - PADDING - shape.width, 18.5)
     return box

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-MOST_PIXELS_LOSSLESS = 64 * 64
+MAX_PIXELS_LOSSLESS = 64 * 64
 LONGEST_SIDE = 256
 
 
@@ -23,7 +23,7 @@ def png_address(pixels: NDArray[np.uint8]) -> str:
 def photo_address(pixels: NDArray[np.uint8]) -> str:
     """A small image stays exact. A large one becomes a thumbnail, a fraction of the bytes."""
     picture = _picture(pixels)
-    if picture.width * picture.height <= MOST_PIXELS_LOSSLESS:
+    if picture.width * picture.height <= MAX_PIXELS_LOSSLESS:
         return _encoded(picture, "png")
     picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     return _encoded(picture, "jpeg")

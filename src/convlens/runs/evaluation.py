@@ -20,8 +20,8 @@ from convlens.runs.confusion import Counts, SparseConfusion
 from convlens.runs.text import printable, table
 
 PIXELS_IN_A_BATCH = 100_000
-MOST_CLASSES_LISTED = 50
-MOST_CLASSES_IN_JSON_MATRIX = 1000
+MAX_CLASSES_LISTED = 50
+MAX_CLASSES_IN_JSON_MATRIX = 1000
 MISTAKES_KEPT = 12
 
 
@@ -93,7 +93,7 @@ class Evaluation:
         return max(self.counts.values()) / self.images
 
     def to_json(self) -> dict[str, Any]:
-        if len(self.classes) <= MOST_CLASSES_IN_JSON_MATRIX:
+        if len(self.classes) <= MAX_CLASSES_IN_JSON_MATRIX:
             confusion = {"confusion": self.confusion.tolist()}
         else:
             confusion = {"confusion_cells": self.sparse_confusion.cells().tolist()}
@@ -111,9 +111,9 @@ class Evaluation:
     def __repr__(self) -> str:
         recall, counts = self.recall, self.counts
         listed, heading = self.classes, "Class"
-        if len(listed) > MOST_CLASSES_LISTED:
+        if len(listed) > MAX_CLASSES_LISTED:
             tested = [name for name in listed if counts[name]]
-            listed = sorted(tested, key=lambda name: recall[name] or 0)[:MOST_CLASSES_LISTED]
+            listed = sorted(tested, key=lambda name: recall[name] or 0)[:MAX_CLASSES_LISTED]
             heading = f"Class (the worst {len(listed)} of {len(self.classes):,})"
         rows = [[heading, "Recall", "Test images"]]
         for name in listed:

@@ -28,8 +28,8 @@ from convlens.runs.saving import checked_image_shape, class_names, count_outputs
 
 File = str | os.PathLike[str]
 Result = TypeVar("Result")
-USUAL_SHAPE = (1, 28, 28)
-USUAL_CLASSES = 10
+DEFAULT_SHAPE = (1, 28, 28)
+DEFAULT_CLASSES = 10
 
 
 def names_a_run(spec: str) -> bool:
@@ -170,7 +170,7 @@ def open_to_look(spec: str, weights: File | None, shape: Shape | None) -> tuple[
         return open_trained(spec, weights, shape), True
     shape = checked_image_shape(shape or _usual_shape(spec))
     with _naming_input(shape):
-        model = build_model(spec, shape, CLASSES if spec in IMAGENET_NETS else USUAL_CLASSES)
+        model = build_model(spec, shape, CLASSES if spec in IMAGENET_NETS else DEFAULT_CLASSES)
         classes = class_names(None, count_outputs(model, shape))
     return Run(model, classes, plain_pixels(shape)), False
 
@@ -194,7 +194,7 @@ def describe_model(
         if spec in IMAGENET_NETS:
             with nn.init.without_random_draws():
                 return describe(build_model(spec, shape, CLASSES), shape)
-        return describe(build_model(spec, shape, USUAL_CLASSES), shape)
+        return describe(build_model(spec, shape, DEFAULT_CLASSES), shape)
 
 
 def _is_run(spec: str, weights: File | None) -> bool:
@@ -220,10 +220,10 @@ def _with_weights(spec: str, weights: File, shape: Shape) -> nn.Module:
     if spec in IMAGENET_NETS:
         return _classic_with_weights(spec, weights, shape)
     state = read_weights(weights)
-    model = build_model(spec, shape, USUAL_CLASSES)
+    model = build_model(spec, shape, DEFAULT_CLASSES)
     # The model's last tensor belongs to its last layer, so the stored one counts the classes.
     last = state.get(next(reversed(model.state_dict()), ""))
-    if isinstance(last, Tensor) and last.shape and last.shape[0] != USUAL_CLASSES:
+    if isinstance(last, Tensor) and last.shape and last.shape[0] != DEFAULT_CLASSES:
         model = build_model(spec, shape, last.shape[0])
     model.load_state_dict(state)
     return model.eval()
@@ -239,7 +239,7 @@ def _classic_with_weights(spec: str, weights: File, shape: Shape) -> nn.Module:
 
 
 def _usual_shape(spec: str) -> Shape:
-    return BUILT_IN[spec].usual_shape if spec in BUILT_IN else USUAL_SHAPE
+    return BUILT_IN[spec].usual_shape if spec in BUILT_IN else DEFAULT_SHAPE
 
 
 @contextmanager

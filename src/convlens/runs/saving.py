@@ -30,17 +30,17 @@ from convlens.runs.run import Run
 from convlens.runs.text import command_line
 from convlens.version import __version__
 
-MOST_CLASSES_IN_STORED_MATRIX = 100
+MAX_CLASSES_IN_STORED_MATRIX = 100
 
 
-class Frozen(NamedTuple):
+class SerializedGraph(NamedTuple):
     """A model's graph as JSON text, and the arrays in it that are not weights."""
 
     graph: bytes
     constants: dict[str, Array]
 
     @classmethod
-    def of(cls, model: nn.Module, shape: ImageShape) -> "Frozen":
+    def of(cls, model: nn.Module, shape: ImageShape) -> "SerializedGraph":
         description, constants = freeze(model, shape)
         return cls(json.dumps(description).encode(), constants)
 
@@ -77,10 +77,10 @@ def save_run(
         preprocessing = replace(preprocessing, strokes=Preprocessing.from_images(images).strokes)
     if isinstance(data, Data):  # a loop over its images saw them in its range
         preprocessing = replace(preprocessing, value_range=data.value_range)
-    frozen = Frozen.of(model, shape)
+    serialized = SerializedGraph.of(model, shape)
     with folders.claim(Path(path)) as folder:
         run = Run(model, names, preprocessing, folder)
-        write_run(run, frozen)
+        write_run(run, serialized)
     return run
 
 
@@ -127,18 +127,18 @@ def class_names(classes: Iterable[Any] | None, outputs: int) -> list[str]:
     return names
 
 
-def write_run(run: Run, frozen: Frozen, curves: bytes | None = None) -> None:
+def write_run(run: Run, serialized: SerializedGraph, curves: bytes | None = None) -> None:
     """The manifest comes last: a folder without one is not a run."""
     assert run.path is not None
-    arrays = dict(frozen.constants)
+    arrays = dict(serialized.constants)
     if run.trained_on is not None:
         arrays["trained_on"] = run.trained_on
-    if run.result is not None and len(run.classes) <= MOST_CLASSES_IN_STORED_MATRIX:
+    if run.result is not None and len(run.classes) <= MAX_CLASSES_IN_STORED_MATRIX:
         arrays["confusion"] = run.result.confusion
     elif run.result is not None:
         arrays["confusion_cells"] = run.result.sparse_confusion.cells()
     weights = {key: read(tensor) for key, tensor in run.model.state_dict().items()}
-    files = {GRAPH: frozen.graph, WEIGHTS: _packed(weights), ARRAYS: _packed(arrays)}
+    files = {GRAPH: serialized.graph, WEIGHTS: _packed(weights), ARRAYS: _packed(arrays)}
     manifest = {
         "format": FORMAT,
         "convlens": __version__,

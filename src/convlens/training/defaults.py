@@ -17,9 +17,9 @@ OTHER_OPTIMIZERS = {
     "rmsprop": (0.25, 0.0),
     "adadelta": (200, 0.0),
 }
-MOST_WEIGHT = 20  # so that one mislabelled image, a class by itself, cannot take over
+MAX_WEIGHT = 20  # so that one mislabelled image, a class by itself, cannot take over
 # Deep nets with no batch norm stop learning at the rates that suit the others.
-MOST_LR = {
+MAX_LR = {
     **dict.fromkeys(("alexnet", "alexnet_original", "vgg11", "vgg13", "vgg16", "vgg19"), 2e-4),
     **dict.fromkeys(("vgg11_bn", "vgg13_bn", "vgg16_bn", "vgg19_bn", "convnext_tiny"), 5e-4),
 }
@@ -59,7 +59,7 @@ def choose_recipe(data: Data, preprocessing: Preprocessing, choices: dict[str, A
     # A small set needs small batches to get enough steps.
     while recipe.batch_size > 16 and count < 16 * recipe.batch_size:
         recipe = replace(recipe, batch_size=recipe.batch_size // 2, lr=recipe.lr * 0.75)
-    recipe = replace(recipe, lr=min(recipe.lr, MOST_LR.get(choices.get("model", ""), math.inf)))
+    recipe = replace(recipe, lr=min(recipe.lr, MAX_LR.get(choices.get("model", ""), math.inf)))
     return _with_choices(recipe, choices)
 
 
@@ -100,4 +100,4 @@ def _class_weights(data: Data) -> list[float] | None:
     weights = [counts.max() / count if count else 1.0 for count in counts]
     if max(weights) <= 2:
         return None
-    return [round(float(min(weight, MOST_WEIGHT)), 2) for weight in weights]
+    return [round(float(min(weight, MAX_WEIGHT)), 2) for weight in weights]

@@ -15,13 +15,13 @@ from convlens.models.catalog import BUILT_IN
 from convlens.runs import folder as folders
 from convlens.runs.evaluation import evaluate
 from convlens.runs.opening import File, spelled_out
-from convlens.runs.own_data import data_sha256
 from convlens.runs.progress import Progress, duration
 from convlens.runs.recipe import checked_choices
 from convlens.runs.run import Run
 from convlens.runs.saving import load_run, write_run
 from convlens.runs.text import command_line
-from convlens.training import resuming
+from convlens.runs.training_data import data_sha256
+from convlens.training import resuming, strategies
 from convlens.training.checkpoint import read_checkpoint, write_checkpoint
 from convlens.training.devices import CPU, checked_device
 from convlens.training.distributed import worker
@@ -30,7 +30,6 @@ from convlens.training.interrupts import deferred_interrupt
 from convlens.training.job import Job, Request, prepare
 from convlens.training.seeding import seeded
 from convlens.training.trainer import DivergedError, StoppedBetweenSteps, Trainer
-from convlens.training.transfer import stages
 
 
 def fit(
@@ -106,7 +105,7 @@ def fit(
         device = checked_device(device, ranks.count)
         request = Request(spec, data, weights, choices, reading, device=device, ranks=ranks)
         if ranks.rank:
-            return worker.follow(request)
+            return worker.run_worker(request)
         if resume:
             return _resume(*resuming.find_run(request, folder), progress)
         return _start(request, folder, progress)
@@ -120,7 +119,7 @@ def _start(request: Request, out: Path | None, progress: Progress) -> Run:
     with seeded(request.seed):
         job = prepare(request, progress)
         progress.say(*job.describe())
-        trainer = stages.make_trainer(job, progress)
+        trainer = strategies.make_trainer(job, progress)
         with folders.claim(out) as folder:
             progress.say(f"Run     {folder}")
             return _train(job, trainer, folder, progress)
@@ -132,7 +131,7 @@ def _resume(request: Request, folder: Path, progress: Progress) -> Run:
         resuming.require_same_choices(request, run.recipe, folder)
         (folder / folders.CHECKPOINT).unlink(missing_ok=True)
         progress.say(f"{folder} is already finished.")
-        worker.dismiss_followers(request, folder)
+        worker.stop_workers(request, folder)
         return run
     if not folders.is_unfinished(folder):
         if request.data is None:
@@ -148,7 +147,7 @@ def _resume(request: Request, folder: Path, progress: Progress) -> Run:
         with seeded(request.seed):
             job = prepare(request, progress)
             resuming.require_same_job(job, checkpoint["setup"], folder, progress)
-            trainer = stages.make_trainer(job, progress)
+            trainer = strategies.make_trainer(job, progress)
             trainer.load_state_dict(checkpoint)
             place = f"step {trainer.steps:,} of {trainer.total_steps:,}"
             progress.say(*job.describe(), f"Run     {folder}, going on after {place}")
@@ -157,17 +156,17 @@ def _resume(request: Request, folder: Path, progress: Progress) -> Run:
 
 def _train(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> Run:
     try:
-        worker.call_followers(job, trainer, folder)
+        worker.start_workers(job, trainer, folder)
         with enable_grad():
             _take_steps(job, trainer, folder, progress)
         trainer.finish()
-        stages.complete(job, trainer.batches)
+        strategies.complete(job, trainer.batches)
         run = job.new_run(folder)
         run.data["sha256"] = data_sha256(job.data, run)
         run.history = trainer.history()
         if len(job.data.test):  # the first and only use of the test images
             run.result = evaluate(job.model, job.preprocessing, job.data.test, job.data.classes)
-        write_run(run, job.frozen, _draw_curves(trainer, run))
+        write_run(run, job.serialized, _draw_curves(trainer, run))
     except KeyboardInterrupt:
         if folders.is_unfinished(folder):
             way = _way_to_resume(job, folder)
@@ -180,7 +179,7 @@ def _train(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> Run:
         raise
     (folder / folders.CHECKPOINT).unlink()
     _add_report(run, job, progress)
-    job.request.ranks.from_leader((run.history, run.result))
+    job.request.ranks.broadcast((run.history, run.result))
     return run
 
 

@@ -37,7 +37,7 @@ from convlens.runs.opening import (
 from convlens.runs.progress import Progress
 from convlens.runs.recipe import Recipe
 from convlens.runs.run import Run
-from convlens.runs.saving import Frozen, class_names, count_outputs
+from convlens.runs.saving import SerializedGraph, class_names, count_outputs
 from convlens.training.defaults import choose_recipe
 from convlens.training.devices import CPU
 from convlens.training.distributed.ranks import ALONE, Ranks
@@ -78,7 +78,7 @@ class Job:
     preprocessing: Preprocessing
     recipe: Recipe
     model: nn.Module
-    frozen: Frozen
+    serialized: SerializedGraph
     base: Run | None  # the run whose model is trained further
 
     @cached_property
@@ -95,7 +95,7 @@ class Job:
             **self.request.hardware,
             "chooses_range": self.request.chooses_range,
             "data_sha256": hashlib.sha256(pixels_and_labels).hexdigest(),
-            "graph_sha256": hashlib.sha256(self.frozen.graph).hexdigest(),
+            "graph_sha256": hashlib.sha256(self.serialized.graph).hexdigest(),
             "frozen_sha256": frozen_sha256(self.model) if self.recipe.is_frozen else None,
         }
 
@@ -185,7 +185,9 @@ def prepare(request: Request, progress: Progress) -> Job:
     class_names(data.classes, outputs)
     if any(isinstance(last, nn.Softmax) for last in list(model.modules())[-1:]):
         progress.say("The loss has a softmax of its own: the model learns better without Softmax.")
-    return Job(request, data, preprocessing, recipe, model, Frozen.of(model, data.shape), base)
+    return Job(
+        request, data, preprocessing, recipe, model, SerializedGraph.of(model, data.shape), base
+    )
 
 
 def default_shape(data: Any, reading: dict[str, Any]) -> ImageShape | None:

@@ -18,10 +18,10 @@ class Learner:
         self.criterion = nn.CrossEntropyLoss(label_smoothing=batches.recipe.label_smoothing)
 
     def epoch(self, epoch: int, skip: int) -> Iterator[tuple[Any, Any]]:
-        """The images and the labels of each step, as `find_gradients` takes them."""
+        """The images and the labels of each step, as `forward_backward` takes them."""
         return self.batches.epoch(epoch, skip)
 
-    def find_gradients(self, images: Any, labels: Any, step: int) -> tuple[float, float]:
+    def forward_backward(self, images: Any, labels: Any, step: int) -> tuple[float, float]:
         """Runs forward and backward, and returns the batch's loss and accuracy."""
         self.optimizer.zero_grad()
         outputs = self.model(images)

@@ -46,7 +46,7 @@ class DeviceLearner(Learner):
     def epoch(self, epoch: int, skip: int) -> Iterator[tuple[Any, Any]]:
         return self.images.epoch(epoch, skip)
 
-    def find_gradients(self, images: Any, labels: Any, step: int) -> tuple[float, float]:
+    def forward_backward(self, images: Any, labels: Any, step: int) -> tuple[float, float]:
         smoothing = self.batches.recipe.label_smoothing
         with self._memory_explained(), self._repeatable(self.step_seed(step)), torch.enable_grad():
             self.twin_optimizer.zero_grad()

@@ -70,7 +70,7 @@ class Trainer:
             for images, labels in self.learner.epoch(*divmod(self.steps, self.batches.per_epoch)):
                 started, is_slow = time.monotonic(), can_undo and seconds > SLOW_STEP_SECONDS
                 with self._undone_by(interrupt) if interrupt and is_slow else nullcontext():
-                    loss, accuracy = self.learner.find_gradients(images, labels, self.steps)
+                    loss, accuracy = self.learner.forward_backward(images, labels, self.steps)
                 seconds = time.monotonic() - started
                 if not math.isfinite(loss):
                     raise DivergedError(self.recipe, self.steps + 1)

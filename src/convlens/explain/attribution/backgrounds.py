@@ -5,7 +5,7 @@ import numpy as np
 from convlens.graph.operation import Array
 
 TOLERANCE = 0.15  # of the image's largest difference from the background: room for noise
-LEAST_PLAIN_BORDER = 0.7
+MIN_PLAIN_BORDER = 0.7
 
 
 def blank(x: Array) -> Array:
@@ -23,7 +23,7 @@ def foreground(x: Array) -> Array:
 def has_plain_background(x: Array) -> Array:
     """(N,): whether most of an image's border has one colour, and something else is in it."""
     mask = foreground(x)
-    is_plain = 1 - _border(mask).mean(axis=-1) >= LEAST_PLAIN_BORDER
+    is_plain = 1 - _border(mask).mean(axis=-1) >= MIN_PLAIN_BORDER
     return np.asarray(is_plain & mask.any(axis=(1, 2)))
 
 

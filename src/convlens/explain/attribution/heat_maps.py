@@ -8,26 +8,27 @@ from typing import Any
 
 import numpy as np
 
+from convlens.explain.inputs import Inputs
 from convlens.explain.receptive_fields.extents import receptive_fields
-from convlens.explain.subjects import Subject
 from convlens.explain.taps import titled
-from convlens.figures import boards, overlays
+from convlens.figures import layout, overlays
+from convlens.figures.drawing import Drawing
 from convlens.graph.operation import Array
 
 SIDE = 256  # of a panel
-MOST_DRAWN = 24
+MAX_DRAWN = 24
 SIGNED = "Orange: for it. Blue: against."
 
 
 @dataclass(eq=False, repr=False)
-class HeatMap(boards.Shown):
+class HeatMap(layout.Visualization):
     """`np.asarray` gives the map at the size of the model's input: (H, W), or (N, H, W).
 
     Each image's map is scaled so that its largest size is 1. The fields have a row for each image.
     """
 
     method: str
-    subject: Subject
+    inputs: Inputs
     raw: Array  # (N, h, w): not scaled, and at the size at which it was computed
     targets: Array
     scores: Array  # (N, classes)
@@ -45,7 +46,7 @@ class HeatMap(boards.Shown):
     def _resized(self, raw: Array, frame: overlays.Frame | None) -> Array:
         if frame:
             raw = np.pad(raw, [(0, 0), (1, 1), (1, 1)])
-        maps = overlays.resampled(raw, self.subject.x.shape[2:], frame or overlays.WHOLE)
+        maps = overlays.resampled(raw, self.inputs.x.shape[2:], frame or overlays.WHOLE)
         peaks = np.abs(maps).max(axis=(1, 2), keepdims=True)
         return np.asarray(maps / np.where(peaks > 0, peaks, 1))
 
@@ -56,23 +57,23 @@ class HeatMap(boards.Shown):
     @property
     def labels(self) -> list[str]:
         """The names of the classes that are explained."""
-        names = self.subject.net.class_names(self.scores.shape[1])
+        names = self.inputs.net.class_names(self.scores.shape[1])
         return [names[target] for target in self.targets]
 
     @property
     def probabilities(self) -> Array:
-        shares = self.subject.probabilities(self.scores)
+        shares = self.inputs.probabilities(self.scores)
         return np.asarray(shares[np.arange(len(self.raw)), self.targets])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.maps if self.subject.is_batch else self.maps[0], dtype)
+        return np.array(self.maps if self.inputs.is_batch else self.maps[0], dtype)
 
     def __getitem__(self, key: Any) -> Any:
         return np.asarray(self)[key]
 
     def on_photo(self, index: int = 0) -> Array:
         """One image's map as it is drawn, at the size of its original photo."""
-        return self.subject.photos[index].aligned(self.placed(index))
+        return self.inputs.photos[index].aligned(self.placed(index))
 
     def placed(self, index: int = 0) -> Array:
         """One image's map as it is drawn, at the size of the model's input.
@@ -94,12 +95,12 @@ class HeatMap(boards.Shown):
         """Where the layer's cells lie in the input, with one more on each side."""
         if self.layer is None:
             return None
-        probe = self.subject.probe
+        probe = self.inputs.probe
         extents = receptive_fields(probe.traced).get(probe.find(self.layer).ref)
         if not extents or not all(extent.stride for extent in extents):
             return None
         _, strides, offsets = np.array(extents).T
-        rims, sides = offsets + (1 - strides) / 2, self.subject.x.shape[2:]
+        rims, sides = offsets + (1 - strides) / 2, self.inputs.x.shape[2:]
         if rims.max() <= 0:
             return None
         top, left = (rims - strides) / sides
@@ -108,31 +109,31 @@ class HeatMap(boards.Shown):
 
     def overlay(self, index: int = 0, side: int | None = None) -> overlays.Pixels:
         """The photo with its map on it, as RGB. `side` is the length of its longer side."""
-        photo = self.subject.photos[index]
+        photo = self.inputs.photos[index]
         photo = photo.fitted(side) if side else photo
         return overlays.with_heat(photo, self.shown(index), self.is_signed)
 
-    def panel(self, index: int = 0, side: int = SIDE) -> boards.Board:
+    def panel(self, index: int = 0, side: int = SIDE) -> Drawing:
         label = f"{self.labels[index]} ({self.probabilities[index]:.1%})"
         meaning = self.meaning
         if not self.raw[index].any():
             meaning = "Empty: no evidence for it."
         source = f"From {titled(self.layer)}." if self.layer else ""
-        overlay = self.overlay(index, side * boards.SCALE)
-        return boards.captioned(overlay, self.method, label, meaning, source)
+        overlay = self.overlay(index, side * layout.SCALE)
+        return layout.captioned(overlay, self.method, label, meaning, source)
 
-    def draw(self) -> boards.Board:
+    def draw(self) -> Drawing:
         count = len(self.raw)
         if count == 1:
-            return boards.rows([photo_panel(self.subject), self.panel()])
-        grid = boards.rows([self.panel(index, 200) for index in range(min(count, MOST_DRAWN))])
-        note = [boards.text(f"The first {MOST_DRAWN} of {count:,} images.", 11)]
-        return boards.column([grid, *note * (count > MOST_DRAWN)], 10)
+            return layout.rows([photo_panel(self.inputs), self.panel()])
+        grid = layout.rows([self.panel(index, 200) for index in range(min(count, MAX_DRAWN))])
+        note = [layout.text(f"The first {MAX_DRAWN} of {count:,} images.", 11)]
+        return layout.column([grid, *note * (count > MAX_DRAWN)], 10)
 
     def __repr__(self) -> str:
         about = repr(self.labels[0]) if len(self.raw) == 1 else f"{len(self.raw)} images"
         return f"HeatMap({self.method} for {about}, shape {self.shape})"
 
 
-def photo_panel(subject: Subject, side: int = SIDE, *notes: str) -> boards.Board:
-    return boards.captioned(subject.photos[0].fitted(side * boards.SCALE).pixels, "Image", *notes)
+def photo_panel(inputs: Inputs, side: int = SIDE, *notes: str) -> Drawing:
+    return layout.captioned(inputs.photos[0].fitted(side * layout.SCALE).pixels, "Image", *notes)

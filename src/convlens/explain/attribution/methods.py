@@ -17,9 +17,9 @@ import numpy as np
 from convlens.errors import ArgumentError
 from convlens.explain.attribution import backgrounds
 from convlens.explain.attribution.heat_maps import SIGNED, HeatMap
+from convlens.explain.inputs import Inputs, batch_size, prepare_inputs
 from convlens.explain.probing import Probe
 from convlens.explain.replaying import Change
-from convlens.explain.subjects import Subject, batch_size, subject_of
 from convlens.explain.taps import Tap
 from convlens.graph.operation import Array
 from convlens.graph.ops.activation import Activation
@@ -27,7 +27,7 @@ from convlens.graph.ops.convolution import Conv
 from convlens.graph.ops.normalization import BatchNorm, Dropout
 from convlens.graph.ops.pooling import Pool, Resize
 
-LEAST_SIDE = 4
+MIN_SIDE = 4
 SMALL_SIDE = 64
 EVIDENCE = "Bright: evidence for it."
 
@@ -37,10 +37,10 @@ def heat_map(model: Any, x: Any, target: Any = None) -> HeatMap:
 
     `.method` names the one that was used. All images of a batch get the same.
     """
-    subject = subject_of(model, x)
-    if _last_maps(subject.probe) and (found := _trusted_grad_cam(subject, target)):
+    inputs = prepare_inputs(model, x)
+    if _last_maps(inputs.probe) and (found := _trusted_grad_cam(inputs, target)):
         return found
-    found = integrated_gradients(model, subject, target)
+    found = integrated_gradients(model, inputs, target)
     return replace(found, raw=np.maximum(found.raw, 0), meaning=EVIDENCE, is_signed=False)
 
 
@@ -51,23 +51,21 @@ def grad_cam(model: Any, x: Any, target: Any = None, layer: Any = None) -> HeatM
     cannot place the evidence, as on a digit, the default is the variant HiResCAM at the first
     activation, and `.method` says so. A `layer` that is given always gets plain Grad-CAM.
     """
-    subject = subject_of(model, x)
+    inputs = prepare_inputs(model, x)
     if layer is not None:
-        return _grad_cam_at(subject, target, layer_with_maps(subject.probe, layer))
-    return _trusted_grad_cam(subject, target) or _hires_cam(subject, target)
+        return _grad_cam_at(inputs, target, layer_with_maps(inputs.probe, layer))
+    return _trusted_grad_cam(inputs, target) or _hires_cam(inputs, target)
 
 
 def saliency(model: Any, x: Any, target: Any = None) -> HeatMap:
     """The size of the class score's gradient at each pixel, in the channel where it is largest."""
-    subject = subject_of(model, x)
+    inputs = prepare_inputs(model, x)
 
     def sizes(batch: Array, weigh: Change) -> Array:
-        return np.asarray(
-            np.abs(subject.probe.gradient(batch, "input", weigh).gradient).max(axis=1)
-        )
+        return np.asarray(np.abs(inputs.probe.gradient(batch, "input", weigh).gradient).max(axis=1))
 
-    found = _in_batches(subject, target, sizes)
-    return HeatMap("Saliency", subject, *found, "Bright: most sensitive.", is_spiky=True)
+    found = _in_batches(inputs, target, sizes)
+    return HeatMap("Saliency", inputs, *found, "Bright: most sensitive.", is_spiky=True)
 
 
 def integrated_gradients(model: Any, x: Any, target: Any = None, *, steps: int = 16) -> HeatMap:
@@ -78,42 +76,42 @@ def integrated_gradients(model: Any, x: Any, target: Any = None, *, steps: int =
     """
     if not isinstance(steps, Integral) or steps < 1:
         raise ArgumentError(f"integrated_gradients needs at least one step, not {steps!r}.")
-    subject = subject_of(model, x)
+    inputs = prepare_inputs(model, x)
 
     def shares(batch: Array, weigh: Change) -> Array:
-        weights = weigh(subject.probe.run(batch, until=subject.probe.scores_ref).output)
+        weights = weigh(inputs.probe.run(batch, until=inputs.probe.scores_ref).output)
         blank, total = backgrounds.blank(batch), np.zeros_like(batch)
         for step in range(steps):
             between = blank + (step + 0.5) / steps * (batch - blank)
-            total += subject.probe.gradient(between, "input", lambda _: weights).gradient
+            total += inputs.probe.gradient(between, "input", lambda _: weights).gradient
         return np.asarray(((batch - blank) * total / steps).sum(axis=1))
 
-    found = _in_batches(subject, target, shares)
-    return HeatMap("Integrated gradients", subject, *found, SIGNED, is_signed=True, is_spiky=True)
+    found = _in_batches(inputs, target, shares)
+    return HeatMap("Integrated gradients", inputs, *found, SIGNED, is_signed=True, is_spiky=True)
 
 
-def _grad_cam_at(subject: Subject, target: Any, tap: Tap) -> HeatMap:
+def _grad_cam_at(inputs: Inputs, target: Any, tap: Tap) -> HeatMap:
     def weighed_maps(batch: Array, weigh: Change) -> Array:
-        slope = subject.probe.gradient(batch, tap, weigh)
+        slope = inputs.probe.gradient(batch, tap, weigh)
         weights = tap.channels_first(slope.gradient).mean(axis=(2, 3))
         return np.maximum(np.einsum("nc,nchw->nhw", weights, tap.channels_first(slope.value)), 0)
 
-    found = _in_batches(subject, target, weighed_maps)
-    return HeatMap("Grad-CAM", subject, *found, EVIDENCE, tap.name)
+    found = _in_batches(inputs, target, weighed_maps)
+    return HeatMap("Grad-CAM", inputs, *found, EVIDENCE, tap.name)
 
 
-def _trusted_grad_cam(subject: Subject, target: Any) -> HeatMap | None:
+def _trusted_grad_cam(inputs: Inputs, target: Any) -> HeatMap | None:
     """Grad-CAM at its usual layer, unless it fails on these images.
 
     It gives a channel one weight everywhere, so whatever a channel answers to a plain background
     counts as evidence, and late cells are wider than a small image's strokes.
     """
-    tap, x = _best_layer(subject.probe), subject.x
+    tap, x = _best_layer(inputs.probe), inputs.x
     is_plain = backgrounds.has_plain_background(x)
     are_plain = is_plain.mean() > 0.5
     if are_plain and max(x.shape[2:]) <= SMALL_SIDE:
         return None
-    found = _grad_cam_at(subject, target, tap)
+    found = _grad_cam_at(inputs, target, tap)
     fails = ~found.raw.any(axis=(1, 2)) & (found.targets == found.scores.argmax(axis=1))
     for index in np.flatnonzero(is_plain).tolist():
         heat, mask = found.placed(index), backgrounds.foreground(x[index, None])[0]
@@ -123,9 +121,9 @@ def _trusted_grad_cam(subject: Subject, target: Any) -> HeatMap | None:
     return None if fails.mean() > (0.05 if are_plain else 0.5) else found
 
 
-def _hires_cam(subject: Subject, target: Any) -> HeatMap:
+def _hires_cam(inputs: Inputs, target: Any) -> HeatMap:
     """Each cell's rise from a blank image, times its own gradient (Draelos and Carin, 2020)."""
-    probe = subject.probe
+    probe = inputs.probe
     taps, nodes = layers_with_maps(probe), probe.traced.graph.nodes
     tap = next(
         (tap for tap in taps if isinstance(nodes[tap.ref.key].operation, Activation)), taps[0]
@@ -136,9 +134,9 @@ def _hires_cam(subject: Subject, target: Any) -> HeatMap:
         rise = slope.value - probe.run(backgrounds.blank(batch), until=tap).output
         return np.maximum(tap.channels_first(slope.gradient * rise).sum(axis=1), 0)
 
-    found = _in_batches(subject, target, weighed_cells)
+    found = _in_batches(inputs, target, weighed_cells)
     return HeatMap(
-        "HiResCAM", subject, *found, EVIDENCE, tap.name, is_spiky=True, is_stretched=False
+        "HiResCAM", inputs, *found, EVIDENCE, tap.name, is_spiky=True, is_stretched=False
     )
 
 
@@ -183,7 +181,7 @@ def _best_layer(probe: Probe) -> Tap:
         return taps[ref] if ref in taps and isinstance(nodes[ref.key].operation, Conv) else last
     for tap in reversed(taps.values()):
         is_block_end = tap is last or isinstance(nodes[tap.ref.key].operation, Activation)
-        if is_block_end and tap.map_shape and max(tap.map_shape[1:]) >= LEAST_SIDE:
+        if is_block_end and tap.map_shape and max(tap.map_shape[1:]) >= MIN_SIDE:
             return tap
     return last
 
@@ -199,20 +197,20 @@ def layer_with_maps(probe: Probe, layer: Any) -> Tap:
 
 
 def _in_batches(
-    subject: Subject, target: Any, to_maps: Callable[[Array, Change], Array]
+    inputs: Inputs, target: Any, to_maps: Callable[[Array, Change], Array]
 ) -> tuple[Array, Array, Array]:
     """Maps, targets and scores. `to_maps` gets a batch, and calls `weigh` once on its outputs."""
-    subject.probe.require_classes()
+    inputs.probe.require_classes()
     maps, targets, scores = [], [], []
-    step = batch_size(subject.x.shape)
-    for first in range(0, len(subject.x), step):
-        batch = subject.x[first : first + step]
+    step = batch_size(inputs.x.shape)
+    for first in range(0, len(inputs.x), step):
+        batch = inputs.x[first : first + step]
 
         def one_hot(output: Array, first: int = first, count: int = len(batch)) -> Array:
-            scores.append(subject.probe.by_class(output.reshape(count, -1)))
-            targets.append(subject.targets(target, scores[-1], first))
+            scores.append(inputs.probe.by_class(output.reshape(count, -1)))
+            targets.append(inputs.targets(target, scores[-1], first))
             is_target = np.arange(scores[-1].shape[1]) == targets[-1][:, None]
-            return subject.probe.by_output(is_target.astype(np.float32))
+            return inputs.probe.by_output(is_target.astype(np.float32))
 
         maps.append(to_maps(batch, one_hot))
     return np.concatenate(maps), np.concatenate(targets), np.concatenate(scores)

@@ -11,10 +11,10 @@ import numpy as np
 from convlens.errors import ArgumentError
 from convlens.explain.attribution.heat_maps import SIGNED, HeatMap
 from convlens.explain.attribution.methods import SMALL_SIDE
-from convlens.explain.subjects import Subject, batch_size, subject_of
+from convlens.explain.inputs import Inputs, batch_size, prepare_inputs
 from convlens.graph.operation import Array
 
-MOST_PATCHES = 100_000
+MAX_PATCHES = 100_000
 Patch = tuple[slice, slice]
 
 
@@ -32,20 +32,20 @@ def occlusion(
     Patches are `size` pixels square and `stride` apart. They are filled with `fill`, in the model's
     own units, where 0 is the mean colour of normalised images (Zeiler and Fergus, 2014).
     """
-    subject = subject_of(model, x)
-    patches = _patches(subject.x.shape[2:], size, stride)
+    inputs = prepare_inputs(model, x)
+    patches = _patches(inputs.x.shape[2:], size, stride)
     maps, scores, targets = [], [], []
-    for index, image in enumerate(subject.x):
-        scores.append(subject.probe.scores(image[None]))
-        targets.append(subject.targets(target, scores[-1], index))
-        falls = scores[-1] - _hidden_scores(subject, image, patches, fill)
+    for index, image in enumerate(inputs.x):
+        scores.append(inputs.probe.scores(image[None]))
+        targets.append(inputs.targets(target, scores[-1], index))
+        falls = scores[-1] - _hidden_scores(inputs, image, patches, fill)
         total, count = np.zeros((2, *image.shape[1:]), np.float32)
         for patch, fall in zip(patches, falls[:, targets[-1][0]], strict=True):
             total[patch] += fall
             count[patch] += 1
         maps.append(total / np.maximum(count, 1))
     found = np.stack(maps), np.concatenate(targets), np.concatenate(scores)
-    return HeatMap("Occlusion", subject, *found, SIGNED, is_signed=True)
+    return HeatMap("Occlusion", inputs, *found, SIGNED, is_signed=True)
 
 
 def _patches(sides: tuple[int, ...], size: int | None, stride: int | None) -> list[Patch]:
@@ -59,15 +59,15 @@ def _patches(sides: tuple[int, ...], size: int | None, stride: int | None) -> li
         last = max(side - size, 0)  # one patch always reaches the far edge
         by_axis.append([slice(start, start + size) for start in [*range(0, last, stride), last]])
     rows, columns = by_axis
-    if len(rows) * len(columns) > MOST_PATCHES:
+    if len(rows) * len(columns) > MAX_PATCHES:
         raise ArgumentError(
-            f"That is more than {MOST_PATCHES:,} patches, each a run of the model.\n"
+            f"That is more than {MAX_PATCHES:,} patches, each a run of the model.\n"
             "  Use a larger stride."
         )
     return list(itertools.product(rows, columns))
 
 
-def _hidden_scores(subject: Subject, image: Array, patches: list[Patch], fill: float) -> Array:
+def _hidden_scores(inputs: Inputs, image: Array, patches: list[Patch], fill: float) -> Array:
     # Batches of one size share one trace and one plan, so the last is padded.
     batches = -(-len(patches) // batch_size(image.shape))
     step = -(-len(patches) // batches)
@@ -76,5 +76,5 @@ def _hidden_scores(subject: Subject, image: Array, patches: list[Patch], fill: f
         batch = np.repeat(image[None], step, axis=0)
         for copy, (rows, columns) in zip(batch, patches[first : first + step], strict=False):
             copy[:, rows, columns] = fill
-        scores.append(subject.probe.scores(batch))
+        scores.append(inputs.probe.scores(batch))
     return np.concatenate(scores)[: len(patches)]

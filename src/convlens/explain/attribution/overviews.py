@@ -11,51 +11,52 @@ from convlens.explain.attribution import methods
 from convlens.explain.attribution.heat_maps import HeatMap, photo_panel
 from convlens.explain.attribution.occlusion import occlusion
 from convlens.explain.features.maps import FeatureMaps, feature_maps
-from convlens.explain.subjects import Subject, subject_of
+from convlens.explain.inputs import Inputs, prepare_inputs
 from convlens.explain.taps import Tap
-from convlens.figures import boards
+from convlens.figures import layout
+from convlens.figures.drawing import Drawing
 
 PANEL = 198
-MOST_LAYERS = 8
+MAX_LAYERS = 8
 
 
 @dataclass(eq=False, repr=False)
-class Overview(boards.Shown):
-    subject: Subject
+class Overview(layout.Visualization):
+    inputs: Inputs
     heat_maps: list[HeatMap]
     features: FeatureMaps | None
 
     def __repr__(self) -> str:
         return f"Overview({self.heat_maps[0].labels[0]!r})"
 
-    def draw(self) -> boards.Board:
-        best, *others = [f"{name} ({share:.1%})" for name, share in self.subject.ranking()]
-        heading = [boards.text(f"The model says: {best}", 16, 830, is_bold=True)]
-        heading += [boards.text(f"Then {', '.join(others)}.", 12, 830)] if others else []
-        size = "×".join(map(str, self.subject.x.shape[1:]))
-        panels = [photo_panel(self.subject, PANEL, f"The model gets it as {size}.")]
+    def draw(self) -> Drawing:
+        best, *others = [f"{name} ({share:.1%})" for name, share in self.inputs.ranking()]
+        heading = [layout.text(f"The model says: {best}", 16, 830, is_bold=True)]
+        heading += [layout.text(f"Then {', '.join(others)}.", 12, 830)] if others else []
+        size = "×".join(map(str, self.inputs.x.shape[1:]))
+        panels = [photo_panel(self.inputs, PANEL, f"The model gets it as {size}.")]
         panels += [heat.panel(side=PANEL) for heat in self.heat_maps]
         sheets = [self.features.sheet()] if self.features else []
-        return boards.column([boards.column(heading), boards.rows(panels), *sheets], 16)
+        return layout.column([layout.column(heading), layout.rows(panels), *sheets], 16)
 
 
 def overview(model: Any, x: Any, target: Any = None, layer: Any = None) -> Overview:
     """`heat_map`, saliency, occlusion and feature maps. A `layer` asks for Grad-CAM there first."""
-    subject = subject_of(model, x).only_one("overview")
-    taps = _some_layers(methods.layers_with_maps(subject.probe))
+    inputs = prepare_inputs(model, x).only_one("overview")
+    taps = _some_layers(methods.layers_with_maps(inputs.probe))
     if layer is None:
-        maps = [methods.heat_map(model, subject, target)]
+        maps = [methods.heat_map(model, inputs, target)]
     else:
-        maps = [methods.grad_cam(model, subject, target, layer)]
-    maps += [methods.saliency(model, subject, target), occlusion(model, subject, target)]
-    return Overview(subject, maps, feature_maps(model, subject, taps) if taps else None)
+        maps = [methods.grad_cam(model, inputs, target, layer)]
+    maps += [methods.saliency(model, inputs, target), occlusion(model, inputs, target)]
+    return Overview(inputs, maps, feature_maps(model, inputs, taps) if taps else None)
 
 
 def _some_layers(taps: list[Tap]) -> list[Tap]:
     """All the layers of a small net. Of a deep one, the first and the last of each shape."""
-    if len(taps) <= MOST_LAYERS:
+    if len(taps) <= MAX_LAYERS:
         return taps
     ends = {tap.map_shape: tap for tap in taps}.values()
     chosen = [taps[0], *[tap for tap in taps[1:] if tap in ends]]
-    places = np.linspace(0, len(chosen) - 1, min(len(chosen), MOST_LAYERS))
+    places = np.linspace(0, len(chosen) - 1, min(len(chosen), MAX_LAYERS))
     return [chosen[round(place)] for place in places]

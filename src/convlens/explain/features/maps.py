@@ -9,29 +9,30 @@ from typing import Any
 import numpy as np
 
 from convlens.explain.attribution.methods import last_maps, layer_with_maps, layers_with_maps
-from convlens.explain.subjects import Subject, subject_of
+from convlens.explain.inputs import Inputs, prepare_inputs
 from convlens.explain.taps import Tap, titled
-from convlens.figures import boards, mosaics
+from convlens.figures import layout, mosaics
+from convlens.figures.drawing import Drawing
 from convlens.figures.scales import signed_colours, signed_limit
 from convlens.graph.operation import Array
 
 IN_A_ROW = 12
 TILE = 54
 NAME_WIDTH = 150
-MOST_CHANNELS = 240
+MAX_CHANNELS = 240
 LEGEND = "Orange is above zero and blue below, on one scale for each layer."
 
 
 @dataclass(eq=False, repr=False)
-class FeatureMaps(boards.Shown, Mapping[str, Array]):
+class FeatureMaps(layout.Visualization, Mapping[str, Array]):
     """By layer's name: (C, H, W), or (N, C, H, W) for a batch, whose first image is drawn."""
 
-    subject: Subject
+    inputs: Inputs
     layers: list[Tap]
     arrays: dict[str, Array]
 
     def __getitem__(self, name: str) -> Array:
-        return self.arrays[name] if self.subject.is_batch else self.arrays[name][0]
+        return self.arrays[name] if self.inputs.is_batch else self.arrays[name][0]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.arrays)
@@ -42,18 +43,18 @@ class FeatureMaps(boards.Shown, Mapping[str, Array]):
     def __repr__(self) -> str:
         return f"FeatureMaps({', '.join(self)})"
 
-    def draw(self) -> boards.Board:
+    def draw(self) -> Drawing:
         """One layer shows its channels in order. Several show the most active of each."""
-        photo = self.subject.photos[0].fitted(2 * TILE * boards.SCALE)
-        shown = boards.picture(photo.pixels)
-        return boards.column([_named(shown, "Image"), self.sheet()], 14)
+        photo = self.inputs.photos[0].fitted(2 * TILE * layout.SCALE)
+        shown = layout.picture(photo.pixels)
+        return layout.column([_named(shown, "Image"), self.sheet()], 14)
 
-    def sheet(self) -> boards.Board:
+    def sheet(self) -> Drawing:
         is_alone = len(self.layers) == 1
         rows, note = [], LEGEND
         for tap in self.layers:
             maps = self.arrays[tap.name][0]
-            most = MOST_CHANNELS if is_alone else IN_A_ROW
+            most = MAX_CHANNELS if is_alone else IN_A_ROW
             if len(maps) > most:
                 note = f"The {most} channels that vary most, by number. {LEGEND}"
             chosen = liveliest(maps, most)
@@ -63,22 +64,22 @@ class FeatureMaps(boards.Shown, Mapping[str, Array]):
                 for at in range(0, len(chosen), IN_A_ROW)
             ]
             shape = "×".join(map(str, maps.shape))
-            rows.append(_named(boards.column(lines, 4), titled(tap.name), tap.type, shape))
-        heading = [boards.text("Feature maps", is_bold=True), boards.text(note, 10.5)]
-        return boards.column([boards.column(heading), *rows], 6)
+            rows.append(_named(layout.column(lines, 4), titled(tap.name), tap.type, shape))
+        heading = [layout.text("Feature maps", is_bold=True), layout.text(note, 10.5)]
+        return layout.column([layout.column(heading), *rows], 6)
 
 
 def feature_maps(model: Any, x: Any, layer: Any = None) -> FeatureMaps:
     """The output of every layer that has a height and a width, or of one layer or a list."""
-    subject = subject_of(model, x)
+    inputs = prepare_inputs(model, x)
     if layer is None:
-        last_maps(subject.probe)  # raises if there are none
-        taps = layers_with_maps(subject.probe)
+        last_maps(inputs.probe)  # raises if there are none
+        taps = layers_with_maps(inputs.probe)
     else:
         listed = layer if type(layer) in (list, tuple) else [layer]
-        taps = [layer_with_maps(subject.probe, one) for one in listed]
-    values = subject.probe.run(subject.x, keep=[tap.name for tap in taps]).values
-    return FeatureMaps(subject, taps, {t.name: t.channels_first(values[t.name]) for t in taps})
+        taps = [layer_with_maps(inputs.probe, one) for one in listed]
+    values = inputs.probe.run(inputs.x, keep=[tap.name for tap in taps]).values
+    return FeatureMaps(inputs, taps, {t.name: t.channels_first(values[t.name]) for t in taps})
 
 
 def liveliest(maps: Array, count: int) -> list[int]:
@@ -92,8 +93,8 @@ def _robust_limit(maps: Array) -> float:
     return float(np.quantile(sizes, 0.995)) if sizes.size else signed_limit(maps)
 
 
-def _named(content: boards.Board, name: str, *notes: str) -> boards.Board:
-    lines = [boards.text(note, 10.5, NAME_WIDTH - 8) for note in notes]
-    row = boards.column([boards.text(name, 12, NAME_WIDTH - 8), *lines], 1)
+def _named(content: Drawing, name: str, *notes: str) -> Drawing:
+    lines = [layout.text(note, 10.5, NAME_WIDTH - 8) for note in notes]
+    row = layout.column([layout.text(name, 12, NAME_WIDTH - 8), *lines], 1)
     row.place(content, NAME_WIDTH, 0)
     return row

@@ -15,14 +15,15 @@ import numpy as np
 import convlens.data
 from convlens.errors import ArgumentError
 from convlens.explain.attribution.methods import last_maps, layer_with_maps
+from convlens.explain.inputs import ModelInfo, as_photos, batch_size, prepare_inputs
 from convlens.explain.probing import Probe
 from convlens.explain.receptive_fields.units import box_of, checked_index, mask_of
-from convlens.explain.subjects import Net, as_photos, batch_size, subject_of
 from convlens.explain.taps import Tap, titled
-from convlens.figures import boards, mosaics, overlays
+from convlens.figures import layout, mosaics, overlays
+from convlens.figures.drawing import Drawing
 from convlens.graph.operation import Array
 
-USUAL_CHANNELS = 8
+DEFAULT_CHANNELS = 8
 TILE = 72
 
 
@@ -42,7 +43,7 @@ class _Find(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class TopPatches(boards.Shown):
+class TopPatches(layout.Visualization):
     """`patches[channel]` lists the strongest first, and no image twice."""
 
     layer: str
@@ -52,16 +53,16 @@ class TopPatches(boards.Shown):
     def __repr__(self) -> str:
         return f"TopPatches(channels {list(self.patches)} of {self.layer!r})"
 
-    def draw(self) -> boards.Board:
+    def draw(self) -> Drawing:
         title = f"What excites {titled(self.layer)} most, among {self.images:,} images"
         note = "Each patch is the receptive field of an image's strongest unit."
-        rows = [boards.column([boards.text(title, is_bold=True), boards.text(note, 10.5)])]
+        rows = [layout.column([layout.text(title, is_bold=True), layout.text(note, 10.5)])]
         for channel, patches in self.patches.items():
-            peak = boards.text(f"up to {patches[0].activation:.3g}", 10.5)
-            row = boards.column([boards.text(f"Channel {channel}"), peak])
+            peak = layout.text(f"up to {patches[0].activation:.3g}", 10.5)
+            row = layout.column([layout.text(f"Channel {channel}"), peak])
             row.place(mosaics.mosaic([_square(patch.pixels) for patch in patches], TILE, 12), 96, 0)
             rows.append(row)
-        return boards.column(rows, 6)
+        return layout.column(rows, 6)
 
 
 def top_patches(
@@ -77,7 +78,7 @@ def top_patches(
     """
     if count < 1:
         raise ArgumentError(f"top_patches needs a count of at least 1, not {count}.")
-    net = Net.of(model)
+    net = ModelInfo.of(model)
     batches = _batches(net, data)
     first = next(batches)
     probe = Probe(net.model, first[:1].shape, first[:1])
@@ -109,13 +110,13 @@ def top_patches(
 
 def chosen_channels(channel: Any, layer: Tap) -> list[int]:
     count = layer.shape[-1 if layer.is_channels_last else 1]
-    listed = range(min(count, USUAL_CHANNELS)) if channel is None else np.ravel(channel).tolist()
+    listed = range(min(count, DEFAULT_CHANNELS)) if channel is None else np.ravel(channel).tolist()
     if not listed:
         raise ArgumentError("The list of channels is empty.")
     return [checked_index(number, count, "channel", layer) for number in listed]
 
 
-def _batches(net: Net, data: Any) -> Iterator[Array]:
+def _batches(net: ModelInfo, data: Any) -> Iterator[Array]:
     """What the model takes, a little at a time."""
     known = net.preprocessing is not None or net.is_from_imagenet
     preprocessing = net.preprocessing_for(tuple) if known else None
@@ -131,11 +132,11 @@ def _batches(net: Net, data: Any) -> Iterator[Array]:
         for batch in convlens.data.read_batches(data, preprocessing, batch_size=step):
             yield preprocessing(batch.images)
     else:
-        x = subject_of(net, data).x
+        x = prepare_inputs(net, data).x
         yield from np.split(x, range(batch_size(x.shape), len(x), batch_size(x.shape)))
 
 
-def _cut(net: Net, find: _Find, box: tuple[slice, slice]) -> overlays.Pixels:
+def _cut(net: ModelInfo, find: _Find, box: tuple[slice, slice]) -> overlays.Pixels:
     """A field that holds most of the image says little, so it is dimmed where the map is weak."""
     photo = as_photos(net, find.x[None])[0]
     pixels = photo.pixels

@@ -9,19 +9,20 @@ import numpy as np
 
 from convlens.autograd import read
 from convlens.errors import ArgumentError
-from convlens.explain.subjects import Net
+from convlens.explain.inputs import ModelInfo
 from convlens.explain.taps import titled
-from convlens.figures import boards, mosaics
+from convlens.figures import layout, mosaics
+from convlens.figures.drawing import Drawing
 from convlens.figures.scales import colour_kernels, signed_colours
 from convlens.graph.operation import Array
 
 IN_A_ROW = 16
-MOST_FILTERS = 256
-MOST_IN_A_TABLE = 16  # rows; it has twice as many columns
+MAX_FILTERS = 256
+MAX_IN_A_TABLE = 16  # rows; it has twice as many columns
 
 
 @dataclass(eq=False, repr=False)
-class Kernels(boards.Shown):
+class Kernels(layout.Visualization):
     """`np.asarray` gives a copy of the weights: (filters, input channels, height, width)."""
 
     layer: str
@@ -33,10 +34,10 @@ class Kernels(boards.Shown):
     def __repr__(self) -> str:
         return f"Kernels({self.layer!r}, shape {self.weights.shape})"
 
-    def draw(self) -> boards.Board:
+    def draw(self) -> Drawing:
         filters, channels, height, width = self.weights.shape
         note = "Orange is above zero and blue below."
-        shown, side, columns = self.weights[:MOST_FILTERS], 44, IN_A_ROW
+        shown, side, columns = self.weights[:MAX_FILTERS], 44, IN_A_ROW
         if filters <= 2 * IN_A_ROW:
             side, columns = 72, IN_A_ROW // 2
         if channels == 3:
@@ -44,7 +45,7 @@ class Kernels(boards.Shown):
             note = "Each shows the colours that it responds to. Grey is zero."
         else:
             if channels > 1:
-                shown = self.weights[: 2 * MOST_IN_A_TABLE, :MOST_IN_A_TABLE]
+                shown = self.weights[: 2 * MAX_IN_A_TABLE, :MAX_IN_A_TABLE]
                 side, columns = 21, len(shown)
                 note = f"A column for each filter, a row for each input channel. {note}"
             tiles = signed_colours(shown.swapaxes(0, 1).reshape(-1, height, width))
@@ -54,12 +55,12 @@ class Kernels(boards.Shown):
         grid = mosaics.mosaic(
             list(tiles), side, columns, gap=side // 4, ground=255 if channels == 3 else 150
         )
-        return boards.column([boards.text(title, is_bold=True), boards.text(note, 10.5), grid], 4)
+        return layout.column([layout.text(title, is_bold=True), layout.text(note, 10.5), grid], 4)
 
 
 def kernels(model: Any, layer: Any = None) -> Kernels:
     """The weights of a convolution, given by name or as a module. By default, of the first."""
-    module = Net.of(model).model
+    module = ModelInfo.of(model).model
     found = {
         name.removesuffix(".weight"): weight
         for name, weight in module.state_dict(keep_vars=True).items()

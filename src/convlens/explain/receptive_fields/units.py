@@ -11,20 +11,21 @@ import numpy as np
 from convlens.errors import ArgumentError
 from convlens.explain.attribution.heat_maps import SIDE
 from convlens.explain.attribution.methods import last_maps, layer_with_maps
+from convlens.explain.inputs import Inputs, prepare_inputs
 from convlens.explain.probing import Probe
 from convlens.explain.receptive_fields.masks import pixels_behind
-from convlens.explain.subjects import Subject, subject_of
 from convlens.explain.taps import Tap, titled
-from convlens.figures import boards, overlays
+from convlens.figures import layout, overlays
+from convlens.figures.drawing import Drawing
 from convlens.figures.scales import signed_colours
 from convlens.graph.operation import Array
 
 
 @dataclass(eq=False, repr=False)
-class ReceptiveField(boards.Shown):
+class ReceptiveField(layout.Visualization):
     """`np.asarray` gives a mask of the model's input, (H, W)."""
 
-    subject: Subject
+    inputs: Inputs
     layer: Tap
     unit: tuple[int, int]
     channel: int | None
@@ -40,25 +41,25 @@ class ReceptiveField(boards.Shown):
         height, width = self.mask[box_of(self.mask)].shape
         return f"{self.mask.sum():,} pixels within {height}×{width}"
 
-    def draw(self) -> boards.Board:
-        photo = self.subject.photos[0].fitted(SIDE * boards.SCALE)
+    def draw(self) -> Drawing:
+        photo = self.inputs.photos[0].fitted(SIDE * layout.SCALE)
         size = "×".join(map(str, self.mask.shape))
-        field = boards.captioned(
+        field = layout.captioned(
             overlays.with_mask(photo, self.mask), "What it sees", f"{self._extent()}, of {size}"
         )
-        return boards.rows([self._unit_on_its_map(), field])
+        return layout.rows([self._unit_on_its_map(), field])
 
-    def _unit_on_its_map(self) -> boards.Board:
-        seen = self.subject.probe.run(self.subject.x, until=self.layer)
+    def _unit_on_its_map(self) -> Drawing:
+        seen = self.inputs.probe.run(self.inputs.x, until=self.layer)
         maps = self.layer.channels_first(seen.output)[0]
         row, column = self.unit
         channel = int(maps[:, row, column].argmax()) if self.channel is None else self.channel
-        photo = overlays.Photo(signed_colours(maps[channel])).fitted(SIDE * boards.SCALE)
+        photo = overlays.Photo(signed_colours(maps[channel])).fitted(SIDE * layout.SCALE)
         is_unit = np.zeros(maps.shape[1:], bool)
         is_unit[row, column] = True
         title = f"Unit ({row}, {column}) of {titled(self.layer.name)}"
         note = f"Channel {channel}, where it is {maps[channel, row, column]:.3g}"
-        return boards.captioned(overlays.with_ring(photo, is_unit), title, note)
+        return layout.captioned(overlays.with_ring(photo, is_unit), title, note)
 
 
 def receptive_field(
@@ -72,8 +73,8 @@ def receptive_field(
 
     By default it is the middle unit of the last layer with feature maps.
     """
-    subject = subject_of(model, x).only_one("receptive_field")
-    tap = last_maps(subject.probe) if layer is None else layer_with_maps(subject.probe, layer)
+    inputs = prepare_inputs(model, x).only_one("receptive_field")
+    tap = last_maps(inputs.probe) if layer is None else layer_with_maps(inputs.probe, layer)
     assert tap.map_shape is not None
     channels, height, width = tap.map_shape
     unit = (height // 2, width // 2) if unit is None else unit
@@ -82,7 +83,7 @@ def receptive_field(
     unit = checked_index(unit[0], height, "row", tap), checked_index(unit[1], width, "column", tap)
     if channel is not None:
         channel = checked_index(channel, channels, "channel", tap)
-    return ReceptiveField(subject, tap, unit, channel, mask_of(subject.probe, tap, unit, channel))
+    return ReceptiveField(inputs, tap, unit, channel, mask_of(inputs.probe, tap, unit, channel))
 
 
 def mask_of(probe: Probe, layer: Tap, unit: tuple[int, int], channel: int | None) -> Array:

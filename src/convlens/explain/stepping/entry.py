@@ -14,7 +14,7 @@ from convlens.explain.stepping.pooling import POOLS, pooling
 from convlens.explain.stepping.result import Steps
 from convlens.explain.stepping.settings import Settings, Sizes
 from convlens.explain.stepping.transposed import transposed_convolution
-from convlens.explain.stepping.windows import MOST_CHANNELS
+from convlens.explain.stepping.windows import MAX_CHANNELS
 from convlens.nn.arguments import choice, integer
 
 EXAMPLE_INPUT = "1 2 3 0; 4 5 6 0; 7 8 9 0; 0 0 0 0"
@@ -163,9 +163,9 @@ def _source(input: Any, at: Any, size: Any, in_colour: bool) -> tuple[Grid, tupl
         is_pixels = input.dtype == np.uint8
     array = inputs.numbers(input, "input")
     values = inputs.with_axes(array, 3, "input", "(L,), (H, W) or (C, H, W): one image at a time")
-    if len(values) > MOST_CHANNELS:
+    if len(values) > MAX_CHANNELS:
         raise ShapeError(
-            f"The input {array.shape} has {len(values)} channels, and {MOST_CHANNELS} is the most."
+            f"The input {array.shape} has {len(values)} channels, and {MAX_CHANNELS} is the most."
             "\n  Channels come first. For a patch of an (H, W, 3) image, give a size."
         )
     return Grid("Input", values, is_pixels=is_pixels), array.shape, origin
@@ -177,9 +177,9 @@ def _layer(kernel: Any, bias: Any, is_transposed: bool) -> tuple[Layer, tuple[in
     is_typed = isinstance(kernel, list | tuple) and isinstance(kernel[0], str)
     if is_transposed and array.ndim == 4 and not is_typed:
         kernels = kernels.swapaxes(0, 1)  # nn.ConvTranspose2d's weight is (C, kernels, H, W)
-    if len(kernels) > MOST_CHANNELS:
+    if len(kernels) > MAX_CHANNELS:
         raise ArgumentError(
-            f"{len(kernels)} kernels are too many to write out.\n  Give {MOST_CHANNELS} at most."
+            f"{len(kernels)} kernels are too many to write out.\n  Give {MAX_CHANNELS} at most."
         )
     if bias is not None:
         bias = inputs.numbers(bias, "bias").ravel()

@@ -21,7 +21,7 @@ from convlens.explain.stepping.lesson import (
     with_plus_signs,
     written,
 )
-from convlens.explain.stepping.windows import MOST_MATRIX_SIDE, Windows
+from convlens.explain.stepping.windows import MAX_MATRIX_SIDE, Windows
 
 
 class Layer(NamedTuple):
@@ -87,10 +87,10 @@ def im2col(source: Grid, layer: Layer, windows: Windows) -> Lesson:
     """Each window becomes a column and each kernel a row, so one matrix product does it all."""
     padded, count = windows.pad(source), len(layer.kernels)
     rows = layer.kernels.reshape(1, count, -1)
-    if max(rows.shape[2], math.prod(windows.shape)) > MOST_MATRIX_SIDE:
+    if max(rows.shape[2], math.prod(windows.shape)) > MAX_MATRIX_SIDE:
         raise ArgumentError(
             f"The im2col matrix would be {rows.shape[2]}×{math.prod(windows.shape)}, and its sides "
-            f"can be {MOST_MATRIX_SIDE} at most.\n  Use a smaller input or kernel."
+            f"can be {MAX_MATRIX_SIDE} at most.\n  Use a smaller input or kernel."
         )
     columns = np.full((1, rows.shape[2], math.prod(windows.shape)), np.nan)
     border = np.zeros(columns.shape[1:], dtype=bool)

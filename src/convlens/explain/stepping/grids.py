@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convlens.explain.stepping.lesson import Grid, Mask, channel_name, written
-from convlens.figures.drawing import Box, Drawing, Label, text_width
+from convlens.figures.drawing import Box, Drawing, Element, Label, text_width
 from convlens.figures.scales import hex_colour, ink_on, signed_colours, signed_limit
 
 INK = "#16191d"
@@ -63,7 +63,7 @@ class GridPainter:
             return Drawing()
         word, symbol = (sign, "→") if sign[:1].isalpha() else ("", sign)
         width = max(50, math.ceil(text_width(word, 16)) + 28)
-        shapes: list[Box | Label] = [
+        shapes: list[Element] = [
             Label(width / 2, NAME_HEIGHT + 22, symbol, 30, FAINT, anchor="middle")
         ]
         if word:
@@ -75,7 +75,7 @@ class GridPainter:
         colours = signed_colours(values, self.limits[grid.coloured_as or grid.name])
         if grid.is_pixels:
             colours = _pixel_colours(grid, channel)
-        boxes: list[Box | Label] = []
+        boxes: list[Element] = []
         numbers = []
         for (row, column), value in np.ndenumerate(values):
             x, y, ink = column * width, row * height, INK

@@ -13,7 +13,7 @@ from convlens.explain.stepping.lesson import Numbers
 from convlens.nn.arguments import sizes
 
 PATCH_SIDE = 6
-MOST_NUMBERS = 10_000
+MAX_NUMBERS = 10_000
 
 
 def numbers(value: Any, name: str) -> Numbers:
@@ -33,7 +33,7 @@ def numbers(value: Any, name: str) -> Numbers:
         ) from None
     if array.dtype.kind not in "biuf" or array.size == 0:
         raise ArgumentError(f'The {name} must be numbers, such as [[1, 2], [3, 4]] or "1 2; 3 4".')
-    if array.size > MOST_NUMBERS:
+    if array.size > MAX_NUMBERS:
         raise ArgumentError(
             f"The {name} has {array.size:,} numbers, too many to write out.\n"
             f"  Use a small part of it. For a patch of an image, give size={PATCH_SIDE}."

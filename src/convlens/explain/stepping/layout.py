@@ -13,7 +13,7 @@ MARGIN = 28
 GAP = 18
 INSET = 22  # inside a step's frame
 SUM_SIZE = 21
-LEAST_WIDTH = 520
+MIN_WIDTH = 520
 SUM_OVERHANG = 1.15  # a sum may be a little wider than the grids, rather than be broken
 SHEET_SHAPE = 16 / 10  # a projector's
 
@@ -32,7 +32,7 @@ def lay_out(lesson: Lesson, chosen: list[int], notes: list[str]) -> Pages:
         card.place(label(step.title, 18, FAINT), card.width + GAP, 3)
         card.place(_table(step.rows, painter), 0, card.height + 10)
         cards.append(card)
-    room = SUM_OVERHANG * max(LEAST_WIDTH, *(card.width for card in cards))
+    room = SUM_OVERHANG * max(MIN_WIDTH, *(card.width for card in cards))
     for card, step in zip(cards, steps, strict=True):
         card.place(_sums(step.lines, room), 0, card.height + GAP)
     width, height = max(card.width for card in cards), max(card.height for card in cards)

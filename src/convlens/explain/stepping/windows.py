@@ -9,11 +9,11 @@ import numpy as np
 from convlens.errors import ArgumentError, ShapeError
 from convlens.explain.stepping.lesson import Grid, Mask, Numbers
 
-MOST_SIDE = 32  # with the padding
-MOST_KERNEL_SIDE = 7
-MOST_CHANNELS = 4  # and the most kernels
-MOST_STEPS = 1024
-MOST_MATRIX_SIDE = 36  # of im2col
+MAX_SIDE = 32  # with the padding
+MAX_KERNEL_SIDE = 7
+MAX_CHANNELS = 4  # and the most kernels
+MAX_STEPS = 1024
+MAX_MATRIX_SIDE = 36  # of im2col
 
 
 class Axis(NamedTuple):
@@ -99,15 +99,15 @@ class Windows:
         """Refuses windows that do not fit, and more than can be shown."""
         rows, columns = self.rows, self.columns
         padded = self._sizes(rows.padded, columns.padded)
-        if max(rows.kernel, columns.kernel) > MOST_KERNEL_SIDE:
+        if max(rows.kernel, columns.kernel) > MAX_KERNEL_SIDE:
             raise ArgumentError(
                 f"A window of {self._sizes(rows.kernel, columns.kernel)} is too large to write "
-                f"out.\n  Its sides can be {MOST_KERNEL_SIDE} at most."
+                f"out.\n  Its sides can be {MAX_KERNEL_SIDE} at most."
             )
-        if max(rows.padded, columns.padded) > MOST_SIDE:
+        if max(rows.padded, columns.padded) > MAX_SIDE:
             raise ArgumentError(
                 f"A grid of {padded}, padding included, is too large to write out.\n"
-                f"  Its sides can be {MOST_SIDE} at most. Use a smaller input, or less padding."
+                f"  Its sides can be {MAX_SIDE} at most. Use a smaller input, or less padding."
             )
         if min(self.shape) < 1:
             raise ShapeError(
@@ -115,9 +115,9 @@ class Windows:
                 f"input of {padded}, padding included.\n"
                 "  Use a larger input, more padding, or a smaller kernel or dilation."
             )
-        if (count := passes * rows.places * columns.places) > MOST_STEPS:
+        if (count := passes * rows.places * columns.places) > MAX_STEPS:
             raise ArgumentError(
-                f"{count:,} steps are too many: the most is {MOST_STEPS:,}.\n"
+                f"{count:,} steps are too many: the most is {MAX_STEPS:,}.\n"
                 "  Use a smaller input, a larger stride or fewer kernels."
             )
         return self

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from convlens.errors import ArgumentError
+from convlens.explain.inputs import ModelInfo
 from convlens.explain.probing import Probe
-from convlens.explain.subjects import Net
 from convlens.explain.summaries.summarizing import BATCH, for_one_input, summary
 from convlens.explain.taps import Tap
-from convlens.figures import boards
+from convlens.figures import layout
+from convlens.figures.drawing import Drawing
 from convlens.figures.flowcharts import Block, flowchart
 from convlens.graph.ir import INPUT, Ref, Traced
 from convlens.graph.ops import normalization, pooling
@@ -25,7 +26,7 @@ MOST_IN_A_BOX = 3
 
 
 @dataclass(eq=False, repr=False)
-class Diagram(boards.Shown):
+class Diagram(layout.Visualization):
     """Each block names its layers, its output's shape, and the blocks that feed it."""
 
     title: str
@@ -34,15 +35,15 @@ class Diagram(boards.Shown):
     def __repr__(self) -> str:
         return f"Diagram({self.title})"
 
-    def draw(self) -> boards.Board:
-        return boards.column(
-            [boards.text(self.title, 14, is_bold=True), flowchart(self.blocks)], 12
+    def draw(self) -> Drawing:
+        return layout.column(
+            [layout.text(self.title, 14, is_bold=True), flowchart(self.blocks)], 12
         )
 
 
 def diagram(model: Any, input_shape: Sequence[int] | None = None) -> Diagram:
     """The layers with their output shapes and skip connections. A run knows its input's shape."""
-    net = Net.of(model)
+    net = ModelInfo.of(model)
     input_shape = input_shape or getattr(model, "input_shape", None)
     if input_shape is None:
         raise ArgumentError("diagram needs the shape of one input, such as (1, 28, 28).")

@@ -13,7 +13,7 @@ const KINDS = {
   dense: /Linear|Softmax/,
   join: /Add|Concat|Multiply/,
 };
-const board = $("#layers");
+const container = $("#layers");
 
 export const rows = net.layers.map(makeRow);
 
@@ -121,7 +121,7 @@ function blockButton(block, isOpen) {
 // The lines between the rows' dots. A connection that passes over a layer bows outwards.
 function drawEdges() {
   const shownFor = (at) => rows.find((row) => row.at >= at && !row.node.hidden);
-  const origin = board.getBoundingClientRect();
+  const origin = container.getBoundingClientRect();
   const centre = ({ dot }) => {
     const box = dot.getBoundingClientRect();
     return [box.left + box.width / 2 - origin.left, box.top + box.height / 2 - origin.top];
@@ -188,10 +188,10 @@ export function cellAt(row, event) {
 export function startLayers() {
   for (const row of rows) {
     const block = net.blocks.findIndex(({ first }) => first === row.at);
-    if (block >= 0) board.append(blockButton(net.blocks[block], block < 2));
-    board.append(row.node);
+    if (block >= 0) container.append(blockButton(net.blocks[block], block < 2));
+    container.append(row.node);
   }
-  new ResizeObserver(drawEdges).observe(board);
+  new ResizeObserver(drawEdges).observe(container);
   if (net.blocks.length) {
     const watcher = new IntersectionObserver(
       (entries) => {

@@ -30,7 +30,7 @@ export function patches(ys, xs) {
   return ys.flatMap((y) => xs.map((x) => ({ y, x, height: 1, width: 1 })));
 }
 
-function onBoard({ canvas, size }, patch, origin) {
+function inContainer({ canvas, size }, patch, origin) {
   const box = canvas.getBoundingClientRect();
   const [down, across] = [box.height / size[0], box.width / size[1]];
   return {
@@ -71,7 +71,7 @@ function shapesFor(cell, votes) {
   const origin = $("#layers").getBoundingClientRect();
   const place = locate(cell);
   if (!place) return [];
-  const own = onBoard(place, { ...place, height: 1, width: 1 }, origin);
+  const own = inContainer(place, { ...place, height: 1, width: 1 }, origin);
   const [x, y] = [own.x + own.width / 2, own.y];
   const sources = votes ?? feeders(cell);
   const shapes = [];
@@ -81,13 +81,13 @@ function shapesFor(cell, votes) {
     const found = locate([layer, channel, 0, 0]);
     if (!found) continue;
     if (!isList(net.layers[layer]))
-      boxes.push(...patches(ys, xs).map((patch) => onBoard(found, patch, origin)));
+      boxes.push(...patches(ys, xs).map((patch) => inContainer(found, patch, origin)));
     else if (sources.length <= MOST_LINES)
-      boxes.push(onBoard(found, { ...found, height: 1, width: 1 }, origin));
+      boxes.push(inContainer(found, { ...found, height: 1, width: 1 }, origin));
     else if (!wholeLists.has(layer)) {
       wholeLists.add(layer);
       boxes.push(
-        onBoard(found, { y: 0, x: 0, height: found.size[0], width: found.size[1] }, origin),
+        inContainer(found, { y: 0, x: 0, height: found.size[0], width: found.size[1] }, origin),
       );
     }
   }
@@ -100,7 +100,7 @@ function shapesFor(cell, votes) {
   shapes.push(...boxes.map((box) => svg("rect", { ...box, class: "feeds" })));
   const field = fieldOf(cell);
   for (const canvas of field && cell[0] ? rows[0].canvases : []) {
-    const box = onBoard({ canvas, size: net.layers[0].shape.slice(1) }, field, origin);
+    const box = inContainer({ canvas, size: net.layers[0].shape.slice(1) }, field, origin);
     if (!isList(net.layers[0])) shapes.push(svg("rect", { ...box, class: "field" }));
   }
   return [...shapes, svg("rect", { ...own, class: "own" })];

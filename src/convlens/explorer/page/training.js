@@ -7,7 +7,7 @@ import { on } from "./state.js";
 
 const MILLISECONDS_A_TURN = 70; // unpaced, it would be over before anyone had looked
 const PLOT = { left: 36, right: 490, top: 12, bottom: 410 };
-let practice = null;
+let session = null;
 let report = null;
 let losses = [];
 let loop = null; // names the loop that may go on
@@ -62,8 +62,8 @@ function show() {
   $("#accuracy").textContent = report.accuracy === null ? "–" : percent(report.accuracy);
   report.said.forEach((unit, at) => {
     const guess = $("#guesses").children[at];
-    const isRight = unit === practice.labels[at];
-    guess.lastChild.textContent = `${practice.classes[unit]} ${isRight ? "✓" : "✗"}`;
+    const isRight = unit === session.labels[at];
+    guess.lastChild.textContent = `${session.classes[unit]} ${isRight ? "✓" : "✗"}`;
     guess.className = isRight ? "right" : "wrong";
   });
   drawCurve();
@@ -71,13 +71,13 @@ function show() {
 }
 
 async function begin() {
-  report = practice = await ask("training/start", { rate: Number($("#rate").value) });
+  report = session = await ask("training/start", { rate: Number($("#rate").value) });
   losses = [];
-  $("#practice-note").textContent =
-    `Two convolutions and a linear layer learn from ${practice.images.toLocaleString("en")} ` +
-    `images, and are tested on ${practice.scored}. Your own model is not changed.`;
+  $("#training-note").textContent =
+    `Two convolutions and a linear layer learn from ${session.images.toLocaleString("en")} ` +
+    `images, and are tested on ${session.scored}. Your own model is not changed.`;
   $("#guesses").replaceChildren(
-    ...practice.pictures.map((picture) => el("figure", {}, pictureOf(picture), el("figcaption"))),
+    ...session.pictures.map((picture) => el("figure", {}, pictureOf(picture), el("figcaption"))),
   );
   show();
 }
@@ -93,9 +93,9 @@ async function train() {
   if (!report || report.step === report.steps) await begin();
   while (loop === own && report.step < report.steps) {
     const pause = new Promise((resolve) => setTimeout(resolve, MILLISECONDS_A_TURN));
-    const { net } = practice;
+    const { net } = session;
     const next = await ask("training/advance", { net, steps: Math.ceil(report.steps / 300) });
-    if (net !== practice.net) return;
+    if (net !== session.net) return;
     report = next;
     losses.push(...report.losses);
     show();
@@ -109,7 +109,7 @@ function failed(error) {
   say(error.message);
 }
 
-export const prepareTraining = () => practice ?? begin().catch(failed);
+export const prepareTraining = () => session ?? begin().catch(failed);
 
 export function startTraining() {
   $("#train").onclick = () => (loop ? stopTraining() : train().catch(failed));

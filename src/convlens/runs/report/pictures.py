@@ -14,8 +14,8 @@ from convlens.figures.scales import colour_kernels, signed_colours
 from convlens.runs.evaluation import Mistake
 from convlens.runs.run import Run
 
-MOST_KERNELS = 64
-MOST_MACS_TO_OCCLUDE = 3_000_000
+MAX_KERNELS = 64
+MAX_MACS_TO_OCCLUDE = 3_000_000
 
 
 class Card(NamedTuple):
@@ -37,7 +37,7 @@ def heat_method(macs: int) -> str:
 
     Small nets mostly flatten their feature maps, and for those occlusion beats Grad-CAM.
     """
-    return "occlusion" if macs <= MOST_MACS_TO_OCCLUDE else "heat_map"
+    return "occlusion" if macs <= MAX_MACS_TO_OCCLUDE else "heat_map"
 
 
 def mistake_cards(run: Run, mistakes: list[Mistake], method: str) -> list[Card]:
@@ -65,7 +65,7 @@ def first_kernels(model: nn.Module, channels: int) -> Kernels | None:
     for name, parameter in model.named_parameters():
         if len(parameter.shape) != 4 or parameter.shape[1] != channels:
             continue
-        kernels = read(parameter)[:MOST_KERNELS]
+        kernels = read(parameter)[:MAX_KERNELS]
         tiles = colour_kernels(kernels) if channels == 3 else signed_colours(kernels[:, 0])
         pictures = [png_address(tile) for tile in tiles]
         return Kernels(name.removesuffix(".weight"), tuple(parameter.shape), pictures)

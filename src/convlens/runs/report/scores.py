@@ -11,9 +11,9 @@ from convlens.figures.scales import hex_colour, ink_on, signed_colours
 from convlens.runs.confusion import SparseConfusion
 from convlens.runs.evaluation import Evaluation
 
-MOST_IN_A_TABLE = 20  # with more classes, the matrix is a picture
-MOST_IN_A_PICTURE = 500  # with more, neighbouring classes share a pixel
-MOST_CONFUSIONS = 10
+MAX_IN_A_TABLE = 20  # with more classes, the matrix is a picture
+MAX_IN_A_PICTURE = 500  # with more, neighbouring classes share a pixel
+MAX_CONFUSIONS = 10
 
 
 class ClassRow(NamedTuple):
@@ -45,11 +45,11 @@ class Scores:
         used = np.union1d(true, said)
         rows, columns = np.searchsorted(used, true), np.searchsorted(used, said)
         self.sparse = SparseConfusion(rows, columns, cells)
-        self.block = block = math.ceil(len(used) / MOST_IN_A_PICTURE)
+        self.block = block = math.ceil(len(used) / MAX_IN_A_PICTURE)
         blocks = SparseConfusion(rows // block, columns // block, cells)
         self.counts = blocks.matrix(math.ceil(len(used) / block))
         self.left_out = len(result.classes) - len(used)
-        self.is_large = len(used) > MOST_IN_A_TABLE
+        self.is_large = len(used) > MAX_IN_A_TABLE
         precision, recall, images = result.precision, result.recall, result.counts
         names = [result.classes[index] for index in used]
         self.classes = [
@@ -81,7 +81,7 @@ class Scores:
     def confusions(self) -> list[Confusion]:
         """The commonest kinds of mistake."""
         mistakes = self.sparse.cells()[self.sparse.true != self.sparse.said]
-        commonest = np.argsort(-mistakes[:, 2], kind="stable")[:MOST_CONFUSIONS]
+        commonest = np.argsort(-mistakes[:, 2], kind="stable")[:MAX_CONFUSIONS]
         confusions = []
         for row, column, images in mistakes[commonest].tolist():
             own = self.classes[row]

@@ -30,7 +30,7 @@ class Ranks:
         self.rank: int = world.rank if world else 0
         self.count: int = world.size if world else 1
 
-    def from_leader(self, message: Any = None) -> Any:
+    def broadcast(self, message: Any = None) -> Any:
         """Gives every rank the message of rank 0."""
         if self.count == 1:
             return message

@@ -47,9 +47,9 @@ class RankLearner(Learner):
         *slots, self.scores = np.split(self.message, ends)
         self.slots = [slot.reshape(p.shape) for slot, p in zip(slots, self.parameters, strict=True)]
 
-    def find_gradients(self, images: Tensor, labels: Labels, step: int) -> tuple[float, float]:
+    def forward_backward(self, images: Tensor, labels: Labels, step: int) -> tuple[float, float]:
         default_generator.manual_seed(self.step_seed(step, self.ranks.rank))
-        loss, accuracy = super().find_gradients(images, labels, step)
+        loss, accuracy = super().forward_backward(images, labels, step)
         # Shards may differ in size, so each one's means are weighted by its share of the batch.
         share = len(labels) / self.batches.size_of(step)
         for parameter, slot in zip(self.parameters, self.slots, strict=True):

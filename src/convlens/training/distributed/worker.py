@@ -13,31 +13,31 @@ from convlens.runs.progress import Progress
 from convlens.runs.recipe import Recipe
 from convlens.runs.run import Run
 from convlens.runs.saving import load_run
+from convlens.training import strategies
 from convlens.training.interrupts import deferred_interrupt
 from convlens.training.job import Job, Request, prepare
 from convlens.training.seeding import seeded
 from convlens.training.trainer import Trainer
-from convlens.training.transfer import stages
 
 
-def call_followers(job: Job, trainer: Trainer, folder: Path) -> None:
+def start_workers(job: Job, trainer: Trainer, folder: Path) -> None:
     """Rank 0 sends what a checkpoint holds, so the others start as a resumed run does."""
     if job.request.ranks.count > 1:
         state = io.BytesIO()
         serialization.save(trainer.state_dict(), state)
-        job.request.ranks.from_leader((folder, job.setup, state.getvalue()))
+        job.request.ranks.broadcast((folder, job.setup, state.getvalue()))
 
 
-def dismiss_followers(request: Request, finished: Path) -> None:
-    request.ranks.from_leader((finished, None, None))
+def stop_workers(request: Request, finished: Path) -> None:
+    request.ranks.broadcast((finished, None, None))
 
 
-def follow(request: Request) -> Run:
+def run_worker(request: Request) -> Run:
     ranks, silence = request.ranks, Progress(shown=False)
-    folder, setup, state = ranks.from_leader()
+    folder, setup, state = ranks.broadcast()
     if setup is None:
         return load_run(folder)
-    request = _as_led(request, setup, folder)
+    request = _with_root_settings(request, setup, folder)
     # Ctrl-C reaches every rank. Rank 0 needs the others to finish the step, and then ends the job.
     with deferred_interrupt(), seeded(request.seed):
         job = prepare(request, silence)
@@ -47,18 +47,18 @@ def follow(request: Request) -> Run:
                     f"Rank {ranks.rank} has {what} than rank 0.\n"
                     "  Give every rank the same data and model: convlens shards the batches itself."
                 )
-        trainer = stages.make_trainer(job, silence)
+        trainer = strategies.make_trainer(job, silence)
         trainer.load_state_dict(serialization.load(io.BytesIO(state)))
         with enable_grad():
             for _ in trainer.train():
                 pass
         trainer.finish()
         run = job.new_run(folder)
-        run.history, run.result = ranks.from_leader()
+        run.history, run.result = ranks.broadcast()
         return run
 
 
-def _as_led(request: Request, setup: dict[str, Any], folder: Path) -> Request:
+def _with_root_settings(request: Request, setup: dict[str, Any], folder: Path) -> Request:
     data = request.data
     if data is None or (isinstance(data, str | os.PathLike) and Path(data) == folder):
         data = setup["source"]

@@ -26,7 +26,7 @@ from convlens.models.published import PUBLISHED, SIDE, Weights, published_weight
 from convlens.runs.opening import File, home_of, weights_file
 
 DEFAULT_NET = "resnet18"
-SMALLEST_PHOTO = 96
+MIN_PHOTO = 96
 # ImageNet's nets shrink an image 32 times, so a small one is enlarged, if not all the way.
 ENLARGED_SIDE = 128
 
@@ -49,8 +49,8 @@ def pretrained_shape(
     if "size" in reading:
         sides = reading["size"] if np.ndim(reading["size"]) else [reading["size"]] * 2
         Reading(size=tuple(sides))  # refuses what is not a size
-        return (3, sides[0], sides[1]) if asked or min(sides) >= SMALLEST_PHOTO else None
-    if min(stored_size(source, reading)) >= SMALLEST_PHOTO:
+        return (3, sides[0], sides[1]) if asked or min(sides) >= MIN_PHOTO else None
+    if min(stored_size(source, reading)) >= MIN_PHOTO:
         return (3, SIDE, SIDE)
     return (3, ENLARGED_SIDE, ENLARGED_SIDE) if asked else None
 

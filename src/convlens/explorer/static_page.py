@@ -14,8 +14,8 @@ from convlens.explorer.network import Network
 from convlens.explorer.packing import Json
 from convlens.explorer.server import PAGE
 
-MOST_IMAGES = 50
-USUAL_IMAGES = 12
+MAX_IMAGES = 50
+DEFAULT_IMAGES = 12
 CELLS_PER_IMAGE = 400  # whose arithmetic is kept, shared among the layers
 _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data:"
@@ -26,14 +26,14 @@ def some_of(examples: list[Json]) -> list[Json]:
     """Mostly images that the net gets right, and then a few mistakes."""
     wrong = [example for example in examples if example.get("said") != example.get("truth")]
     right = [example for example in examples if example.get("said") == example.get("truth")]
-    wrong = wrong[: max(USUAL_IMAGES // 3, USUAL_IMAGES - len(right))]
-    return wrong + right[: USUAL_IMAGES - len(wrong)]
+    wrong = wrong[: max(DEFAULT_IMAGES // 3, DEFAULT_IMAGES - len(right))]
+    return wrong + right[: DEFAULT_IMAGES - len(wrong)]
 
 
 def save(network: Network, path: Path, examples: list[Json]) -> None:
-    if len(examples) > MOST_IMAGES:
+    if len(examples) > MAX_IMAGES:
         raise ArgumentError(
-            f"A saved page holds up to {MOST_IMAGES} images, not {len(examples):,}.\n"
+            f"A saved page holds up to {MAX_IMAGES} images, not {len(examples):,}.\n"
             "  Name fewer with --image."
         )
     stored = {

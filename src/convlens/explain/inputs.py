@@ -25,7 +25,7 @@ IMAGENET_SHAPE = (3, 224, 224)
 PIXELS_IN_A_BATCH = 400_000
 
 
-class Net(NamedTuple):
+class ModelInfo(NamedTuple):
     """A model, with what is known of its classes and its input."""
 
     model: nn.Module
@@ -33,7 +33,7 @@ class Net(NamedTuple):
     preprocessing: Preprocessing | None
 
     @classmethod
-    def of(cls, given: Any) -> Net:
+    def of(cls, given: Any) -> ModelInfo:
         if isinstance(given, nn.Module):
             return cls(given, *vars(given).get("_classes_and_preprocessing", (None, None)))
         if not isinstance(getattr(given, "model", None), nn.Module):
@@ -87,10 +87,10 @@ class Net(NamedTuple):
 
 
 @dataclass(eq=False)
-class Subject:
+class Inputs:
     """`x` is the batch that the model gets. `photos` are read only when something is drawn."""
 
-    net: Net
+    net: ModelInfo
     x: Array
     is_batch: bool
     find_photos: Callable[[], list[Photo]]
@@ -137,7 +137,7 @@ class Subject:
                 return scores
         return Softmax(1).forward(scores)  # a run's classes exclude each other, as in `predict`
 
-    def only_one(self, function: str) -> Subject:
+    def only_one(self, function: str) -> Inputs:
         if len(self.x) != 1:
             raise ArgumentError(
                 f"{function} takes one image but got {len(self.x)}.\n"
@@ -158,11 +158,11 @@ def batch_size(shape: Shape) -> int:
     return min(max(PIXELS_IN_A_BATCH // (shape[-1] * shape[-2]), 1), 256)
 
 
-def subject_of(model: Any, x: Any) -> Subject:
+def prepare_inputs(model: Any, x: Any) -> Inputs:
     """Floats with channels first are what the model takes. Anything else is a photo."""
-    if isinstance(x, Subject):
+    if isinstance(x, Inputs):
         return x
-    net = Net.of(model)
+    net = ModelInfo.of(model)
     if isinstance(x, Tensor):
         x = read(x)
     elif hasattr(x, "__array__"):
@@ -171,13 +171,13 @@ def subject_of(model: Any, x: Any) -> Subject:
         if x.ndim not in (2, 3, 4) or 0 in x.shape:
             raise ShapeError(f"Images are (C, H, W) or (N, C, H, W), but got {x.shape}.")
         batch = np.array(x, np.float32, ndmin=4)
-        return Subject(net, batch, x.ndim == 4, lambda: as_photos(net, batch))
+        return Inputs(net, batch, x.ndim == 4, lambda: as_photos(net, batch))
     from convlens.explain.photos import read_photos
 
     return read_photos(net, x)
 
 
-def as_photos(net: Net, batch: Array) -> list[Photo]:
+def as_photos(net: ModelInfo, batch: Array) -> list[Photo]:
     """A model's inputs as they would look."""
     pixels = batch.transpose(0, 2, 3, 1)
     if net.preprocessing is not None or (batch.shape[1] == 3 and net.is_from_imagenet):
@@ -186,7 +186,7 @@ def as_photos(net: Net, batch: Array) -> list[Photo]:
     return [Photo(stretched_to_bytes(image)) for image in pixels]
 
 
-def _is_photo(model: Any, net: Net, shape: Shape) -> bool:
+def _is_photo(model: Any, net: ModelInfo, shape: Shape) -> bool:
     if net.preprocessing is not None:
         if model is net.model and shape[-3:-2] == net.preprocessing.shape[:1]:
             return False  # a module, unlike a run, takes tensors of any size

@@ -12,7 +12,7 @@ from convlens.models.classics import ImageShape
 
 
 @dataclass(frozen=True)
-class Contender:
+class Variant:
     name: str
     build: Callable[[ImageShape, int], nn.Module]
     recipe: dict[str, Any] = field(default_factory=dict)  # where it differs from the experiment's
@@ -24,11 +24,11 @@ class Contender:
 class Experiment:
     question: str
     setup: str
-    contenders: list[Contender]
+    variants: list[Variant]
     pairs: list[tuple[int, int]]  # that differ in one thing; if none, the best meets each other
     steps: int | None  # the whole epochs nearest to this are trained; None is as `fit` from scratch
     has_canvas: bool = False
-    is_a_race: bool = False  # it also asks who reaches a loss first
+    compares_convergence: bool = False  # it also asks who reaches a loss first
 
 
 _three_blocks = partial(nets.stacked, blocks=3)
@@ -36,11 +36,11 @@ _two_blocks = partial(nets.stacked, blocks=2, batch_norm=False)
 _deep = partial(nets.deep, convolutions=30)
 _LOW, _HIGH = ({"optimizer": "sgd", "lr": lr} for lr in (0.005, 0.5))
 
-LESSONS = {
+EXPERIMENTS = {
     "mlp-vs-cnn": Experiment(
         "Does convolution help?",
         "The built-in nets mlp and one-block, both trained with Adam.",
-        [Contender("mlp", classics.mlp), Contender("one-block", classics.one_block)],
+        [Variant("mlp", classics.mlp), Variant("one-block", classics.one_block)],
         pairs=[(0, 1)],
         steps=800,
     ),
@@ -50,10 +50,10 @@ LESSONS = {
         "scattered at random, and all are tested on scattered ones. The CNN ends in a global "
         "max-pool.",
         [
-            Contender("MLP, centred", nets.wide_mlp),
-            Contender("CNN, centred", nets.place_blind_cnn),
-            Contender("MLP, scattered", nets.wide_mlp, is_scattered=True),
-            Contender("CNN, scattered", nets.place_blind_cnn, is_scattered=True),
+            Variant("MLP, centred", nets.wide_mlp),
+            Variant("CNN, centred", nets.global_pool_cnn),
+            Variant("MLP, scattered", nets.wide_mlp, is_scattered=True),
+            Variant("CNN, scattered", nets.global_pool_cnn, is_scattered=True),
         ],
         pairs=[(0, 1), (2, 3)],
         steps=320,
@@ -63,10 +63,10 @@ LESSONS = {
         "What does batch norm do?",
         "Three blocks, with and without batch norm, trained by SGD with momentum at two rates.",
         [
-            Contender("plain, rate 0.005", partial(_three_blocks, batch_norm=False), _LOW),
-            Contender("batch norm, rate 0.005", partial(_three_blocks, batch_norm=True), _LOW),
-            Contender("plain, rate 0.5", partial(_three_blocks, batch_norm=False), _HIGH),
-            Contender("batch norm, rate 0.5", partial(_three_blocks, batch_norm=True), _HIGH),
+            Variant("plain, rate 0.005", partial(_three_blocks, batch_norm=False), _LOW),
+            Variant("batch norm, rate 0.005", partial(_three_blocks, batch_norm=True), _LOW),
+            Variant("plain, rate 0.5", partial(_three_blocks, batch_norm=False), _HIGH),
+            Variant("batch norm, rate 0.5", partial(_three_blocks, batch_norm=True), _HIGH),
         ],
         pairs=[(0, 1), (2, 3)],
         steps=320,
@@ -76,24 +76,24 @@ LESSONS = {
         "Two blocks, from the same first weights. The rate is 0.02 for SGD, with and without "
         "momentum, and 0.005 for Adam. Other rates can change the order.",
         [
-            Contender("SGD", _two_blocks, {"optimizer": "sgd", "lr": 0.02}, has_momentum=False),
-            Contender("SGD with momentum", _two_blocks, {"optimizer": "sgd", "lr": 0.02}),
-            Contender("Adam", _two_blocks),
+            Variant("SGD", _two_blocks, {"optimizer": "sgd", "lr": 0.02}, has_momentum=False),
+            Variant("SGD with momentum", _two_blocks, {"optimizer": "sgd", "lr": 0.02}),
+            Variant("Adam", _two_blocks),
         ],
         pairs=[(0, 1), (1, 2)],
         steps=480,
-        is_a_race=True,
+        compares_convergence=True,
     ),
     "depth": Experiment(
         "Is deeper better?",
         "One to three blocks, then 30 convolutions without and with shortcuts. All have batch "
         "norm, and are trained with Adam.",
         [
-            Contender("1 block", partial(nets.stacked, blocks=1, batch_norm=True)),
-            Contender("2 blocks", partial(nets.stacked, blocks=2, batch_norm=True)),
-            Contender("3 blocks", partial(nets.stacked, blocks=3, batch_norm=True)),
-            Contender("30 layers, plain", partial(_deep, has_shortcuts=False)),
-            Contender("30 layers, residual", partial(_deep, has_shortcuts=True)),
+            Variant("1 block", partial(nets.stacked, blocks=1, batch_norm=True)),
+            Variant("2 blocks", partial(nets.stacked, blocks=2, batch_norm=True)),
+            Variant("3 blocks", partial(nets.stacked, blocks=3, batch_norm=True)),
+            Variant("30 layers, plain", partial(_deep, has_shortcuts=False)),
+            Variant("30 layers, residual", partial(_deep, has_shortcuts=True)),
         ],
         pairs=[(0, 1), (1, 2), (2, 3), (3, 4)],
         steps=320,

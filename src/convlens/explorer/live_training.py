@@ -23,9 +23,9 @@ from convlens.training import Recipe
 from convlens.training.batches import Batches, count_batches
 from convlens.training.trainer import Trainer
 
-MOST_NETS = 32
-LARGEST_SIDE = 32
-USUAL_STEPS = 600
+MAX_NETS = 32
+MAX_SIDE = 32
+DEFAULT_STEPS = 600
 BATCH_SIZE = 32
 SCORED_IMAGES = 256
 SHOWN_IMAGES = 30
@@ -42,7 +42,7 @@ def small_net(channels: int, classes: int) -> nn.Sequential:
     )
 
 
-class Practice:
+class LiveTraining:
     def __init__(self, source: Any) -> None:
         self.source = source
         self._nets: dict[str, tuple[Trainer, Any]] = {}  # the least recently used first
@@ -50,8 +50,8 @@ class Practice:
     @cached_property
     def data(self) -> Data:
         data = convlens.data.load(self.source)
-        is_large = max(data.shape[1:]) > LARGEST_SIDE
-        return convlens.data.load(data, size=LARGEST_SIDE) if is_large else data
+        is_large = max(data.shape[1:]) > MAX_SIDE
+        return convlens.data.load(data, size=MAX_SIDE) if is_large else data
 
     @cached_property
     def preprocessing(self) -> Preprocessing:
@@ -67,13 +67,13 @@ class Practice:
         data, rate = self.data, request.get("rate", 0.005)
         if not isinstance(rate, int | float) or not 0 < rate <= 10:
             raise ArgumentError("The learning rate must be above 0, and at most 10.")
-        epochs = math.ceil(USUAL_STEPS / count_batches(len(data.train), BATCH_SIZE))
-        recipe = Recipe("practice", epochs, BATCH_SIZE, rate, label_smoothing=0)
+        epochs = math.ceil(DEFAULT_STEPS / count_batches(len(data.train), BATCH_SIZE))
+        recipe = Recipe("live", epochs, BATCH_SIZE, rate, label_smoothing=0)
         model = small_net(data.shape[0], len(data.classes))
         trainer = Trainer(model, Batches(data.train, self.preprocessing, recipe))
         name = secrets.token_hex(8)
         self._nets[name] = trainer, trainer.train()
-        if len(self._nets) > MOST_NETS:
+        if len(self._nets) > MAX_NETS:
             del self._nets[next(iter(self._nets))]
         shown = self.scored.images[:SHOWN_IMAGES]
         return self._report(trainer, 0) | {

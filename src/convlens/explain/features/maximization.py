@@ -17,10 +17,11 @@ import numpy as np
 from convlens.autograd.tracing import checked_input_shape
 from convlens.errors import ArgumentError
 from convlens.explain.features.patches import chosen_channels
+from convlens.explain.inputs import ModelInfo
 from convlens.explain.probing import Probe
-from convlens.explain.subjects import Net
 from convlens.explain.taps import Tap, titled
-from convlens.figures import boards, overlays
+from convlens.figures import layout, overlays
+from convlens.figures.drawing import Drawing
 from convlens.graph.operation import Array, Shape
 from convlens.graph.ops.activation import Activation
 
@@ -35,7 +36,7 @@ TILE = 176
 
 
 @dataclass(eq=False, repr=False)
-class Maximized(boards.Shown):
+class Maximized(layout.Visualization):
     """`np.asarray` gives pixels of 0 to 1: (C, H, W), or (N, C, H, W) for several channels."""
 
     names: list[str]
@@ -50,14 +51,14 @@ class Maximized(boards.Shown):
     def __repr__(self) -> str:
         return f"Maximized({', '.join(self.names)})"
 
-    def draw(self) -> boards.Board:
+    def draw(self) -> Drawing:
         tiles = []
         for name, image in zip(self.names, self.images, strict=True):
             photo = overlays.Photo(overlays.stretched_to_bytes(image.transpose(1, 2, 0)))
-            shown = boards.picture(photo.fitted(TILE * boards.SCALE).pixels)
-            tiles.append(boards.column([shown, boards.text(name, 10.5, TILE)], 3))
-        grid = boards.rows(tiles, 8, 4.5 * TILE)
-        return boards.column([boards.text(self.title, is_bold=True), grid], 6)
+            shown = layout.picture(photo.fitted(TILE * layout.SCALE).pixels)
+            tiles.append(layout.column([shown, layout.text(name, 10.5, TILE)], 3))
+        grid = layout.rows(tiles, 8, 4.5 * TILE)
+        return layout.column([layout.text(self.title, is_bold=True), grid], 6)
 
 
 def maximize(
@@ -76,7 +77,7 @@ def maximize(
     """
     if steps < 1:
         raise ArgumentError(f"maximize needs at least one step, not {steps}.")
-    net = Net.of(model)
+    net = ModelInfo.of(model)
     shape, mean, std = _input_of(net, input_shape)
     probe = Probe(net.model, (1, *shape))
     tap = probe.find(probe.scores_ref if layer is None else layer)
@@ -118,7 +119,7 @@ def maximize(
     return Maximized(names, images, reached, title, channel is None or np.ndim(channel) > 0)
 
 
-def _input_of(net: Net, given: Sequence[int] | None) -> tuple[Shape, Array, Array]:
+def _input_of(net: ModelInfo, given: Sequence[int] | None) -> tuple[Shape, Array, Array]:
     def shape() -> Shape:
         if given is None or len(checked_input_shape(given)) != 3:
             raise ArgumentError(
