@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from convlens.engine.lowering.builder import FusedNode, Value
-from convlens.graph.ir import PlanNode
+from convlens.graph.ir import Node, Subgraph
 from convlens.graph.ops.activation import Activation
 from convlens.graph.ops.convolution import Conv, ConvTranspose, Linear
 from convlens.graph.ops.joins import Add, Reshape
@@ -13,32 +13,32 @@ from convlens.graph.ops.normalization import BatchNorm
 from convlens.graph.ops.pooling import AdaptiveMaxPool, MaxPool
 
 _RELU = Activation("relu")
-_MAXIMA = (MaxPool, AdaptiveMaxPool)
-_END_IN_RELU = (Conv, ConvTranspose, Linear, Add, BatchNorm, *_MAXIMA)
+_MAX_POOLS = (MaxPool, AdaptiveMaxPool)
+_END_IN_RELU = (Conv, ConvTranspose, Linear, Add, BatchNorm, *_MAX_POOLS)
 
 
-def fuse(nodes: Sequence[PlanNode], inputs: Sequence[Value]) -> dict[Value, FusedNode]:
-    """The step that makes each value that is still needed, in an order in which they can run."""
-    values = [Value(node.shape, node.needs_grad, node.channels_last) for node in nodes]
-    readers: dict[Value, list[PlanNode]] = {value: [] for value in (*values, *inputs)}
-    steps: dict[Value, FusedNode] = {}
-    for node, value in zip(nodes, values, strict=True):
-        operands = [s if s is None else inputs[~s] if s < 0 else values[s] for s in node.sources]
-        steps[value] = FusedNode(node.operation, operands, node.shape, node.needs_grad)
+def fuse(graph: Subgraph, inputs: Sequence[Value]) -> dict[Value, FusedNode]:
+    """The node that makes each value that is still needed, in an order in which they can run."""
+    values = {"input": inputs, "node": [Value(*info) for info in graph.results]}
+    readers: dict[Value, list[Node]] = {value: [] for value in (*values["node"], *inputs)}
+    unfused: dict[Value, FusedNode] = {}
+    for node, value in zip(graph.nodes, values["node"], strict=True):
+        operands = [ref and values[ref.kind][ref.key] for ref in node.operands]
+        unfused[value] = FusedNode(node.operation, operands, value.shape, value.needs_grad)
         for operand in filter(None, operands):
             readers[operand].append(node)
 
     fused: dict[Value, FusedNode] = {}
-    for value, step in steps.items():
+    for value, this in unfused.items():
         # A pool takes a ReLU for free, and then the gradient needs neither one's output.
-        next_is_maximum = [isinstance(r.operation, _MAXIMA) for r in readers[value]] == [True]
-        if fused and not (step.operation == _RELU and next_is_maximum):
+        feeds_max_pool = [isinstance(r.operation, _MAX_POOLS) for r in readers[value]] == [True]
+        if fused and not (this.operation == _RELU and feeds_max_pool):
             last = next(reversed(fused))
-            is_private = len(readers[last]) == 1 and last.needs_grad == step.needs_grad
-            if is_private and last in step.operands and (both := _merged(last, fused[last], step)):
+            can_merge = len(readers[last]) == 1 and last.needs_grad == this.needs_grad
+            if can_merge and last in this.operands and (both := _merged(last, fused[last], this)):
                 del fused[last]
-                step = both
-        fused[value] = step
+                this = both
+        fused[value] = this
     return fused
 
 
@@ -46,7 +46,7 @@ def _merged(between: Value, first: FusedNode, second: FusedNode) -> FusedNode | 
     before, after = first.operation, second.operation
     if first.activation is not None:
         return None
-    if before == _RELU and isinstance(after, _MAXIMA):
+    if before == _RELU and isinstance(after, _MAX_POOLS):
         return second._replace(operands=first.operands, activation=_RELU)
     ends_in_norm = isinstance(before, BatchNorm) or first.norm is not None
     if isinstance(after, Activation):

@@ -10,7 +10,7 @@ import numpy as np
 from convlens.engine.lowering.passes import Compiled
 from convlens.engine.memory import allocator
 from convlens.engine.schedule.program import ARENA
-from convlens.graph.ir import Input, PlanNode
+from convlens.graph.ir import Subgraph
 from convlens.graph.operation import OUTPUT, Array, Layer, Outcome, Shape
 from convlens.kernels.kernel import address
 from convlens.kernels.runtime import threads
@@ -27,18 +27,18 @@ class Plan:
 
     is_view = False
 
-    def __init__(self, nodes: Sequence[PlanNode], inputs: Sequence[Input]) -> None:
-        self.name = type(nodes[-1].operation).__name__
-        self._nodes, self._inputs = nodes, inputs
-        self._shape, self._needs_grad = nodes[-1].shape, nodes[-1].needs_grad
+    def __init__(self, graph: Subgraph) -> None:
+        self.name = type(graph.nodes[-1].operation).__name__
+        self._graph = graph
+        self._shape, self._needs_grad, _ = graph.results[-1]
         self._is_empty = 0 in self._shape
         self._compiled: dict[tuple[int, bool], Compiled] = {}
         self._written = {
-            ~source
-            for node in nodes
+            ref.key
+            for node in graph.nodes
             if isinstance(node.operation, Layer)
-            for source in (node.sources[position] for position in node.operation.written())
-            if source is not None
+            for ref in (node.operands[position] for position in node.operation.written())
+            if ref is not None
         }
 
     def run(self, operands: Sequence[Array], memos: Memos, is_exact: bool) -> Outcome:
@@ -48,7 +48,7 @@ class Plan:
         variant = threads.get_num_threads(), is_exact
         code = self._compiled.get(variant)
         if code is None:
-            code = self._compiled[variant] = Compiled(self._nodes, self._inputs, *variant)
+            code = self._compiled[variant] = Compiled(self._graph, *variant)
         not_finite = None
         if code.winograd_weights:
             for index in code.winograd_weights:
@@ -87,7 +87,8 @@ class Plan:
 
     def _run_empty(self) -> Outcome:
         def pullback(grad: Array, retain_graph: bool) -> list[Array | None]:
-            return [np.zeros(x.shape, np.float32) if x.needs_grad else None for x in self._inputs]
+            inputs = self._graph.inputs
+            return [np.zeros(x.shape, np.float32) if x.needs_grad else None for x in inputs]
 
         return Outcome(np.empty(self._shape, np.float32), pullback if self._needs_grad else None)
 

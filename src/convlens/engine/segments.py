@@ -1,6 +1,6 @@
-"""Cuts a recording into pieces with one result each, so that fusion stays invisible.
+"""Splits a recording into segments with one result each, so that fusion stays invisible.
 
-A value that the user still holds ends a piece. Autograd then sees it as it would see any tensor.
+A value that the user still holds ends a segment. Autograd then sees it as it would see any tensor.
 """
 
 from __future__ import annotations
@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 from convlens.engine.lowering.passes import LOWERINGS, is_elementwise
 from convlens.engine.plan import Plan
-from convlens.graph.ir import Input, PlanNode
-from convlens.graph.operation import Layer, Operation, Shape
+from convlens.graph.channels_last import propagate_channels_last
+from convlens.graph.ir import Node, Ref, Subgraph, ValueInfo
+from convlens.graph.operation import Layer, Operation
 from convlens.graph.ops.arithmetic import Multiply
 from convlens.graph.ops.convolution import Linear
-from convlens.graph.ops.layout import TO_CHANNELS_LAST, Permute
+from convlens.graph.ops.layout import Permute
 from convlens.graph.ops.normalization import LayerNorm
 
 CACHED_GRAPHS = 128
@@ -23,8 +24,8 @@ _OUTSIDE = -1  # a reader that needs a value in PyTorch's layout
 
 class Segment(NamedTuple):
     work: Plan | Operation
-    sources: tuple[int, ...]  # in the recording
-    wanted: tuple[bool, ...]  # which of them need a gradient
+    sources: tuple[int, ...]  # in the recording: a node's index, or `~i` for input i
+    wanted: tuple[bool, ...]  # which of them need a gradient. A plan knows that itself
     result: int
 
 
@@ -33,94 +34,92 @@ def split(
     recorded: tuple[Any, ...], outside: tuple[Any, ...], held: tuple[bool, ...]
 ) -> list[Segment]:
     """The segments that compute the held nodes, in an order in which they can run."""
-    nodes: list[PlanNode] = []
-    for node in (PlanNode(*fields) for fields in recorded):
-        nodes.append(node._replace(channels_last=_gives_channels_last(node, nodes)))
-    inputs = [Input(*value) for value in outside]
-    return [_segment(nodes, inputs, members) for members in _groups(nodes, held)]
+    graph = _RecordedGraph(recorded, outside)
+    return [graph.segment(members) for members in graph.groups(held)]
 
 
-def _groups(nodes: list[PlanNode], held: tuple[bool, ...]) -> list[list[int]]:
-    """The nodes of each segment. A node joins its readers if they are all in one segment."""
-    readers: list[set[int]] = [set() for _ in nodes]
-    groups: dict[int, list[int]] = {}
-    for index in reversed(range(len(nodes))):
-        node = nodes[index]
-        if not (held[index] or readers[index] or _has_effect(node)):
-            continue
-        ends_segment = held[index] or len(readers[index]) != 1
-        # A view that ends a segment is made in NumPy, so that it shares its source's memory.
-        in_numpy = not _has_kernel(node) or (ends_segment and node.operation.is_view)
-        result = index if ends_segment or in_numpy else next(iter(readers[index]))
-        groups.setdefault(result, []).insert(0, index)
-        for position, source in enumerate(node.sources):
-            if source is not None and source >= 0:
-                stays = not in_numpy and _takes_as_maps(node, position, nodes[source])
-                readers[source] |= {result} if stays else {result, _OUTSIDE}
-    return [groups[result] for result in sorted(groups)]
+class _RecordedGraph:
+    """A recording's plain tuples as a graph."""
+
+    def __init__(self, recorded: tuple[Any, ...], outside: tuple[Any, ...]) -> None:
+        self.nodes: list[Node] = []
+        self.info = {Ref("input", index): ValueInfo(*x) for index, x in enumerate(outside)}
+        on_last_axis = []
+        for index, (operation, sources, shape, needs_grad) in enumerate(recorded):
+            self.nodes.append(Node(operation, tuple(map(_ref, sources))))
+            self.info[Ref("node", index)] = ValueInfo(shape, needs_grad)
+            if isinstance(operation, Linear | LayerNorm) and len(shape) > 2:
+                on_last_axis.append(Ref("node", index))
+        self.channels_last = propagate_channels_last(
+            self.nodes, lambda ref: is_elementwise(self.nodes[ref.key].operation), on_last_axis
+        )
+
+    def groups(self, held: tuple[bool, ...]) -> list[list[Ref]]:
+        """The nodes of each segment. A node joins its readers if they are all in one segment."""
+        readers: list[set[int]] = [set() for _ in self.nodes]
+        groups: dict[int, list[Ref]] = {}
+        for index, node in reversed(list(enumerate(self.nodes))):
+            ref, operation = Ref("node", index), node.operation
+            writes = isinstance(operation, Layer) and operation.written()
+            if not (held[index] or readers[index] or writes):
+                continue
+            ends_segment = held[index] or len(readers[index]) != 1
+            # A view that ends a segment is made in NumPy, so that it shares its source's memory.
+            in_numpy = type(operation) not in LOWERINGS or (ends_segment and operation.is_view)
+            result = index if ends_segment or in_numpy else next(iter(readers[index]))
+            groups.setdefault(result, []).insert(0, ref)
+            for position, operand in enumerate(node.operands):
+                if operand is not None and operand.kind == "node":
+                    agrees = (operand in self.channels_last) == self._takes_channels_last(ref)
+                    stays = agrees and not (in_numpy or self._is_weight(ref, position))
+                    readers[operand.key] |= {result} if stays else {result, _OUTSIDE}
+        return [groups[result] for result in sorted(groups)]
+
+    def segment(self, members: list[Ref]) -> Segment:
+        info, last = self.info, members[-1]
+        node = self.nodes[last.key]
+        if len(members) == 1 and not isinstance(node.operation, Layer):
+            wanted = tuple(info[last].needs_grad and info[x].needs_grad for x in node.reads())
+            return Segment(node.operation, tuple(map(_source, node.reads())), wanted, last.key)
+
+        renamed = {ref: Ref("node", index) for index, ref in enumerate(members)}
+        outside: dict[tuple[Ref, bool], Ref] = {}  # by value and layout
+        nodes = []
+        for ref in members:
+            node, operands = self.nodes[ref.key], []
+            for position, operand in enumerate(node.operands):
+                if operand is None or operand in renamed:
+                    operands.append(renamed.get(operand))
+                else:
+                    is_last = self._takes_channels_last(ref) and not self._is_weight(ref, position)
+                    new_input = Ref("input", len(outside))
+                    operands.append(outside.setdefault((operand, is_last), new_input))
+            nodes.append(Node(node.operation, tuple(operands)))
+        inputs = tuple(info[ref]._replace(channels_last=is_last) for ref, is_last in outside)
+        results = tuple(info[x]._replace(channels_last=x in self.channels_last) for x in members)
+        plan = _plan(Subgraph(tuple(nodes), inputs, results))
+        return Segment(plan, tuple(_source(ref) for ref, _ in outside), (), last.key)
+
+    def _takes_channels_last(self, ref: Ref) -> bool:
+        return (ref in self.channels_last) != isinstance(self.nodes[ref.key].operation, Permute)
+
+    def _is_weight(self, ref: Ref, position: int) -> bool:
+        """Whether an operand is the same for every image. Kernels read it in PyTorch's layout."""
+        node = self.nodes[ref.key]
+        if isinstance(node.operation, Multiply):
+            shape, output = self.info[node.operands[position]].shape, self.info[ref].shape
+            return len(shape) != len(output) or shape[:1] != output[:1]
+        return position > 0 and isinstance(node.operation, Layer)
 
 
-def _has_kernel(node: PlanNode) -> bool:
-    return type(node.operation) in LOWERINGS
+def _ref(source: int | None) -> Ref | None:
+    if source is None:
+        return None
+    return Ref("input", ~source) if source < 0 else Ref("node", source)
 
 
-def _gives_channels_last(node: PlanNode, earlier: list[PlanNode]) -> bool:
-    if isinstance(node.operation, Permute):
-        return node.operation.order == TO_CHANNELS_LAST
-    if isinstance(node.operation, Linear | LayerNorm):
-        return len(node.shape) > 2
-    sources = [earlier[s] for s in node.sources if s is not None and s >= 0]
-    return is_elementwise(node.operation) and any(source.channels_last for source in sources)
-
-
-def _takes_channels_last(node: PlanNode) -> bool:
-    return node.channels_last != isinstance(node.operation, Permute)
-
-
-def _is_weight(node: PlanNode, position: int, shape: Shape) -> bool:
-    """Whether an operand is the same for every image. Kernels read those in PyTorch's layout."""
-    if isinstance(node.operation, Multiply):
-        return len(shape) != len(node.shape) or shape[:1] != node.shape[:1]
-    return position > 0 and isinstance(node.operation, Layer)
-
-
-def _takes_as_maps(node: PlanNode, position: int, source: PlanNode) -> bool:
-    agrees = source.channels_last == _takes_channels_last(node)
-    return agrees and not _is_weight(node, position, source.shape)
-
-
-def _has_effect(node: PlanNode) -> bool:
-    return isinstance(node.operation, Layer) and bool(node.operation.written())
-
-
-def _segment(nodes: list[PlanNode], inputs: list[Input], members: list[int]) -> Segment:
-    def described(source: int) -> Input:
-        value = inputs[~source] if source < 0 else nodes[source]
-        return Input(value.shape, value.needs_grad)
-
-    last = nodes[members[-1]]
-    if len(members) == 1 and not isinstance(last.operation, Layer):
-        operands = tuple(source for source in last.sources if source is not None)
-        wanted = tuple(last.needs_grad and described(source).needs_grad for source in operands)
-        return Segment(last.operation, operands, wanted, members[-1])
-
-    places = {index: place for place, index in enumerate(members)}
-    outside: dict[tuple[int, bool], int] = {}  # by source and layout
-    own_nodes = []
-    for node in (nodes[index] for index in members):
-        renamed: list[int | None] = []
-        for position, source in enumerate(node.sources):
-            if source is None or source in places:
-                renamed.append(source if source is None else places[source])
-            else:
-                is_maps = not _is_weight(node, position, described(source).shape)
-                key = (source, is_maps and _takes_channels_last(node))
-                renamed.append(outside.setdefault(key, ~len(outside)))
-        own_nodes.append(node._replace(sources=tuple(renamed)))
-    sources = [source for source, _ in outside]
-    own_inputs = tuple(described(s)._replace(channels_last=last) for s, last in outside)
-    wanted = tuple(value.needs_grad for value in own_inputs)
-    return Segment(_plan(tuple(own_nodes), own_inputs), tuple(sources), wanted, members[-1])
+def _source(ref: Ref) -> int:
+    return ~ref.key if ref.kind == "input" else ref.key
 
 
 _plan = functools.lru_cache(maxsize=4 * CACHED_GRAPHS)(Plan)

@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 from convlens import nn
 from convlens.errors import ArgumentError
 from convlens.explain.grouping import layers_of
+from convlens.graph.channels_last import channels_last_maps
 from convlens.graph.ir import INPUT, Ref, Traced
 from convlens.graph.operation import Array, Shape
-from convlens.graph.ops.layout import Permute
-
-CHANNELS_LAST = (0, 2, 3, 1)
 
 
 class Tap(NamedTuple):
@@ -49,7 +47,7 @@ class Taps:
     def __init__(self, model: nn.Module, traced: Traced) -> None:
         self._traced = traced
         self._modules = dict(model.named_modules())
-        self._permuted = _channels_last(traced)
+        self._channels_last = channels_last_maps(traced)
         groups = layers_of(model, traced)
         self._indexes = [index for group in groups for index in group.indexes]
         self.layers: list[Tap] = []
@@ -90,17 +88,4 @@ class Taps:
         return None
 
     def _tap(self, name: str, kind: str, ref: Ref) -> Tap:
-        return Tap(name, kind, ref, self._traced.shapes[ref], ref in self._permuted)
-
-
-def _channels_last(traced: Traced) -> set[Ref]:
-    """The maps that a permute has laid out as (N, H, W, C), as inside a ConvNeXt block."""
-    found: set[Ref] = set()
-    for index, node in enumerate(traced.graph.nodes):
-        ref = Ref("node", index)
-        if isinstance(node.operation, Permute):
-            if node.operation.order == CHANNELS_LAST and node.operands[0] not in found:
-                found.add(ref)
-        elif len(traced.shapes[ref]) == 4 and not found.isdisjoint(node.reads()):
-            found.add(ref)
-    return found
+        return Tap(name, kind, ref, self._traced.shapes[ref], ref in self._channels_last)

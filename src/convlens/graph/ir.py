@@ -1,4 +1,4 @@
-"""A whole forward pass as data: what the summary, a saved run and the exporters read."""
+"""A forward pass as data: what the engine, the summary, a saved run and the exporters read."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
@@ -9,7 +9,7 @@ from convlens.graph.operation import Array, Operation, Shape
 
 
 class Ref(NamedTuple):
-    """Names a value: the "input", a "node" by its index, or a "tensor" of the model by its name."""
+    """Names a value: an "input" or a "node" by its index, or a model's "tensor" by its name."""
 
     kind: str
     key: Any = 0
@@ -26,16 +26,24 @@ class Call(NamedTuple):
     parent: int | None
 
 
+class CompositeCall(NamedTuple):
+    """One call of a `Composite` operation. Every node of its decomposition has the same one."""
+
+    name: str  # the operation's display name
+    number: int  # tells it from the other calls in its graph
+
+
 class Node(NamedTuple):
-    """One node. An operand is a `Ref`, a Python number or None."""
+    """One operation on its operands. An operand is a `Ref`, a Python number or None."""
 
     operation: Operation
     operands: tuple[Any, ...]
-    call: int  # the innermost call that made it
+    call: int = 0  # the innermost module call that made it
     follows_grad: bool = True
     # Most in-place operations become ordinary nodes. This is set where a view, or the model's own
     # state, must see the write.
     writes: Ref | None = None
+    composite: CompositeCall | None = None
 
     def reads(self) -> list[Ref]:
         return [value for value in (*self.operands, self.writes) if isinstance(value, Ref)]
@@ -64,6 +72,22 @@ class Graph(NamedTuple):
         return chain
 
 
+class ValueInfo(NamedTuple):
+    """What the engine knows of a value before it is computed."""
+
+    shape: Shape
+    needs_grad: bool
+    channels_last: bool = False  # the engine takes its last axis for the channels, not axis 1
+
+
+class Subgraph(NamedTuple):
+    """The nodes that one plan runs. The last gives its output."""
+
+    nodes: tuple[Node, ...]
+    inputs: tuple[ValueInfo, ...]
+    results: tuple[ValueInfo, ...]  # one for each node
+
+
 class Traced(NamedTuple):
     """A graph, and what was seen when it was traced on one input."""
 
@@ -71,9 +95,8 @@ class Traced(NamedTuple):
     shapes: dict[Ref, Shape]
     dtypes: dict[Ref, np.dtype[Any]]
     constants: dict[str, Array]
-    data_dependence: list[
-        str
-    ]  # why another input might take another path; each continues "The model …"
+    # Why another input might take another path. Each reason continues "The model …".
+    data_dependence: list[str]
 
 
 def map_output(function: Callable[[Any], Any], output: Any) -> Any:
@@ -110,21 +133,3 @@ class Full(Operation):
 
     def forward(self, value: float) -> Array:
         return np.full(self.sizes, value, self.dtype)
-
-
-class PlanNode(NamedTuple):
-    """An operation in a recording. A source is an earlier node's index, or `~i` for input i."""
-
-    operation: Operation
-    sources: tuple[int | None, ...]
-    shape: Shape
-    needs_grad: bool
-    channels_last: bool = False  # the engine takes its last axis for the channels, not axis 1
-
-
-class Input(NamedTuple):
-    """What a plan knows of a value from outside the recording."""
-
-    shape: Shape
-    needs_grad: bool
-    channels_last: bool = False  # the engine takes its last axis for the channels, not axis 1

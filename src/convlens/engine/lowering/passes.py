@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from convlens.engine.fusion import fuse
 from convlens.engine.lowering import elementwise, layouts, linear, norms, pools, scaling
@@ -14,7 +14,7 @@ from convlens.engine.memory import placement
 from convlens.engine.schedule.prefetch import add_prefetches
 from convlens.engine.schedule.program import Buffer, Program, Stage, parallel_stage, partition
 from convlens.engine.schedule.stages import Pass, stages_of
-from convlens.graph.ir import Input, PlanNode
+from convlens.graph.ir import Node, Subgraph, ValueInfo
 from convlens.graph.operation import OUTPUT, Operation, Shape
 from convlens.graph.ops import (
     activation,
@@ -65,25 +65,25 @@ class Compiled:
     the output's gradient, and `gradients`.
     """
 
-    def __init__(
-        self, nodes: Sequence[PlanNode], inputs: Sequence[Input], threads: int, is_exact: bool
-    ) -> None:
-        unit, shapes = cpu.vector_unit(), [value.shape for value in inputs]
-        if len(nodes[-1].shape) not in (2, 3, 4) or all(is_elementwise(n.operation) for n in nodes):
-            nodes, inputs = _as_rows(nodes, inputs, unit.lanes)
-        elif len(nodes) == 1 and getattr(nodes[0].operation, "whole_channels", False):
-            nodes, inputs = _as_planes(nodes[0], inputs)
-        b = Builder(unit, threads, nodes[-1].shape[0], is_exact)
+    def __init__(self, graph: Subgraph, threads: int, is_exact: bool) -> None:
+        unit, shapes = cpu.vector_unit(), [value.shape for value in graph.inputs]
+        operations = [node.operation for node in graph.nodes]
+        if len(graph.results[-1].shape) not in (2, 3, 4) or all(map(is_elementwise, operations)):
+            graph = _as_rows(graph, unit.lanes)
+        elif len(operations) == 1 and getattr(operations[0], "whole_channels", False):
+            graph = _as_planes(graph)
+        inputs, result = graph.inputs, graph.results[-1]
+        b = Builder(unit, threads, result.shape[0], is_exact)
         values = [Value(*x, Buffer(math.prod(x.shape), slot=b.new_slot())) for x in inputs]
-        output = Buffer(math.prod(nodes[-1].shape), slot=b.new_slot())
+        output = Buffer(math.prod(result.shape), slot=b.new_slot())
         b.not_finite = Buffer(1, slot=b.new_slot())
-        steps, positions = fuse(nodes, values), {value: i for i, value in enumerate(values)}
+        nodes, positions = fuse(graph, values), {value: i for i, value in enumerate(values)}
 
-        backwards = _lower_forward(b, steps, values, output)
+        backwards = _lower_forward(b, nodes, values, output)
         forward = stages_of(b.current, b.batch, threads)
         self.winograd_weights = [positions[weight] for weight in b.winograd_weights]
         b.current, b.frozen, b.not_finite = Pass(), set(), None
-        if nodes[-1].needs_grad:
+        if result.needs_grad:
             _lower_backward(b, backwards, values)
         backward = stages_of(b.current, b.batch, threads)
 
@@ -108,13 +108,13 @@ _Backwards = list[tuple[Value, Callable[..., None]]]
 
 
 def _lower_forward(
-    b: Builder, steps: dict[Value, FusedNode], inputs: list[Value], output: Buffer
+    b: Builder, nodes: dict[Value, FusedNode], inputs: list[Value], output: Buffer
 ) -> _Backwards:
     backwards: _Backwards = []
     constants, all_inputs = {x for x in inputs if not x.needs_grad}, set(inputs)
-    for value, step in steps.items():
-        b.frozen = constants if step.needs_grad else all_inputs
-        value.maps, backward = LOWERINGS[type(step.operation)](b, step)
+    for value, node in nodes.items():
+        b.frozen = constants if node.needs_grad else all_inputs
+        value.maps, backward = LOWERINGS[type(node.operation)](b, node)
         backwards.append((value, backward))
     layouts.write_result(b, layouts.maps_of(b, value), output, value.channels_last)
     return backwards
@@ -141,24 +141,23 @@ def _laid_out(stages: list[Stage], threads: int, batch: int = 1) -> int:
     return size
 
 
-def _as_rows(
-    nodes: Sequence[PlanNode], inputs: Sequence[Input], lanes: int
-) -> tuple[list[PlanNode], list[Input]]:
+def _as_rows(graph: Subgraph, lanes: int) -> Subgraph:
     """Reshapes cells whose order does not matter: where it can, so that they need no copy."""
-    shape, size = nodes[-1].shape, math.prod(nodes[-1].shape)
+    size = math.prod(graph.results[-1].shape)
     width = math.gcd(size, 4096)
-    rows: Shape = (size // width, width) if width >= lanes else (1, size)
-    return (
-        [node._replace(shape=rows, channels_last=False) for node in nodes],
-        [Input(rows, x.needs_grad) if x.shape == shape else x for x in inputs],
-    )
+    return _reshaped(graph, (size // width, width) if width >= lanes else (1, size))
 
 
-def _as_planes(node: PlanNode, inputs: Sequence[Input]) -> tuple[list[PlanNode], list[Input]]:
+def _as_planes(graph: Subgraph) -> Subgraph:
     """Dropping channels, by itself, is dropping the rows of PyTorch's layout."""
-    rows = (math.prod(node.shape[:2]), math.prod(node.shape[2:]))
+    (node,), shape = graph.nodes, graph.results[0].shape
     dropout = dataclasses.replace(node.operation, whole_channels=False, whole_images=True)  # type: ignore[type-var]
-    return (
-        [node._replace(operation=dropout, shape=rows)],
-        [Input(rows, x.needs_grad) if x.shape == node.shape else x for x in inputs],
-    )
+    graph = graph._replace(nodes=(Node(dropout, node.operands),))
+    return _reshaped(graph, (math.prod(shape[:2]), math.prod(shape[2:])))
+
+
+def _reshaped(graph: Subgraph, rows: Shape) -> Subgraph:
+    shape = graph.results[-1].shape
+    inputs = [ValueInfo(rows, x.needs_grad) if x.shape == shape else x for x in graph.inputs]
+    results = [ValueInfo(rows, x.needs_grad) for x in graph.results]
+    return Subgraph(graph.nodes, tuple(inputs), tuple(results))
