@@ -19,6 +19,7 @@ from convlens.autograd.storage import Storage
 from convlens.autograd.tensor import FLOAT32, Tensor, wrap
 from convlens.engine import segments
 from convlens.errors import ArgumentError, DtypeError, GradientError
+from convlens.graph.ir import CompositeCall
 from convlens.graph.operation import (
     OUTPUT,
     Array,
@@ -31,9 +32,10 @@ from convlens.graph.operation import (
 
 
 class Tracer(Protocol):
-    """Watches a forward pass in place of running it."""
+    """Records a forward pass as a graph, in place of running it."""
 
     def apply(self, operation: Operation, operands: Sequence[Any]) -> Tensor: ...
+    def as_part_of(self, composite: CompositeCall, compute: Callable[[], Tensor]) -> Tensor: ...
     def overwrite(self, target: Tensor, result: Tensor) -> Tensor: ...
     def detach(self, tensor: Tensor) -> Tensor: ...
     def note_read(self, tensor: Tensor) -> None: ...
@@ -93,13 +95,13 @@ state = _State()
 
 def apply(operation: Operation, *operands: Any) -> Tensor:
     """The operation's result. Operands are tensors, Python numbers or None."""
-    if isinstance(operation, Composite):
-        return operation.decompose(apply, *operands)
     if state.tracer is not None:
         return state.tracer.apply(operation, operands)
     recording = state.recording
     if isinstance(operation, Layer):
         return _apply_layer(recording, operation, operands)
+    if isinstance(operation, Composite):
+        return operation.decompose(apply, *operands)
     if recording.nodes and _can_wait(recording, operands):
         shape = output_shape(operation, *[operand._shape for operand in operands])
         if shape is not None:

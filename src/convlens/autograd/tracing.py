@@ -1,8 +1,8 @@
-"""Runs a model's `forward` on placeholders, and writes down what it would compute."""
+"""Runs a model's `forward` on placeholders, and records what it would compute as a graph."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
@@ -11,23 +11,15 @@ import numpy as np
 
 from convlens.autograd import random, recording
 from convlens.autograd.grad_fn import View
+from convlens.autograd.grad_mode import no_grad
 from convlens.autograd.recording import state
+from convlens.autograd.replay import Replay
 from convlens.autograd.tensor import FLOAT32, Tensor, wrap
 from convlens.autograd.views import become, check_fits, overwrite
 from convlens.errors import ArgumentError, UnsupportedError
-from convlens.graph.ir import (
-    CONSTANT,
-    INPUT,
-    Call,
-    Detach,
-    Full,
-    Graph,
-    Node,
-    Ref,
-    Traced,
-    map_output,
-)
-from convlens.graph.operation import Array, Layer, Operation, Shape
+from convlens.graph import ir
+from convlens.graph.ir import CompositeCall, Graph, Node, Ref, Traced
+from convlens.graph.operation import Array, Composite, Layer, Operation, Shape
 from convlens.graph.ops.elementwise import Clone, FillLike
 from convlens.graph.ops.indexing import Nonzero, Pick
 from convlens.graph.shape_inference import infer, meta_array
@@ -47,12 +39,16 @@ def checked_input_shape(input_shape: Any) -> Shape:
     return tuple(int(size) for size in sizes)
 
 
-def trace(model: Any, shape: Shape, training: bool = False) -> Traced:
-    """The model's graph for a float32 batch of this shape. The model is left as it was."""
-    tracer = GraphTracer(model)
-    with in_mode(model, training), tracer.watching():
-        output = model(tracer.placeholder(INPUT, meta_array(shape)))
-        output = map_output(tracer.ref, output)
+def trace(model: Any, shape: Shape, training: bool = False, x: Array | None = None) -> Traced:
+    """The model's graph for a float32 batch of this shape. The model is left as it was.
+
+    With a batch `x`, each value that the forward reads is computed, so that an `if` on a tensor
+    takes the branch that it would for `x`.
+    """
+    tracer = GraphTracer(model, x)
+    with in_mode(model, training), tracer.tracing():
+        output = model(tracer.placeholder(ir.INPUT, meta_array(shape)))
+        output = ir.map_output(tracer.ref, output)
     graph = Graph(tracer.nodes, tracer.modules.calls, output)
     shapes = {ref: array.shape for ref, array in tracer.arrays.items()}
     dtypes = {ref: array.dtype for ref, array in tracer.arrays.items()}
@@ -79,13 +75,13 @@ class _CallStack(list[Any]):
 
     def __init__(self, model: Any) -> None:
         self.paths = {id(module): path for path, module in model.named_modules() if path}
-        self.calls = [Call("", None)]
+        self.calls = [ir.Call("", None)]
         self.open = [0]  # for each module on the stack, the call that its nodes belong to
 
     def append(self, module: Any) -> None:
         super().append(module)
         if id(module) in self.paths:
-            self.calls.append(Call(self.paths[id(module)], self.open[-1]))
+            self.calls.append(ir.Call(self.paths[id(module)], self.open[-1]))
             self.open.append(len(self.calls) - 1)
         else:
             self.open.append(self.open[-1])
@@ -98,7 +94,8 @@ class _CallStack(list[Any]):
 class GraphTracer:
     """What depends on the input or on the model's state is traced. The rest is computed."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, x: Array | None) -> None:
+        self.x, self.state_dict = x, model.state_dict(keep_vars=True)
         self.modules = _CallStack(model)
         self.nodes: list[Node] = []
         self.arrays: dict[Ref, Array] = {}
@@ -109,13 +106,13 @@ class GraphTracer:
         self.aliased: set[Ref] = set()  # values whose memory something else can see
         self.constant_views: dict[int, View] = {}
         self.undo: list[tuple[Array, Array]] = []
-        for name, tensor in model.state_dict(keep_vars=True).items():
+        for name, tensor in self.state_dict.items():
             if id(tensor) not in self.refs:
                 self.arrays[Ref("tensor", name)] = recording.read(tensor, as_value=False)
                 self.aliased.add(self.bind(tensor, Ref("tensor", name)))
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
+    def tracing(self) -> Iterator[None]:
         recording.flush()
         numbers = random.default_generator.numbers
         stream = numbers.bit_generator.state
@@ -140,7 +137,12 @@ class GraphTracer:
             state.tracer = self
 
     def apply(self, operation: Operation, operands: Sequence[Any]) -> Tensor:
-        if isinstance(operation, Layer | Full) or any(map(self.is_traced, operands)):
+        if isinstance(operation, Composite):
+            first = len(self.nodes)
+            result = operation.decompose(recording.apply, *operands)
+            self.mark(first, CompositeCall(operation.display_name(result._shape), first))
+            return result
+        if isinstance(operation, Layer | ir.Full) or any(map(self.is_traced, operands)):
             return self.add_node(operation, operands)
         with self.paused():
             result = recording.apply(operation, *operands)
@@ -149,12 +151,19 @@ class GraphTracer:
             self.constant_views[id(result)] = View(operands[0], operation, 0)
         return result
 
+    def as_part_of(self, composite: CompositeCall, compute: Callable[[], Tensor]) -> Tensor:
+        """Keeps a stored node in its composite when the stored model is traced again."""
+        first, result = len(self.nodes), compute()
+        self.mark(first, composite)
+        return result
+
+    def mark(self, first: int, composite: CompositeCall) -> None:
+        """Puts the nodes from `first` on in a composite. Of nested ones, the outermost is kept."""
+        self.nodes[first:] = [node._replace(composite=composite) for node in self.nodes[first:]]
+
     def detach(self, tensor: Tensor) -> Tensor:
-        follows, state.grad_enabled = state.grad_enabled, False
-        try:
-            return self.apply(Detach(), [tensor])
-        finally:
-            state.grad_enabled = follows
+        with no_grad():
+            return self.apply(ir.Detach(), [tensor])
 
     def overwrite(self, target: Tensor, result: Tensor) -> Tensor:
         if self.is_view_of(result, target):
@@ -206,6 +215,12 @@ class GraphTracer:
     def note_read(self, tensor: Tensor) -> None:
         if self.is_traced(tensor):
             self.data_dependence.append(f"reads a tensor's values in {self.place()}")
+        ref = self.refs.get(id(tensor))
+        if self.x is not None and ref is not None and ref.kind != "tensor":
+            graph = Graph(self.nodes, self.modules.calls, ref)
+            with self.paused():
+                kept = Replay(graph, self.state_dict, self.constants).run(self.x, {ref}, {})
+                tensor._array = recording.read(kept[ref])
 
     def place(self) -> str:
         path = self.modules.calls[self.modules.open[-1]].path
@@ -259,9 +274,9 @@ class GraphTracer:
             return self.refs[id(operand)]
         array = recording.read(operand)
         if array.size > 1 and array.dtype.kind != "b" and (array == array.flat[0]).all():
-            filled = self.add_node(Full(array.shape, array.dtype.name), [array.flat[0].item()])
+            filled = self.add_node(ir.Full(array.shape, array.dtype.name), [array.flat[0].item()])
             return self.refs[id(filled)]
-        ref = Ref("tensor", f"{CONSTANT}{len(self.constants)}")
+        ref = Ref("tensor", f"{ir.CONSTANT}{len(self.constants)}")
         self.arrays[ref] = self.constants[ref.key] = np.array(array, order="C")
         return ref
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from convlens import nn
-from convlens.explain.summaries.layers import type_name
 from convlens.graph.ir import INPUT, Graph, Ref, Traced
 from convlens.graph.operation import Layer
 
@@ -24,7 +23,7 @@ def layers_of(model: nn.Module, traced: Traced) -> list[Group]:
     for indexes, is_module in _groups(model, graph, list(weights_by_node(graph, ()))):
         node, output = graph.nodes[indexes[0]], traced.shapes[Ref("node", indexes[-1])]
         path = graph.calls[node.call].path
-        kind = type(modules[path]).__name__ if is_module else type_name(node.operation, output)
+        kind = type(modules[path]).__name__ if is_module else node.display_name(output)
         name = path if is_module and path else f"{path}.{_snake_case(kind)}".lstrip(".")
         found.append(Group(name, kind, indexes))
     return found
@@ -48,17 +47,20 @@ def weights_by_node(graph: Graph, parameters: Iterable[Ref]) -> dict[int, set[Re
 
 def _groups(model: nn.Module, graph: Graph, indexes: list[int]) -> list[tuple[list[int], bool]]:
     """The nodes of each row, and whether they are a whole module: one layer, and its reshapes."""
-    composites = {
+    containers = {
         graph.calls[call].parent for node in graph.nodes for call in graph.callers(node.call)
     }
-    if not type(model).__module__.startswith("convlens.nn") or isinstance(model, nn.GraphModule):
-        composites.add(0)
+    is_layer = vars(nn).get(type(model).__name__) is type(model)
+    if not is_layer or isinstance(model, nn.GraphModule):
+        containers.add(0)
     groups = []
     for call, run in itertools.groupby(indexes, lambda index: graph.nodes[index].call):
         members = list(run)
-        layer_count = sum(isinstance(graph.nodes[index].operation, Layer) for index in members)
-        if call in composites or layer_count > 1:
-            groups += [([index], False) for index in members]
+        operations = graph.by_operation(members)
+        firsts = [graph.nodes[parts[0]] for parts in operations]
+        layers = [node for node in firsts if node.composite or isinstance(node.operation, Layer)]
+        if call in containers or len(layers) > 1:
+            groups += [(parts, False) for parts in operations]
         else:
             groups.append((members, True))
     return groups

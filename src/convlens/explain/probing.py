@@ -1,8 +1,8 @@
 """Runs any model by its traced graph, to read, change or differentiate what is inside.
 
     probe = Probe(model, x.shape)
-    seen = probe.run(x, keep=["conv1"], replace={"conv2": switch_off([3])})
-    seen.output, seen.values["conv1"]
+    result = probe.run(x, keep=["conv1"], replace={"conv2": switch_off([3])})
+    result.output, result.values["conv1"]
 
 The graph is that of evaluation mode. The model, its mode, its gradients and the random stream stay
 as they are. Weights are read at each run. One probe can serve several threads.
@@ -19,15 +19,15 @@ import numpy as np
 
 from convlens import nn
 from convlens.autograd import grad, read, wrap
+from convlens.autograd.replay import Change, Replay
 from convlens.errors import UnsupportedError
-from convlens.explain.following import follow
-from convlens.explain.replaying import Change, Replay
 from convlens.explain.taps import Tap, Taps
+from convlens.explain.trace_cache import cached_trace
 from convlens.graph.logits import final_activation
 from convlens.graph.operation import Array, Shape
 
 CACHED_SHAPES = 8
-_tracing = threading.RLock()  # tracing borrows the model's mode for a moment
+_tracing = threading.RLock()  # tracing puts the model in evaluation mode for a moment
 
 
 class ProbeResult(NamedTuple):
@@ -52,11 +52,11 @@ class Probe:
 
     def __init__(self, model: nn.Module, shape: Sequence[int], x: Array | None = None) -> None:
         self.model, self.shape = model, tuple(shape)
-        self._paths: dict[Shape, _Path] = {}
-        path = self._path(np.broadcast_to(np.float32(0), self.shape) if x is None else x)
-        self.traced, self.layers, self.find = path.traced, path.taps.layers, path.taps.find
-        self.scores_ref, self.ends_in_sigmoid = path.scores, path.ends_in_sigmoid
-        self.has_one_output = math.prod(self.traced.shapes[path.scores]) == self.shape[0]
+        self._traces: dict[Shape, _TracedModel] = {}
+        replay = self._traced_for(np.broadcast_to(np.float32(0), self.shape) if x is None else x)
+        self.traced, self.layers, self.find = replay.traced, replay.taps.layers, replay.taps.find
+        self.scores_ref, self.ends_in_sigmoid = replay.scores, replay.ends_in_sigmoid
+        self.has_one_output = math.prod(self.traced.shapes[replay.scores]) == self.shape[0]
 
     def run(
         self,
@@ -69,11 +69,11 @@ class Probe:
 
         `until` ends the run at a layer, whose value is then the output.
         """
-        path = self._path(x)
-        kept = {layer: path.taps.find(layer).ref for layer in keep}
-        changes = {path.taps.find(layer).ref: change for layer, change in (replace or {}).items()}
-        end = path.output if until is None else path.taps.find(until).ref
-        tensors = path.run(x, {end, *kept.values()}, changes)
+        replay = self._traced_for(x)
+        kept = {layer: replay.taps.find(layer).ref for layer in keep}
+        changes = {replay.taps.find(layer).ref: change for layer, change in (replace or {}).items()}
+        end = replay.output if until is None else replay.taps.find(until).ref
+        tensors = replay.run(x, {end, *kept.values()}, changes)
         return ProbeResult(
             read(tensors[end]), {layer: read(tensors[ref]) for layer, ref in kept.items()}
         )
@@ -81,8 +81,9 @@ class Probe:
     def scores(self, x: Array) -> Array:
         """(N, classes), from before the model's last softmax or sigmoid if it ends in one."""
         self.require_classes()
-        path = self._path(x)
-        return self.by_class(read(path.run(x, {path.scores}, {})[path.scores]).reshape(len(x), -1))
+        replay = self._traced_for(x)
+        logits = replay.run(x, {replay.scores}, {})[replay.scores]
+        return self.by_class(read(logits).reshape(len(x), -1))
 
     def by_class(self, outputs: Array) -> Array:
         """One logit stands for two classes: it scores class 1, and its negative scores class 0."""
@@ -108,10 +109,10 @@ class Probe:
         The output is that of the layer `of`, or else the class scores. The backward pass goes no
         further than `at`, and computes no gradient for any weight.
         """
-        path = self._path(x)
-        start = path.taps.find(at).ref
-        end = path.scores if of is None else path.taps.find(of).ref
-        tensors = path.run(x, {start, end}, {}, start)
+        replay = self._traced_for(x)
+        start = replay.taps.find(at).ref
+        end = replay.scores if of is None else replay.taps.find(of).ref
+        tensors = replay.run(x, {start, end}, {}, start)
         value, output = read(tensors[start]), read(tensors[end])
         upstream = wrap(np.asarray(weigh(output), np.float32).reshape(output.shape))
         found = None
@@ -119,14 +120,14 @@ class Probe:
             (found,) = grad(tensors[end], tensors[start], upstream, allow_unused=True)
         return GradientResult(output, value, np.zeros_like(value) if found is None else read(found))
 
-    def _path(self, x: Array) -> _Path:
+    def _traced_for(self, x: Array) -> _TracedModel:
         with _tracing:
-            path = self._paths.get(x.shape)
-            if path is None or path.traced.data_dependence:
-                if len(self._paths) >= CACHED_SHAPES:
-                    self._paths.clear()
-                path = self._paths[x.shape] = _Path(self.model, x)
-            return path
+            replay = self._traces.get(x.shape)
+            if replay is None or replay.traced.data_dependence:
+                if len(self._traces) >= CACHED_SHAPES:
+                    self._traces.clear()
+                replay = self._traces[x.shape] = _TracedModel(self.model, x)
+            return replay
 
 
 def switch_off(channels: Sequence[int], layer: Tap | None = None) -> Change:
@@ -139,11 +140,11 @@ def switch_off(channels: Sequence[int], layer: Tap | None = None) -> Change:
     return change
 
 
-class _Path(Replay):
-    """The path that one input takes through a model, with its layers' names."""
+class _TracedModel(Replay):
+    """A model's graph for one input, with its layers' names."""
 
     def __init__(self, model: nn.Module, x: Array) -> None:
-        self.traced = follow(model, x)
+        self.traced = cached_trace(model, x)
         graph = self.traced.graph
         super().__init__(graph, model.state_dict(keep_vars=True), self.traced.constants)
         if not self.outputs:

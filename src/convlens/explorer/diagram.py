@@ -2,15 +2,16 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from convlens.explain.receptive_fields.extents import receptive_fields
-from convlens.explain.summaries.layers import type_name
 from convlens.explorer import wiring
 from convlens.explorer.packing import Json
+from convlens.graph.channels_last import channels_last_maps
 from convlens.graph.ir import INPUT, Detach, Node, Ref, Traced
-from convlens.graph.operation import Shape
-from convlens.graph.ops import convolution, layout, normalization, pooling
+from convlens.graph.operation import Composite, Shape
+from convlens.graph.ops import convolution, normalization, pooling
 from convlens.graph.ops.elementwise import Clone
 from convlens.graph.ops.joins import Reshape
 from convlens.graph.ops.softmax import Softmax
@@ -19,6 +20,7 @@ from convlens.graph.windows import times
 MOST_UNFOLDED = 24  # layers; a net with more folds into blocks
 LARGEST_BLOCK = 16
 PROBABILITIES = Ref("probabilities")  # the softmax that follows a model which ends in scores
+_SAME_CELL = {"every": 1, "span": 1, "offset": 0}
 
 
 @dataclass
@@ -48,12 +50,13 @@ class Diagram:
         self.image = traced.shapes[INPUT][1:]
         self.rows = [Row(INPUT, "input", "Input", self.image)]
         self.row_of = {INPUT: 0}  # also for values that are a row's, flattened or passed on
+        self._nodes: dict[Ref, Node] = {}
         self._add_layers()
         self._add_probabilities()
         self.is_folded = len(self.rows) > MOST_UNFOLDED
 
-    def step(self, row: Row) -> Node | None:
-        return self.traced.graph.nodes[row.ref.key] if row.ref.kind == "node" else None
+    def node(self, row: Row) -> Node | None:
+        return self._nodes.get(row.ref)
 
     def to_json(self) -> Json:
         names = ("name", "type", "shape", "sources", "field", "settings", "page")
@@ -63,62 +66,78 @@ class Diagram:
     def _add_layers(self) -> None:
         traced, fields = self.traced, receptive_fields(self.traced)
         behind = {INPUT: {0}}  # for each value that depends on the input, the nearest rows
-        permuted: set[Ref] = set()  # their channels are not on axis 1, so they are not drawn
-        for index, step in enumerate(traced.graph.nodes):
-            ref, operation = Ref("node", index), step.operation
-            reads = [operand for operand in step.reads() if operand in behind]
+        channels_last = channels_last_maps(traced)  # these are not drawn
+        for indexes in traced.graph.by_operation(range(len(traced.graph.nodes))):
+            parts = {Ref("node", index): traced.graph.nodes[index] for index in indexes}
+            ref = Ref("node", indexes[-1])
+            node = self._nodes[ref] = _as_one_node(parts)
+            reads = [operand for operand in node.reads() if operand in behind]
             if not reads:
                 continue
-            behind[ref] = set().union(*[behind[operand] for operand in reads])
+            for part_ref, part in parts.items():
+                if nearest := [behind[operand] for operand in part.reads() if operand in behind]:
+                    behind[part_ref] = set().union(*nearest)
             shape = traced.shapes[ref]
-            if isinstance(operation, layout.Permute) == permuted.isdisjoint(reads):
-                permuted.add(ref)
-            elif reads[0] in self.row_of and _only_passes_on(step, shape):
+            if ref in channels_last:
+                continue
+            if reads[0] in self.row_of and _only_passes_on(node, shape):
                 self.row_of[ref] = self.row_of[reads[0]]
             elif len(shape) in (2, 4) and shape[0] == 1 and 0 not in shape:
-                row = Row(ref, self._name(step), type_name(operation, shape), (*shape, 1, 1)[1:4])
-                row.sources = self._sources(step, shape, behind)
+                path = traced.graph.calls[node.call].path
+                row = Row(ref, path, node.display_name(shape), (*shape, 1, 1)[1:4])
+                row.sources = self._sources(node, parts, behind)
                 row.field = wiring.field_table(fields.get(ref), row.shape[1:], self.image[1:])
-                row.settings = _settings(step, traced)
+                row.settings = _settings(node, traced)
                 self.row_of[ref] = len(self.rows)
                 behind[ref] = {len(self.rows)}
                 self.rows.append(row)
 
     def _add_probabilities(self) -> None:
         scores = self.row_of.get(self.traced.graph.output, len(self.rows) - 1)
-        last = self.step(self.rows[scores])
+        last = self.node(self.rows[scores])
         if not (last and isinstance(last.operation, Softmax) and scores == len(self.rows) - 1):
             row = Row(PROBABILITIES, "probabilities", "Softmax", self.rows[scores].shape)
             row.sources, row.field = [{"layer": scores, "wires": None}], self.rows[scores].field
             self.rows.append(row)
 
-    def _name(self, step: Node) -> str:
-        return self.traced.graph.calls[step.call].path
-
-    def _sources(self, step: Node, output: Shape, behind: dict[Ref, set[int]]) -> list[Json]:
-        shapes = [self.traced.shapes.get(operand, ()) for operand in step.operands]
+    def _sources(
+        self, node: Node, parts: dict[Ref, Node], behind: dict[Ref, set[int]]
+    ) -> list[Json]:
         sources = []
-        for position, operand in enumerate(step.operands):
+        for position, operand in enumerate(node.operands):
             for layer in sorted(behind.get(operand, ())):
                 is_direct = self.row_of.get(operand) == layer
-                is_whole = is_direct and shapes[position][1:2] == self.rows[layer].shape[:1]
-                wires = wiring.wires(step.operation, position, shapes, output) if is_whole else None
+                wires = None
+                if is_direct and self.traced.shapes[operand][1:2] == self.rows[layer].shape[:1]:
+                    wires = self._wires(parts, position, behind)
                 sources.append({"layer": layer, "wires": wires})
         return sources
+
+    def _wires(self, parts: dict[Ref, Node], position: int, behind: Container[Ref]) -> Json | None:
+        """A composite has wires only if each of its parts works cell by cell."""
+        shapes, found = self.traced.shapes, []
+        for ref, part in parts.items():
+            operand_shapes = [shapes.get(operand, ()) for operand in part.operands]
+            if part.composite is None:
+                return wiring.wires(part.operation, position, operand_shapes, shapes[ref])
+            for place, operand in enumerate(part.operands):
+                if operand in behind:
+                    found.append(wiring.wires(part.operation, place, operand_shapes, shapes[ref]))
+        return _SAME_CELL if all(wires == _SAME_CELL for wires in found) else None
 
     def _blocks(self) -> list[Json]:
         """Runs of rows that fold into one: a module's, or else a convolution and what follows."""
         if not self.is_folded:
             return []
         graph = self.traced.graph
-        steps = {at: step for at, row in enumerate(self.rows) if (step := self.step(row))}
-        sizes = Counter(call for step in steps.values() for call in graph.callers(step.call))
+        nodes = {at: node for at, row in enumerate(self.rows) if (node := self.node(row))}
+        sizes = Counter(call for node in nodes.values() for call in graph.callers(node.call))
         keys: dict[int, tuple[int | None, int]] = {}
         leader = 0
-        for at, step in steps.items():
-            small = (call for call in graph.callers(step.call) if 2 < sizes[call] <= LARGEST_BLOCK)
+        for at, node in nodes.items():
+            small = (call for call in graph.callers(node.call) if 2 < sizes[call] <= LARGEST_BLOCK)
             call = next(small, None)
-            if call or self.rows[at].is_list or isinstance(step.operation, convolution.Conv):
+            if call or self.rows[at].is_list or isinstance(node.operation, convolution.Conv):
                 leader = at
             keys[at] = (call, 0 if call else leader)
         blocks = []
@@ -130,15 +149,24 @@ class Diagram:
         return blocks
 
 
-def _only_passes_on(step: Node, shape: Shape) -> bool:
-    flattens = isinstance(step.operation, Reshape) and len(shape) <= 2
-    return flattens or isinstance(step.operation, normalization.Dropout | Detach | Clone)
+def _as_one_node(parts: dict[Ref, Node]) -> Node:
+    """An ordinary node itself, or for a composite's parts a node on all that they read."""
+    last = parts[next(reversed(parts))]
+    if last.composite is None:
+        return last
+    operands = {ref: None for part in parts.values() for ref in part.reads() if ref not in parts}
+    return Node(Composite(), tuple(operands), last.call, composite=last.composite)
 
 
-def _settings(step: Node, traced: Traced) -> str:
-    match step.operation:
+def _only_passes_on(node: Node, shape: Shape) -> bool:
+    flattens = isinstance(node.operation, Reshape) and len(shape) <= 2
+    return flattens or isinstance(node.operation, normalization.Dropout | Detach | Clone)
+
+
+def _settings(node: Node, traced: Traced) -> str:
+    match node.operation:
         case convolution.Conv(stride=stride) | convolution.ConvTranspose(stride=stride):
-            kernel = traced.shapes[step.operands[1]][2:]
+            kernel = traced.shapes[node.operands[1]][2:]
         case pooling.Pool(kernel=kernel, stride=stride):
             stride = (1,) if stride == kernel else stride
         case _:

@@ -153,20 +153,20 @@ class Network:
         elif at == 0:
             found = arithmetic.pixel(scene.pixels, self.run.preprocessing, cell)
         else:
-            step = self.diagram.step(row)
+            node = self.diagram.node(row)
             operands = [values[x] if isinstance(x, Ref) else x for x in self._operands(at)]
             before = self.rows[row.sources[0]["layer"]].shape
-            if step is None:
+            if node is None:
                 operands = [operands[0].reshape(1, -1)]
-            operation = step.operation if step else Softmax(1)
+            operation = node.operation if node else Softmax(1)
             found = arithmetic.explain(operation, operands, cell, before)
         value = plain(values[row.ref].reshape(row.shape)[cell])
         return found | {"cell": [at, *cell], "value": value}
 
     def _operands(self, at: int) -> list[Any]:
         row = self.rows[at]
-        step = self.diagram.step(row)
-        return list(step.operands) if step else [self.rows[s["layer"]].ref for s in row.sources]
+        node = self.diagram.node(row)
+        return list(node.operands) if node else [self.rows[s["layer"]].ref for s in row.sources]
 
     def _channel(self, at: Any, channel: Any) -> tuple[int, int]:
         at = whole(at, "layer", 0, len(self.rows) - 1)

@@ -1,6 +1,7 @@
 """A forward pass as data: what the engine, the summary, a saved run and the exporters read."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -45,6 +46,9 @@ class Node(NamedTuple):
     writes: Ref | None = None
     composite: CompositeCall | None = None
 
+    def display_name(self, output: Shape) -> str:
+        return self.composite.name if self.composite else self.operation.display_name(output)
+
     def reads(self) -> list[Ref]:
         return [value for value in (*self.operands, self.writes) if isinstance(value, Ref)]
 
@@ -63,6 +67,15 @@ class Graph(NamedTuple):
             chain.append(call)
             call = self.calls[call].parent
         return chain[::-1]
+
+    def by_operation(self, indexes: Iterable[int]) -> list[list[int]]:
+        """These nodes, each in a list of its own, except that a composite's are together."""
+
+        def key(index: int) -> Any:
+            node = self.nodes[index]
+            return index if node.composite is None else (node.call, node.composite)
+
+        return [list(members) for _, members in itertools.groupby(indexes, key)]
 
     def memory_of(self, ref: Ref | None) -> list[Ref]:
         """A value, then the one that it is a view of, and so on."""

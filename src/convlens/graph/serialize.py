@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from convlens.graph import settings
-from convlens.graph.ir import INPUT, Call, Graph, Node, Ref, output_refs
+from convlens.graph.ir import INPUT, Call, CompositeCall, Graph, Node, Ref, output_refs
 from convlens.graph.operation import OPERATIONS
 
 DEEPEST = 100  # calls inside calls
@@ -91,6 +91,8 @@ def _encode_node(node: Node) -> dict[str, Any]:
         form["follows_grad"] = False
     if node.writes is not None:
         form["writes"] = _encode(node.writes)
+    if node.composite is not None:
+        form["composite"] = node.composite._asdict()
     return form
 
 
@@ -105,6 +107,11 @@ def _decode_node(form: Any, batch: int) -> Node:
     _require(all(is_operand) and isinstance(writes, Ref | None), f"{name} has the wrong operands")
     follows_grad = bool(form.get("follows_grad", True))
     node = Node(OPERATIONS[name](**fields), operands, form["call"], follows_grad, writes)
+    match form.get("composite"):
+        case {"name": str(title), "number": int(number)} if title.isprintable():
+            node = node._replace(composite=CompositeCall(title, number))
+        case other:
+            _require(other is None, f"{other!r} does not name a composite operation")
     settings.check(node)
     return node
 

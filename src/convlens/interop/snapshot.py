@@ -7,11 +7,10 @@ from typing import Any
 from convlens import nn
 from convlens.autograd import read
 from convlens.errors import UnsupportedError
-from convlens.graph import serialize
 from convlens.graph.ir import Graph, Node
 from convlens.graph.operation import Array, Operation, Shape
 from convlens.models.user_file import require_module
-from convlens.nn.freezing import MODES, EvaluationOnlyError, freeze
+from convlens.nn.freezing import freeze, stored_graph
 
 Description = dict[str, Any]
 
@@ -31,23 +30,16 @@ class PerBatch:
     offset: int
 
 
-def graph_of(description: Description, training: bool, batch: int) -> Graph:
-    form = description["graphs"][MODES[training]]
-    if "refused" in form:
-        raise EvaluationOnlyError(form["refused"])
-    return serialize.decode(form, batch, description["modules"], description["tensors"])
-
-
 def free_graph(description: Description, training: bool) -> Graph:
     """The graph with a `PerBatch` in place of each number that follows the batch size."""
 
-    def freed(at_two: Any, at_three: Any) -> Any:
+    def symbolic(at_two: Any, at_three: Any) -> Any:
         if isinstance(at_two, int):
             factor = at_three - at_two
             return PerBatch(factor, at_two - 2 * factor) if factor else at_two
-        return _rebuilt(freed, at_two, at_three)
+        return _rebuilt(symbolic, at_two, at_three)
 
-    return freed(graph_of(description, training, 2), graph_of(description, training, 3))
+    return symbolic(*[stored_graph(description, training, batch) for batch in (2, 3)])
 
 
 def at_batch(value: Any, batch: Any) -> Any:
@@ -74,6 +66,6 @@ def _rebuilt(change: Callable[..., Any], *values: Any) -> Any:
 
 
 def require_known(used: Iterable[str], known: Collection[str], problem: str, repair: str) -> None:
-    """Names every operation that a table lacks, so that one message tells the whole story."""
+    """Names every operation that a table lacks, all in one message."""
     if missing := sorted({name for name in used if name not in known}):
         raise UnsupportedError(f"{problem}: {', '.join(missing)}.\n  {repair}")

@@ -1,7 +1,8 @@
-"""Describes a model as JSON and arrays. `graph_module.thaw` is the way back."""
+"""Describes a model as JSON and arrays, and reads the pieces of that description back."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from convlens.graph.ir import CONSTANT, Graph, Ref, Traced, map_output
 from convlens.graph.operation import Array, Shape
 from convlens.nn.module import Module
 from convlens.nn.parameter import Parameter
+from convlens.nn.programs import Place
 
 FORMAT = 1
 MODES = {False: "eval", True: "train"}
@@ -57,7 +59,7 @@ def freeze(model: Module, input_shape: Shape) -> tuple[dict[str, Any], dict[str,
         graphs["train"] = {"refused": str(error)}
     except EvaluationOnlyError as error:
         graphs["train"] = {"refused": error.reason}
-    modules, tensors = _describe_parts(model)
+    modules, tensors = _describe_tree(model)
     for name, array in constants.items():
         tensors[name] = {"kind": "constant", "shape": [*array.shape], "dtype": array.dtype.name}
     description = {
@@ -70,7 +72,73 @@ def freeze(model: Module, input_shape: Shape) -> tuple[dict[str, Any], dict[str,
     return description, constants
 
 
-def _describe_parts(model: Module) -> tuple[dict[str, Any], dict[str, Any]]:
+def stored_graph(description: Mapping[str, Any], training: bool, batch: int) -> Graph:
+    form = description["graphs"][MODES[training]]
+    if "refused" in form:
+        raise EvaluationOnlyError(form["refused"])
+    return serialize.decode(form, batch, description["modules"], description["tensors"])
+
+
+def build_tree(
+    model: Any,
+    description: Mapping[str, Any],
+    arrays: Mapping[str, Array],
+    new_module: Callable[[str, str, str], Any],
+    new_tensor: Callable[[Array], Any],
+    new_parameter: Callable[[Any, bool], Any],
+) -> dict[str, Place]:
+    """Adds the described submodules and tensors to an empty module, convlens's or PyTorch's.
+
+    `new_module` takes a path, a class name and settings to print. Returns where each one is.
+    """
+    modules = {"": model}
+    places: dict[str, Place] = {}
+
+    def new_place(key: str) -> Place:
+        path, _, name = key.rpartition(".")
+        if hasattr(modules[path], name):
+            raise ValueError(f"nothing can be named {key!r}")
+        places[key] = modules[path], name
+        return places[key]
+
+    for path, form in description["modules"].items():
+        owner, name = new_place(path)
+        if "same_as" not in form:
+            modules[path] = new_module(path, form["type"], str(form["settings"]))
+        elif owner in modules[form["same_as"]].modules():
+            raise ValueError(f"{path!r} is the same as a module that contains it")
+        else:
+            modules[path] = modules[form["same_as"]]
+        owner.add_module(name, modules[path])
+
+    tensors: dict[str, tuple[Any, bool]] = {}  # each with whether it is a parameter
+    for key, form in description["tensors"].items():
+        if "same_as" in form:
+            tensor, is_parameter = tensors[form["same_as"]]
+        else:
+            tensor = new_tensor(_stored_array(key, form, arrays))
+            if is_parameter := form["kind"] == "parameter":
+                tensor = new_parameter(tensor, bool(form["requires_grad"]))
+        tensors[key] = tensor, is_parameter
+        owner, name = new_place(key)
+        if is_parameter:
+            owner.register_parameter(name, tensor)
+        else:
+            owner.register_buffer(name, tensor, persistent=not key.startswith(CONSTANT))
+    return places
+
+
+def _stored_array(key: str, form: Mapping[str, Any], arrays: Mapping[str, Array]) -> Array:
+    if key not in arrays:
+        raise ValueError(f"its weights lack {key!r}")
+    array = np.array(arrays[key], order="C")
+    found, expected = (list(array.shape), array.dtype.name), (form["shape"], form["dtype"])
+    if found != expected or array.dtype.name not in settings.DTYPES:
+        raise ValueError(f"{key!r} should be {expected} but is {found}")
+    return array
+
+
+def _describe_tree(model: Module) -> tuple[dict[str, Any], dict[str, Any]]:
     first_names: dict[int, str] = {}
     modules: dict[str, Any] = {}
     owners = {""}  # the paths that do not pass through a second name of a module

@@ -8,27 +8,25 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 from convlens.autograd import Tensor, wrap
 from convlens.autograd.recording import count_batch
+from convlens.autograd.replay import run_node
 from convlens.autograd.tracing import checked_input_shape, trace
 from convlens.errors import RunError, ShapeError
-from convlens.graph import serialize, settings
-from convlens.graph.ir import CONSTANT, Ref, map_output
+from convlens.graph.ir import Node, Ref, map_output
 from convlens.graph.operation import Array
 from convlens.nn.arguments import shape_of
-from convlens.nn.freezing import FORMAT, MODES, EvaluationOnlyError, freeze
+from convlens.nn.freezing import FORMAT, MODES, build_tree, freeze, stored_graph
 from convlens.nn.module import Module
 from convlens.nn.parameter import Parameter
-from convlens.nn.programs import Place, Program, cut
+from convlens.nn.programs import Program, split_by_call
 
 __all__ = ["GraphModule", "freeze", "thaw"]
 
 CACHED_BATCH_SIZES = 16
 
 
-class Part(Module):
+class StoredModule(Module):
     """Stands in for one module of the original. It can be hooked, frozen, called or replaced."""
 
     _model: GraphModule
@@ -40,7 +38,8 @@ class Part(Module):
             program = self._first_program(inputs)
         elif program.training != self.training:
             program = self._in_own_mode(program)
-        results = program.run(inputs, _call)
+        tensors = [getattr(*place) for place in program.tensors]
+        results = program.interpreter.run([*inputs, *tensors], _execute)
         if program.trains_batch_norm and results:
             count = self._own_buffers.get("num_batches_tracked")
             if count is not None:
@@ -48,7 +47,7 @@ class Part(Module):
         return results[0] if len(results) == 1 else tuple(results)
 
     def _own_programs(self, batch: int) -> list[Program]:
-        programs, _ = self._model._replay(self.training, batch)
+        programs, _ = self._model._programs_for(self.training, batch)
         return [program for program in programs if program.path == self._path]
 
     def _first_program(self, inputs: tuple[Tensor, ...]) -> Program:
@@ -58,11 +57,11 @@ class Part(Module):
                 return program
         raise RunError(
             f"The stored graph never calls '{self._path}' with {len(inputs)} batch(es) as input.\n"
-            "  Call the whole model, and watch this part with register_forward_hook."
+            "  Call the whole model, and watch this module with register_forward_hook."
         )
 
     def _in_own_mode(self, other: Program) -> Program:
-        """The same call in this part's mode, for a model that is only partly in training."""
+        """The same call in this module's mode, for a model that is only partly in training."""
         for program in self._own_programs(other.batch)[other.turn : other.turn + 1]:
             counts = (len(program.arguments), len(program.results))
             if counts == (len(other.arguments), len(other.results)):
@@ -77,23 +76,24 @@ class Part(Module):
         return self._description
 
 
-def _call(program: Program, *inputs: Tensor) -> Any:
-    assert program.place is not None
-    module = getattr(*program.place)
-    is_original = isinstance(module, Part) and module._path == program.path
-    output = module(*inputs, program=program) if is_original else module(*inputs)
-    return (output,) if len(program.results) == 1 else output
+def _execute(work: Node | Program, operands: list[Any]) -> Any:
+    if isinstance(work, Node):
+        return run_node(work, operands)
+    assert work.place is not None
+    module = getattr(*work.place)
+    is_original = isinstance(module, StoredModule) and module._path == work.path
+    return module(*operands, program=work) if is_original else module(*operands)
 
 
 @functools.lru_cache(maxsize=1024)
-def _part_class(name: str) -> type[Part]:
-    """Parts carry their original's class name, which `print`, errors and the summary show."""
+def _class_named(name: str) -> type[StoredModule]:
+    """A stored module has its original's class name, which `print`, errors and the summary show."""
     if not name.isidentifier():
         raise ValueError(f"{name!r} is not the name of a class")
-    return type(name, (Part,), {"__module__": __name__})
+    return type(name, (StoredModule,), {"__module__": __name__})
 
 
-class GraphModule(Part):
+class GraphModule(StoredModule):
     """A model that replays a stored graph, with the original's module paths and state dict keys.
 
     It takes batches of any size, of the `input_shape` that it was stored for.
@@ -102,11 +102,9 @@ class GraphModule(Part):
     def __init__(self, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
         super().__init__()
         # Into __dict__, so that the model does not become its own child.
-        vars(self).update(_model=self, _replays={}, _forms=copy.deepcopy(description["graphs"]))
+        vars(self).update(_model=self, _programs={}, _stored=copy.deepcopy(description))
         self._input_shape = checked_input_shape(description["input_shape"])
-        self._places: dict[str, Place] = {}
-        self._add_parts(description["modules"])
-        self._add_tensors(description["tensors"], arrays)
+        self._places = build_tree(self, description, arrays, self._new_module, wrap, Parameter)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -120,69 +118,27 @@ class GraphModule(Part):
             if shape == self._input_shape:
                 repair = "Make one input a batch with x.unsqueeze(0)."
             raise ShapeError(f"This model was stored for (N, {sizes}) but got {shape}.\n  {repair}")
-        programs, output = self._replay(self.training, shape[0])
-        results = iter(programs[0].run([x], _call))
+        programs, output = self._programs_for(self.training, shape[0])
+        tensors = [getattr(*place) for place in programs[-1].tensors]
+        results = iter(programs[-1].interpreter.run([x, *tensors], _execute))
         return map_output(lambda value: next(results) if isinstance(value, Ref) else value, output)
 
-    def _replay(self, training: bool, batch: int) -> tuple[list[Program], Any]:
-        replay = self._replays.get((training, batch))
-        if replay is None:
-            form = self._forms[MODES[training]]
-            if "refused" in form:
-                raise EvaluationOnlyError(form["refused"])
+    def _programs_for(self, training: bool, batch: int) -> tuple[list[Program], Any]:
+        """The programs, and the structure of the model's output."""
+        found = self._programs.get((training, batch))
+        if found is None:
             with _reporting_damage():
-                graph = serialize.decode(form, batch, self._module_paths, self._tensor_names)
-                replay = cut(graph, self._places.__getitem__, training, batch), graph.output
-            if len(self._replays) >= CACHED_BATCH_SIZES:
-                self._replays.clear()
-            self._replays[training, batch] = replay
-        return replay
+                graph = stored_graph(self._stored, training, batch)
+                found = split_by_call(graph, self._places, training, batch), graph.output
+            if len(self._programs) >= CACHED_BATCH_SIZES:
+                self._programs.clear()
+            self._programs[training, batch] = found
+        return found
 
-    def _add_parts(self, modules: Mapping[str, Any]) -> None:
-        self._module_paths = set(modules)
-        for path, form in modules.items():
-            if "same_as" in form:
-                part = getattr(*self._places[form["same_as"]])
-            else:
-                part = _part_class(form["type"])()
-                vars(part).update(_model=self, _path=path, _description=str(form["settings"]))
-            owner, name = self._new_place(path)
-            if not isinstance(part, Part) or owner in part.modules():
-                raise ValueError(f"{path!r} is the same as something that it cannot be")
-            owner.add_module(name, part)
-
-    def _add_tensors(self, tensors: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
-        self._tensor_names = set(tensors)
-        for key, form in tensors.items():
-            if "same_as" in form:
-                tensor = getattr(*self._places[form["same_as"]])
-            else:
-                tensor = _tensor(key, form, arrays)
-            owner, name = self._new_place(key)
-            if isinstance(tensor, Parameter):
-                owner.register_parameter(name, tensor)
-            else:
-                owner.register_buffer(name, tensor, persistent=not key.startswith(CONSTANT))
-
-    def _new_place(self, key: str) -> Place:
-        path, _, name = key.rpartition(".")
-        owner = getattr(*self._places[path]) if path else self
-        if not isinstance(owner, Part) or hasattr(owner, name):
-            raise ValueError(f"nothing can be named {key!r}")
-        self._places[key] = owner, name
-        return owner, name
-
-
-def _tensor(key: str, form: Mapping[str, Any], arrays: Mapping[str, Array]) -> Tensor:
-    if key not in arrays:
-        raise ValueError(f"its weights lack {key!r}")
-    array = np.array(arrays[key], order="C")
-    found, expected = (list(array.shape), array.dtype.name), (form["shape"], form["dtype"])
-    if found != expected or array.dtype.name not in settings.DTYPES:
-        raise ValueError(f"{key!r} should be {expected} but is {found}")
-    if form["kind"] == "parameter":
-        return Parameter(wrap(array), bool(form["requires_grad"]))
-    return wrap(array)
+    def _new_module(self, path: str, class_name: str, settings: str) -> StoredModule:
+        module = _class_named(class_name)()
+        vars(module).update(_model=self, _path=path, _description=settings)
+        return module
 
 
 def thaw(description: Mapping[str, Any], arrays: Mapping[str, Array]) -> GraphModule:
@@ -201,7 +157,7 @@ def thaw(description: Mapping[str, Any], arrays: Mapping[str, Array]) -> GraphMo
             raise ValueError("it has no format number")
         model = GraphModule(description, arrays)
         for training, mode in MODES.items():
-            if not training or "refused" not in model._forms[mode]:
+            if not training or "refused" not in description["graphs"][mode]:
                 trace(model, (2, *model.input_shape), training)
     return model
 

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from convlens.autograd.replay import Change
 from convlens.errors import ArgumentError
 from convlens.explain.attribution import backgrounds
 from convlens.explain.attribution.heat_maps import SIGNED, HeatMap
 from convlens.explain.inputs import Inputs, batch_size, prepare_inputs
 from convlens.explain.probing import Probe
-from convlens.explain.replaying import Change
 from convlens.explain.taps import Tap
 from convlens.graph.operation import Array
 from convlens.graph.ops.activation import Activation

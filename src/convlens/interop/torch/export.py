@@ -4,21 +4,22 @@ import contextlib
 import dataclasses
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from convlens import nn
 from convlens.errors import ShapeError
-from convlens.graph.ir import CONSTANT, INPUT, Full, Graph, Node, Ref, map_output, output_refs
-from convlens.graph.operation import Array, Operation, Shape
+from convlens.graph.interpreter import Interpreter, node_interpreter
+from convlens.graph.ir import Full, Graph, Node, Ref, map_output, output_refs
+from convlens.graph.operation import Operation, Shape
 from convlens.graph.ops.normalization import BatchNorm, Dropout
 from convlens.interop.snapshot import at_batch, follows_batch, free_graph, require_known, snapshot
 from convlens.interop.torch.export_ops import OPERATIONS
+from convlens.nn.freezing import build_tree
 
 
 class _Replay(NamedTuple):
     graph: Graph
-    last_readers: dict[Ref, int]  # the last node that needs each value
+    interpreter: Interpreter
     follow_batch: set[int]  # the nodes with a setting that depends on the batch size
 
 
@@ -32,17 +33,16 @@ class _Replays:
     def in_mode(self, training: bool) -> _Replay:
         if training not in self._made:
             graph = free_graph(self._description, training)
-            readers = {ref: i for i, node in enumerate(graph.nodes) for ref in node.reads()}
-            readers |= dict.fromkeys(output_refs(graph.output), len(graph.nodes))
+            interpreter = node_interpreter(graph, output_refs(graph.output))
             follow_batch = {i for i, node in enumerate(graph.nodes) if follows_batch(node)}
-            self._made[training] = _Replay(graph, readers, follow_batch)
+            self._made[training] = _Replay(graph, interpreter, follow_batch)
         return self._made[training]
 
 
-class Part(torch.nn.Module):  # type: ignore[misc]
+class TorchSubmodule(torch.nn.Module):  # type: ignore[misc]
     """Holds the weights and the mode of one module of the original. The whole model runs it."""
 
-    def __init__(self, kind: str, settings: str) -> None:
+    def __init__(self, path: str, kind: str, settings: str) -> None:
         super().__init__()
         self._kind, self._description = kind, settings
 
@@ -57,19 +57,18 @@ class Part(torch.nn.Module):  # type: ignore[misc]
         return self._modules[key] if isinstance(key, str) else [*self._modules.values()][key]
 
 
-class TorchGraph(Part):
+class TorchGraph(TorchSubmodule):
     """What `to_torch` returns."""
 
     def __init__(self, model: nn.Module, input_shape: Shape) -> None:
-        super().__init__(type(model).__name__, "")
+        super().__init__("", type(model).__name__, "")
         self._frozen, arrays = snapshot(model, input_shape)
         self._replays = _Replays(self._frozen)
         forms = self._frozen["graphs"].values()
         used = [node["operation"] for form in forms for node in form.get("nodes", [])]
         problem = "convlens cannot give PyTorch these operations"
         require_known(used, OPERATIONS, problem, "Compute them outside the model.")
-        self._add_parts()
-        self._add_tensors(arrays)
+        build_tree(self, self._frozen, arrays, TorchSubmodule, torch.from_numpy, torch.nn.Parameter)
         for path, module in model.named_modules():
             self.get_submodule(path).training = module.training
 
@@ -80,68 +79,39 @@ class TorchGraph(Part):
                 f"This model was made for (N, {sizes}) but got {tuple(x.shape)}.\n"
                 "  Resize the input, or call to_torch again for this size."
             )
-        graph, last_readers, follow_batch = self._replays.in_mode(self.training)
-        values = {INPUT: x}
+        graph, interpreter, follow_batch = self._replays.in_mode(self.training)
 
-        def value_of(operand: Any) -> Any:
-            if not isinstance(operand, Ref):
-                return operand
-            return self._tensor(operand.key) if operand.kind == "tensor" else values[operand]
-
-        for index, node in enumerate(graph.nodes):
+        def execute(index: int, operands: list[Any]) -> Any:
+            node = graph.nodes[index]
+            target = None if node.writes is None else operands.pop()
             if index in follow_batch:
-                node = at_batch(node, x.shape[0])
+                node, operands = at_batch(node, x.shape[0]), at_batch(operands, x.shape[0])
             operation = self._in_own_mode(node, graph.calls[node.call].path)
-            operands = [value_of(operand) for operand in node.operands]
-            result = _run(operation, operands, value_of(node.writes), node.follows_grad)
-            values[Ref("node", index)] = result.to(x.device) if type(operation) is Full else result
-            for ref in node.reads():
-                if last_readers[ref] == index:
-                    values.pop(ref, None)
-        return map_output(value_of, at_batch(graph.output, x.shape[0]))
+            result = _run(operation, operands, target, node.follows_grad)
+            return result.to(x.device) if type(operation) is Full else result
+
+        tensors = [self._tensor(ref.key) for ref in interpreter.tensors]
+        results = iter(interpreter.run([x, *tensors], execute))
+        output = at_batch(graph.output, x.shape[0])
+        return map_output(lambda value: next(results) if isinstance(value, Ref) else value, output)
 
     def _in_own_mode(self, node: Node, path: str) -> Operation:
-        """A part can be in `eval()` while the rest trains, as frozen batch norms are."""
+        """A submodule can be in `eval()` while the rest trains, as frozen batch norms are."""
         operation = node.operation
         if not isinstance(operation, BatchNorm | Dropout):
             return operation
-        part = self.get_submodule(path)
+        module = self.get_submodule(path)
         needs_batch = isinstance(operation, BatchNorm) and node.operands[3] is None
-        if part.training != self.training and not needs_batch:
-            operation = dataclasses.replace(operation, training=part.training)
-        count = getattr(part, "num_batches_tracked", None)
+        if module.training != self.training and not needs_batch:
+            operation = dataclasses.replace(operation, training=module.training)
+        count = getattr(module, "num_batches_tracked", None)
         if isinstance(operation, BatchNorm) and operation.training and count is not None:
             count.add_(1)
         return operation
 
-    def _place(self, key: str) -> tuple[Any, str]:
-        path, _, name = key.rpartition(".")
-        return self.get_submodule(path), name
-
     def _tensor(self, key: str) -> Any:
-        return getattr(*self._place(key))
-
-    def _add_parts(self) -> None:
-        for path, form in self._frozen["modules"].items():
-            owner, name = self._place(path)
-            if "same_as" in form:
-                owner.add_module(name, self.get_submodule(form["same_as"]))
-            else:
-                owner.add_module(name, Part(form["type"], form["settings"]))
-
-    def _add_tensors(self, arrays: dict[str, Array]) -> None:
-        for key, form in self._frozen["tensors"].items():
-            if "same_as" in form:
-                tensor = self._tensor(form["same_as"])
-            else:
-                tensor = torch.from_numpy(np.array(arrays[key], order="C"))
-                if form["kind"] == "parameter":
-                    tensor = torch.nn.Parameter(tensor, form["requires_grad"])
-            owner, name = self._place(key)
-            if isinstance(tensor, torch.nn.Parameter):
-                owner.register_parameter(name, tensor)
-            else:
-                owner.register_buffer(name, tensor, persistent=not key.startswith(CONSTANT))
+        path, _, name = key.rpartition(".")
+        return getattr(self.get_submodule(path), name)
 
 
 def _run(operation: Operation, operands: list[Any], target: Any, follows_grad: bool) -> Any:

@@ -1,4 +1,4 @@
-"""Traces a model along the path that one input takes."""
+"""Keeps each model's latest trace, for as long as nothing that it depends on changes."""
 
 from __future__ import annotations
 
@@ -8,23 +8,22 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from convlens import nn
-from convlens.autograd import Tensor, read, tracing
-from convlens.explain.replaying import Replay
-from convlens.graph.ir import INPUT, Graph, Traced, map_output
+from convlens.autograd import Tensor, tracing
+from convlens.graph.ir import Traced
 from convlens.graph.operation import Array
-from convlens.graph.shape_inference import meta_array
 
 _PLAIN = (bool, int, float, str, tuple, type(None))
 _BOOKKEEPING = {*vars(nn.Module()), "_is_vetted"}
 _latest: WeakKeyDictionary[nn.Module, tuple[Any, Traced]] = WeakKeyDictionary()
 
 
-def follow(model: nn.Module, x: Array) -> Traced:
-    """The graph of evaluation mode. If it has doubts, it holds only for this input."""
+def cached_trace(model: nn.Module, x: Array) -> Traced:
+    """The graph of evaluation mode. If it is data-dependent, it holds only for this input."""
     settings = _settings(model)
     key, traced = _latest.get(model, (None, None))
     if traced is None or key != (x.shape, settings):
-        traced = _trace(model, x)
+        with _restoring(list(model.modules())):
+            traced = tracing.trace(model, x.shape, x=x)
         if settings and not traced.data_dependence and not traced.constants:
             _latest[model] = (x.shape, settings), traced
     return traced
@@ -55,35 +54,6 @@ def _settings(model: nn.Module) -> list[Any] | None:
             else:
                 return None
     return found
-
-
-def _trace(model: nn.Module, x: Array) -> Traced:
-    tracer = _Follower(model, x)
-    with _restoring(list(model.modules())), tracing.in_mode(model, False), tracer.watching():
-        output = map_output(tracer.ref, model(tracer.placeholder(INPUT, meta_array(x.shape))))
-    graph = Graph(tracer.nodes, tracer.modules.calls, output)
-    shapes = {ref: array.shape for ref, array in tracer.arrays.items()}
-    dtypes = {ref: array.dtype for ref, array in tracer.arrays.items()}
-    return Traced(
-        graph, shapes, dtypes, tracer.constants, list(dict.fromkeys(tracer.data_dependence))
-    )
-
-
-class _Follower(tracing.GraphTracer):
-    """Computes each value that the forward reads, so an `if` goes as it would for this input."""
-
-    def __init__(self, model: nn.Module, x: Array) -> None:
-        super().__init__(model)
-        self.model, self.x = model, x
-
-    def note_read(self, tensor: Tensor) -> None:
-        super().note_read(tensor)
-        ref = self.refs.get(id(tensor))
-        if ref is not None and ref.kind != "tensor":
-            with self.paused():
-                graph = Graph(self.nodes, self.modules.calls, ref)
-                replay = Replay(graph, self.model.state_dict(keep_vars=True), self.constants)
-                tensor._array = read(replay.run(self.x, {ref}, {})[ref])
 
 
 @contextmanager
