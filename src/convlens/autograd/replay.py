@@ -75,6 +75,7 @@ class Replay:
             node = self.nodes[index]
             is_dropout = isinstance(node.operation, Dropout)
             result = operands[0] if is_dropout else run_node(node, operands)
+            operands.clear()  # a held operand would end a fused segment
             return intercept(Ref("node", index), result)
 
         end = max((ref.key + 1 for ref in keep if ref.kind == "node"), default=0)

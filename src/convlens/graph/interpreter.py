@@ -43,17 +43,16 @@ class Interpreter:
         refs = [*arguments, *self.tensors, *(ref for each in instructions for ref in each.results)]
         slots = {ref: slot for slot, ref in enumerate(refs, len(self._literals))}
         literal_slots = itertools.count()
-        last_use: dict[int, list[int]] = {}  # by slot: the list of the instruction that frees it
-        self._code = []
-        for work, operands, results in instructions:
+        last_use: dict[Ref, int] = {}  # a result that nothing reads is freed one instruction later
+        self._code: list[tuple[Any, list[int], bool, list[int]]] = []
+        for position, (work, operands, results) in enumerate(instructions):
             reads = [slots[x] if isinstance(x, Ref) else next(literal_slots) for x in operands]
-            freed: list[int] = []
-            self._code.append((work, reads, len(results) == 1, freed))
-            for ref in (*operands, *results):
-                if isinstance(ref, Ref) and ref.kind == "node" and ref not in outputs:
-                    last_use[slots[ref]] = freed
-        for slot, freed in last_use.items():
-            freed.append(slot)
+            self._code.append((work, reads, len(results) == 1, []))
+            last_use |= {x: position for x in operands if isinstance(x, Ref)}
+            last_use |= dict.fromkeys(results, position + 1)
+        for ref, position in last_use.items():
+            if ref.kind == "node" and ref not in outputs and position < len(instructions):
+                self._code[position][-1].append(slots[ref])
         self._outputs = [slots[ref] for ref in outputs]
 
     def run(
@@ -69,10 +68,11 @@ class Interpreter:
         """
         values = [*self._literals, *inputs]
         for work, reads, has_one_result, freed in self._code[:stop]:
-            if has_one_result:
-                values.append(execute(work, [values[slot] for slot in reads]))
-            else:
-                values += execute(work, [values[slot] for slot in reads])
+            operands = [values[slot] for slot in reads]
             for slot in freed:
                 values[slot] = None
+            if has_one_result:
+                values.append(execute(work, operands))
+            else:
+                values += execute(work, operands)
         return [values[slot] for slot in self._outputs]
