@@ -55,11 +55,11 @@ def idx_bytes(array):
     return header + array.astype(np.uint8).tobytes()
 
 
-def write_idx(folder, part, images, labels, ending="-ubyte.gz"):
+def write_idx(folder, split, images, labels, ending="-ubyte.gz"):
     folder.mkdir(parents=True, exist_ok=True)
     pack = gzip.compress if ending.endswith(".gz") else bytes
-    (folder / f"{part}-images-idx3{ending}").write_bytes(pack(idx_bytes(images)))
-    (folder / f"{part}-labels-idx1{ending}").write_bytes(pack(idx_bytes(labels)))
+    (folder / f"{split}-images-idx3{ending}").write_bytes(pack(idx_bytes(images)))
+    (folder / f"{split}-labels-idx1{ending}").write_bytes(pack(idx_bytes(labels)))
     return folder
 
 
@@ -69,12 +69,12 @@ def cifar_bytes(images, labels):
 
 
 def contents(data):
-    """Every (class name, pixels) of both parts, in an order that the split does not touch."""
-    parts = (data.train, data.test)
+    """Every (class name, pixels) of both splits, in an order that the split does not touch."""
+    splits = (data.train, data.test)
     return sorted(
         (data.classes[label], image.tobytes())
-        for part in parts
-        for label, image in zip(part.labels, part.images[:], strict=True)
+        for split in splits
+        for label, image in zip(split.labels, split.images[:], strict=True)
     )
 
 

@@ -210,10 +210,10 @@ def test_the_listing_keeps_empty_classes_and_composes_accents(tmp_path):
     assert (classes, [label for _, label in samples]) == (["ant", "café"], [1])
 
 
-def test_a_test_part_that_was_trained_on_is_scored_with_a_notice(tmp_path):
+def test_a_test_split_that_was_trained_on_is_scored_with_a_notice(tmp_path):
     write_folders(tmp_path, {"train/a": 3, "train/b": 3, "test/a": 5, "test/b": 5})
     seen = load(tmp_path / "test").train
     preprocessing = Preprocessing.from_images(seen.images)
     data = load_test(tmp_path, preprocessing, ["a", "b"], trained_on=seen.fingerprints)
     assert len(data.test) == 10
-    assert data.notices == ["The run trained on 8 test images, which flatters the test accuracy."]
+    assert data.notices == ["The run trained on 8 test images, which inflates the test accuracy."]

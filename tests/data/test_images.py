@@ -129,3 +129,25 @@ def test_broken_metadata_is_passed_over_in_silence(tmp_path):
     assert (done.stdout, done.stderr) == ("(8, 8, 3)\n", "")
     with pytest.warns(UserWarning, match="EXIF"):  # to those who ask
         read_image(path)
+
+
+def test_decoding_on_threads_is_silent_and_restores_pillows_settings(tmp_path):
+    for seed in range(40):
+        path = tmp_path / "ab"[seed % 2] / f"{seed}.jpg"
+        write_image(path, noise(seed), exif=b"Exif\0\0II*\0\x08\0\0\0\x05\0")
+    script = """
+import sys, warnings
+from PIL import Image
+from convlens.data import load
+before = list(warnings.filters), Image.MAX_IMAGE_PIXELS
+print(len(load(sys.argv[1]).train), before == (warnings.filters, Image.MAX_IMAGE_PIXELS))
+"""
+    done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("32 True\n", "")
+
+
+def test_pillows_lower_limit_on_pixels_does_not_apply(tmp_path, monkeypatch):
+    path = write_image(tmp_path / "a.png", noise(0))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    assert read_image(path).shape == (8, 8, 3)
+    assert Image.MAX_IMAGE_PIXELS == 10

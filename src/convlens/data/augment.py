@@ -1,4 +1,4 @@
-"""Random changes to a whole batch of uint8 (N, H, W, C) images that leave their labels true."""
+"""Random changes to a whole batch of uint8 (N, H, W, C) images that keep their labels valid."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -6,14 +6,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from convlens.data.store import Pixels
 
 
-def random_shift(images: Pixels, reach: int, random: np.random.Generator) -> Pixels:
-    """Moves each image by up to `reach` pixels along each axis. Its border fills the gap."""
+def random_shift(images: Pixels, max_shift: int, random: np.random.Generator) -> Pixels:
+    """Moves each image by up to `max_shift` pixels along each axis. Its border fills the gap."""
     count, height, width, channels = images.shape
-    padded = np.pad(images, ((0, 0), (reach, reach), (reach, reach), (0, 0)), mode="edge")
+    padded = np.pad(
+        images, ((0, 0), (max_shift, max_shift), (max_shift, max_shift), (0, 0)), mode="edge"
+    )
     # Every possible crop, as a view. With a row's channels merged, whole rows are copied at once.
-    rows = padded.reshape(count, height + 2 * reach, -1)
+    rows = padded.reshape(count, height + 2 * max_shift, -1)
     crops = sliding_window_view(rows, (height, width * channels), axis=(1, 2))
-    top, left = random.integers(0, 2 * reach + 1, (2, count))
+    top, left = random.integers(0, 2 * max_shift + 1, (2, count))
     return crops[np.arange(count), top, left * channels].reshape(images.shape)
 
 

@@ -1,54 +1,54 @@
-"""Giving two parts, or a part and a model, the same classes. They are matched by name."""
+"""Giving two splits, or a split and a model, the same classes. They are matched by name."""
 
 from collections import defaultdict
 
 import numpy as np
 
 from convlens.data import labels
-from convlens.data.reading import Reading, Subset, some_of
+from convlens.data.reading import RawSplit, Reading, some_of
 from convlens.data.splits import Split
 from convlens.errors import DataError
 
 
 def with_shared_classes(
-    train: Subset, test: Subset, reading: Reading
+    train: RawSplit, test: RawSplit, reading: Reading
 ) -> tuple[Split, Split, list[str]]:
     matches = labels.match(test.classes, train.classes)
     if not matches:
         raise DataError(
-            f"The test part's classes ({some_of(test.classes)}) are none of the training part's "
-            f"({some_of(train.classes)}).\n  Name them alike, or name the training part alone."
+            f"The test split's classes ({some_of(test.classes)}) are none of the training split's "
+            f"({some_of(train.classes)}).\n  Name them alike, or name the training split alone."
         )
     classes = train.classes
     if new := [name for name in test.classes if name not in matches]:
-        reading.notice(f"Only the test part has {some_of(new)}, which cannot be learned.")
+        reading.notice(f"Only the test split has {some_of(new)}, which cannot be learned.")
         classes = labels.in_order([*classes, *new])
     if untested := [name for name in train.classes if name not in set(matches.values())]:
-        reading.notice(f"The test part has no image of {some_of(untested)}.")
+        reading.notice(f"The test split has no image of {some_of(untested)}.")
     test_names = [matches.get(name, name) for name in test.classes]
     return (
-        _relabelled(train.part, train.classes, classes),
-        _relabelled(test.part, test_names, classes),
+        _relabelled(train.split, train.classes, classes),
+        _relabelled(test.split, test_names, classes),
         classes,
     )
 
 
-def with_model_classes(subset: Subset, classes: list[str], name: str, reading: Reading) -> Split:
-    present = [subset.classes[label] for label in np.unique(subset.part.labels)]
+def with_model_classes(subset: RawSplit, classes: list[str], name: str, reading: Reading) -> Split:
+    present = [subset.classes[label] for label in np.unique(subset.split.labels)]
     matches = labels.match(subset.classes, classes) or _match_numbers(subset, classes, reading)
     unknown = [label for label in present if label not in matches]
     if unknown and (not reading.skip_bad or unknown == present):
-        way_on = "" if unknown == present else " Or pass --skip-bad to score without them."
+        option = "" if unknown == present else " Or pass --skip-bad to score without them."
         raise DataError(
             f"{name} has classes that the model does not know: {some_of(unknown, 10)}.\n"
-            f"  Name them as the model does: {some_of(classes, 10)}.{way_on}"
+            f"  Name them as the model does: {some_of(classes, 10)}.{option}"
         )
     reading.ignore(unknown, "not among the model's classes")
-    part = _relabelled(subset.part, [matches.get(label) for label in subset.classes], classes)
-    return part.take(part.labels >= 0) if unknown else part
+    split = _relabelled(subset.split, [matches.get(label) for label in subset.classes], classes)
+    return split.take(split.labels >= 0) if unknown else split
 
 
-def _match_numbers(subset: Subset, classes: list[str], reading: Reading) -> dict[str, str]:
+def _match_numbers(subset: RawSplit, classes: list[str], reading: Reading) -> dict[str, str]:
     """One side may hold bare numbers where the other names the same classes."""
     numbers = [str(place) for place in range(len(classes))]
     if subset.numbered and classes == numbers and len(subset.classes) == len(classes):
@@ -62,14 +62,14 @@ def _match_numbers(subset: Subset, classes: list[str], reading: Reading) -> dict
     return matches
 
 
-def _relabelled(part: Split, names: list[str] | list[str | None], classes: list[str]) -> Split:
+def _relabelled(split: Split, names: list[str] | list[str | None], classes: list[str]) -> Split:
     """`names[label]` is the class of each old label. One without a class becomes -1."""
     position: dict[str | None, int] = {name: place for place, name in enumerate(classes)}
     new_labels = np.array([position.get(name, -1) for name in names], np.int64)
-    return Split(part.images, new_labels[part.labels], part.names)
+    return Split(split.images, new_labels[split.labels], split.names)
 
 
-def notice_likenesses(classes: list[str], reading: Reading) -> None:
+def notice_similar_names(classes: list[str], reading: Reading) -> None:
     alike = defaultdict(list)
     for name in classes:
         alike[labels.spelling(name)].append(name)

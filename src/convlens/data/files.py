@@ -28,7 +28,9 @@ CLUTTER = re.compile(
     r"\..*|~\$.*|__macosx|__pycache__|(eh)?thumbs\.db|desktop\.ini|@eadir|\$recycle\.bin|icon\r",
     re.IGNORECASE | re.DOTALL,
 )
-PAPERWORK = re.compile(r"(readme|licen[cs]e|copying|citation)\b.*|.*-mapping\.txt", re.IGNORECASE)
+DOCUMENTATION = re.compile(
+    r"(readme|licen[cs]e|copying|citation)\b.*|.*-mapping\.txt", re.IGNORECASE
+)
 CLUTTER_REASON = "hidden, or left by the system"
 EMPTY_REASON = "an empty folder"
 READ_ERRORS = (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError)
@@ -116,9 +118,11 @@ def files_in(path: Path, reading: Reading) -> Iterator[list[File]]:
 def ignore_rest(files: list[File], used: list[File], reason: str, reading: Reading) -> None:
     names = {file.name for file in used}
     rest = [file for file in files if file.name not in names]
-    notes = [file.name for file in rest if PAPERWORK.fullmatch(file.parts[-1])]
+    notes = [file.name for file in rest if DOCUMENTATION.fullmatch(file.parts[-1])]
     reading.ignored.extend(Ignored(name, "a note") for name in notes)
-    reading.ignore([file.name for file in rest if not PAPERWORK.fullmatch(file.parts[-1])], reason)
+    reading.ignore(
+        [file.name for file in rest if not DOCUMENTATION.fullmatch(file.parts[-1])], reason
+    )
 
 
 def list_folder(folder: Path, reading: Reading) -> list[File]:

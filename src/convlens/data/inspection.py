@@ -15,9 +15,9 @@ MOST_CLASSES = 120
 
 
 def describe(data: Data) -> dict[str, Any]:
-    """Plain JSON. `images` and `counts` cover both parts, and `value_range` is of 0 to 255."""
-    train, test = (_counts(part, data) for part in (data.train, data.test))
-    blocks = (block for part in (data.train, data.test) for block in in_blocks(part.images))
+    """Plain JSON. `images` and `counts` cover both splits, and `value_range` is of 0 to 255."""
+    train, test = (_counts(split, data) for split in (data.train, data.test))
+    blocks = (block for split in (data.train, data.test) for block in in_blocks(split.images))
     lows, highs = zip(*((int(block.min()), int(block.max())) for block in blocks), strict=True)
     return {
         "source": data.source,
@@ -36,8 +36,8 @@ def describe(data: Data) -> dict[str, Any]:
     }
 
 
-def _counts(part: Split, data: Data) -> dict[str, int]:
-    counts = np.bincount(part.labels, minlength=len(data.classes))
+def _counts(split: Split, data: Data) -> dict[str, int]:
+    counts = np.bincount(split.labels, minlength=len(data.classes))
     return dict(zip(data.classes, counts.tolist(), strict=True))
 
 
@@ -47,11 +47,11 @@ def contact_sheet(data: Data) -> "Figure":
     each = 10 if len(shown) <= 12 else 5 if len(shown) <= 48 else 3
     strips = []
     for label, name in enumerate(shown):
-        train, test = (np.flatnonzero(part.labels == label) for part in (data.train, data.test))
-        part, rows = (data.train, train) if len(train) else (data.test, test)
+        train, test = (np.flatnonzero(split.labels == label) for split in (data.train, data.test))
+        split, rows = (data.train, train) if len(train) else (data.test, test)
         spread = np.linspace(0, len(rows) - 1, min(each, len(rows))).astype(int)
         caption = f"{len(train):,} + {len(test):,} test"
-        strips.append(Strip(name, caption, part.images[rows[spread]]))
+        strips.append(Strip(name, caption, split.images[rows[spread]]))
     channels, height, width = data.shape
     title = (
         f"{len(data.train) + len(data.test):,} images in {len(data.classes):,} classes, "

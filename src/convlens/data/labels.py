@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from convlens.errors import DataError
 
-GAPS = ("", "nan", "na", "n/a", "null", "none", "?")
+MISSING = ("", "nan", "na", "n/a", "null", "none", "?")
 DECIMAL = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?([eE][+-][0-9]+)?")
 SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 
@@ -51,11 +51,13 @@ def faults_among(labels: Sequence[str]) -> dict[str, str]:
     """The cells of a table's label column that are no class, and why."""
     counts = Counter(labels)
     words = [label for label in counts if not is_whole_number(label)]
-    # Among words, "none" may well be a class. Among numbers it is a gap, and a lone word a slip.
-    are_numbers = sum(counts[word] for word in words if word.lower() not in GAPS) < len(labels) / 10
+    # Among words, "none" may well be a class. Among numbers it is missing, and a lone word a typo.
+    are_numbers = (
+        sum(counts[word] for word in words if word.lower() not in MISSING) < len(labels) / 10
+    )
     faults = {}
     for word in words:
-        if not word or word in SPREADSHEET_ERRORS or (are_numbers and word.lower() in GAPS):
+        if not word or word in SPREADSHEET_ERRORS or (are_numbers and word.lower() in MISSING):
             faults[word] = "its label is missing"
         elif are_numbers and counts[word] == 1:
             faults[word] = f"its label is {word!r}, but the others are whole numbers"

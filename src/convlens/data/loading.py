@@ -11,25 +11,25 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlens.data.classes import notice_likenesses, with_model_classes, with_shared_classes
+from convlens.data.classes import notice_similar_names, with_model_classes, with_shared_classes
 from convlens.data.files import existing_path
 from convlens.data.imaging import depth
 from convlens.data.preprocessing import Preprocessing
 from convlens.data.readers.blocks import Block, gather
-from convlens.data.readers.downloads import NAMED_SETS, Root, read_parts
+from convlens.data.readers.downloads import NAMED_SETS, Root, read_splits
 from convlens.data.readers.memory import read_memory
 from convlens.data.readers.sources import read_path
-from convlens.data.reading import Progress, Reading, Subset, Survey, counted
+from convlens.data.reading import Progress, RawSplit, Reading, Survey, counted
 from convlens.data.roles import Role
-from convlens.data.scaling import Scale
+from convlens.data.scaling import ValueRange
 from convlens.data.splits import IN_MEMORY, Data, Split
-from convlens.data.splitting import split
+from convlens.data.splitting import stratified_split
 from convlens.data.store import in_blocks
 from convlens.errors import ArgumentError, DataError
 
 SAMPLE = Path(__file__).parent / "sample"
-OWN_SPLIT = {"method": "own", "description": "The data came with its own test part."}
-NO_SPLIT = {"method": "none", "description": "The data has no test part, so all of it is scored."}
+OWN_SPLIT = {"method": "own", "description": "The data came with its own test split."}
+NO_SPLIT = {"method": "none", "description": "The data has no test split, so all of it is scored."}
 
 
 def load(
@@ -46,7 +46,7 @@ def load(
     root: Root = None,
     progress: Progress | None = None,
 ) -> Data:
-    """Read a data set, and draw a test part if it has none.
+    """Read a data set, and draw a test split if it has none.
 
     Args:
         source: A path; "sample", "mnist", "fashion-mnist" or "cifar10"; `(images, labels)`;
@@ -69,7 +69,7 @@ def load(
         raise ArgumentError("Give either size, or shape as (channels, height, width).")
     sides: Any = size if shape is None else shape[1:]
     is_automatic = isinstance(value_range, str) and value_range == "auto"
-    given_range = None if value_range is None or is_automatic else Scale.of(value_range)
+    given_range = None if value_range is None or is_automatic else ValueRange.of(value_range)
     survey: Survey | None = None if value_range is None else {}
     new_reading = partial(
         Reading,
@@ -94,7 +94,7 @@ def load(
     del data
     reading = new_reading(value_range=chosen)
     if chosen:
-        reading.notice(depth.announcement(chosen, survey))
+        reading.notice(depth.range_notice(chosen, survey))
     return _read_and_split(source, root, int(seed), reading, survey)
 
 
@@ -104,26 +104,26 @@ def _read_and_split(
     subsets = read_subsets(source, root, reading)
     if "all" in subsets:
         classes = subsets["all"].classes
-        train, test, record = split(subsets["all"], seed, reading, survey)
+        train, test, record = stratified_split(subsets["all"], seed, reading, survey)
     else:
         train, test, classes = with_shared_classes(subsets["train"], subsets["test"], reading)
         record = dict(OWN_SPLIT)
         if copies := int(np.isin(test.fingerprints, train.fingerprints).sum()):
             reading.notice(
-                f"The training part has copies of {counted(copies, 'test image')}, "
-                "which flatter the test accuracy."
+                f"The training split has copies of {counted(copies, 'test image')}, "
+                "which inflate the test accuracy."
             )
     if len(classes) < 2:
         raise DataError(
             f"Every image of {_name_of(source)} is of the class {classes[0]!r}.\n"
             "  A classifier needs two classes or more."
         )
-    notice_likenesses(classes, reading)
+    notice_similar_names(classes, reading)
     reports = reading.ignored, reading.notices, reading.value_range
     return Data(train, test, classes, record, _name_of(source), *reports)
 
 
-def _require_range(data: Data, wanted: Scale | None) -> None:
+def _require_range(data: Data, wanted: ValueRange | None) -> None:
     if wanted and data.value_range not in (None, wanted):
         raise DataError(
             f"{data.source} was loaded with values from {data.value_range} as black to white, "
@@ -147,7 +147,7 @@ def load_test(
 ) -> Data:
     """What to score a trained model on, as `.test`, with labels that are positions in `classes`.
 
-    That is the source's own test part or, where it has none, all of it but the images whose
+    That is the source's own test split or, where it has none, all of it but the images whose
     fingerprints are in `trained_on`. The other arguments are `load`'s.
     """
     seen = np.asarray([] if trained_on is None else trained_on, np.uint64)
@@ -163,7 +163,7 @@ def load_test(
     name = _name_of(source)
     if isinstance(source, Data):
         _require_range(source, preprocessing.value_range)
-        subset = Subset(_conformed(source.test, name, reading), source.classes)
+        subset = RawSplit(_conformed(source.test, name, reading), source.classes)
         record = source.split
     else:
         ((role, subset),) = read_subsets(source, root, reading).items()
@@ -172,12 +172,12 @@ def load_test(
     was_seen = np.isin(test.fingerprints, seen)
     if was_seen.any() and record["method"] == "own":
         copies = counted(int(was_seen.sum()), "test image")
-        reading.notice(f"The run trained on {copies}, which flatters the test accuracy.")
+        reading.notice(f"The run trained on {copies}, which inflates the test accuracy.")
     elif was_seen.any():
         if was_seen.all():
             raise DataError(
                 f"The model was trained on every image of {name}, so none can test it.\n"
-                "  Name other images, or the folder that also holds the test part."
+                "  Name other images, or the folder that also holds the test split."
             )
         reading.notice(f"Left out {counted(int(was_seen.sum()), 'image')} that the run trained on.")
         test = test.take(~was_seen)
@@ -191,7 +191,7 @@ def _name_of(source: Any) -> str:
     return str(source) if isinstance(source, str | os.PathLike) else IN_MEMORY
 
 
-def read_subsets(source: Any, root: Root, reading: Reading) -> dict[Role, Subset]:
+def read_subsets(source: Any, root: Root, reading: Reading) -> dict[Role, RawSplit]:
     if not isinstance(source, str | os.PathLike):
         return read_memory(source, reading)
     if source == "sample":
@@ -203,9 +203,9 @@ def read_subsets(source: Any, root: Root, reading: Reading) -> dict[Role, Subset
     if name in NAMED_SETS and Path(source).exists():
         reading.notice(f"Reading ./{source}, not the published data set of that name.")
     elif name in NAMED_SETS and reading.is_for_model:
-        return {"test": read_parts(name, root, ["test"], True, reading)["all"]}
+        return {"test": read_splits(name, root, ["test"], True, reading)["all"]}
     elif name in NAMED_SETS:
-        return read_parts(name, root, ["train", "test"], True, reading)
+        return read_splits(name, root, ["train", "test"], True, reading)
     elif re.fullmatch(r"[a-z0-9-]{1,40}", name) and not Path(source).exists():
         raise DataError(
             f"{source} does not exist.\n  Give a path, or one of sample, {', '.join(NAMED_SETS)}."
@@ -221,11 +221,11 @@ def _reshaped(data: Data, reading: Reading) -> Data:
     return replace(data, train=train, test=test, notices=data.notices + reading.notices)
 
 
-def _conformed(part: Split, name: str, reading: Reading) -> Split:
+def _conformed(split: Split, name: str, reading: Reading) -> Split:
     def blocks() -> Iterator[Block]:
         start = 0
-        for pixels in in_blocks(part.images):
-            yield Block(part.names[start : start + len(pixels)], pixels)
+        for pixels in in_blocks(split.images):
+            yield Block(split.names[start : start + len(pixels)], pixels)
             start += len(pixels)
 
-    return Split(gather(blocks(), name, reading), part.labels, part.names)
+    return Split(gather(blocks(), name, reading), split.labels, split.names)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from convlens.data import limits
 from convlens.data.reading import Crop, Reading
-from convlens.data.scaling import Scale
+from convlens.data.scaling import ValueRange
 from convlens.data.store import Images, Pixels
 from convlens.data.strokes import Strokes, recognise_strokes
 from convlens.errors import ArgumentError, ShapeError
@@ -32,14 +32,14 @@ class Preprocessing:
     std: tuple[float, ...]
     strokes: Strokes | None = None
     crop: Crop | None = None
-    value_range: Scale | None = None
+    value_range: ValueRange | None = None
 
     def __post_init__(self) -> None:
         # NumPy's numbers suit neither JSON nor Pillow.
         for name, plain in (("shape", operator.index), ("mean", float), ("std", float)):
             object.__setattr__(self, name, tuple(map(plain, getattr(self, name))))
         if self.value_range is not None:
-            object.__setattr__(self, "value_range", Scale.of(self.value_range))
+            object.__setattr__(self, "value_range", ValueRange.of(self.value_range))
         if len(self.shape) != 3 or min(self.shape) < 1:
             raise ArgumentError(f"An input shape is (channels, height, width), not {self.shape}.")
         if not len(self.mean) == len(self.std) == self.shape[0]:

@@ -1,6 +1,7 @@
 """What all the readers of one source share: the options, and what they have to report."""
 
 import codecs
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -8,20 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlens.data import limits
-from convlens.data.scaling import Extent, Scale
+from convlens.data.scaling import Extent, ValueRange
 from convlens.data.splits import Ignored, Split
 from convlens.data.strokes import Strokes
 from convlens.errors import ArgumentError, DataError
 
+LARGEST_KEPT = 96 * 96  # pixels. Larger images are resized, unless the user gives a size
+REDUCED = 64  # the side that they get
 PIXEL_ORDERS = ("interleaved", "planes")
 Progress = Callable[[int, int], None]
-Survey = dict[str, Extent]  # of each deep image, by its name
+Survey = dict[str, Extent]  # the extreme values of each image of over 8 bits, by its name
 
 
-class Subset(NamedTuple):
-    """One part of a source, with its own list of classes."""
+class RawSplit(NamedTuple):
+    """One split of a source, with its own list of classes."""
 
-    part: Split
+    split: Split
     classes: list[str]
     groups: list[str | None] | None = None  # images of one group stay on one side of a split
     numbered: bool = False  # the file holds positions in `classes`; the names came from elsewhere
@@ -36,7 +39,7 @@ class Crop(NamedTuple):
 
 @dataclass
 class Reading:
-    """`size` and `channels` that are None get settled by the first images read."""
+    """`size` and `channels` that are None are taken from the first images read."""
 
     size: tuple[int, int] | None = None
     channels: int | None = None
@@ -46,7 +49,7 @@ class Reading:
     pixel_order: str | None = None
     progress: Progress | None = None
     keeps_size: bool = False  # even that of large images
-    value_range: Scale | None = None  # of deep images
+    value_range: ValueRange | None = None  # of deep images
     survey: Survey | None = None  # filled if it is given, so that a range can be chosen
 
     # Set when the images are for a trained model.
@@ -92,6 +95,21 @@ class Reading:
         """Otherwise, each deep file or array is read by the usual range of its type."""
         return self.value_range is not None or self.survey is not None
 
+    def choose_size(self, native: tuple[int, int]) -> tuple[int, int]:
+        """Small images keep their (H, W). Photos become square, unless they are long strips."""
+        if self.size is not None:
+            return self.size
+        height, width = self.size = native
+        if height * width > LARGEST_KEPT and not self.keeps_size:
+            stretch = math.sqrt(width / height) if max(native) >= 2 * min(native) else 1
+            height, width = (max(8, round(REDUCED * by / 8) * 8) for by in (1 / stretch, stretch))
+            self.size = height, width
+            self.notice(
+                f"The images, typically {native[0]}×{native[1]}, are resized to {height}×{width} "
+                "without cropping. --size chooses another size."
+            )
+        return self.size
+
     def notice(self, message: str) -> None:
         if message not in self.notices:
             self.notices.append(message)
@@ -108,7 +126,7 @@ class Reading:
             self.notice(f"Ignored {some_of(names)}: {reason}.")
 
     def settle_bad(self) -> None:
-        """Refuse, naming all that could not be read, unless the user chose to go on without."""
+        """Raises one error that lists every unreadable image, or with `skip_bad` skips them."""
         bad, self.bad = self.bad, []
         if bad and not self.skip_bad:
             listed = "".join(f"\n  {name}: {reason}" for name, reason in bad)

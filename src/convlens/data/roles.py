@@ -1,4 +1,4 @@
-"""Telling training, validation and test parts by their names."""
+"""Telling training, validation and test splits by their names."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -19,12 +19,16 @@ ROLE_WORDS: dict[Role, str] = {
 
 def words_of(name: str) -> list[str]:
     """`mnist_train.csv` and `MnistTrain.csv` both give mnist, train, csv."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return re.findall(r"t10k|[^\W\d_]+", spaced.lower())
+    return re.findall(r"t10k|[^\W\d_]+", spaced(name))
+
+
+def spaced(name: str) -> str:
+    """In lower case, with camelCase taken apart."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
 
 
 def role_of(name: str) -> Role:
-    """The part that a name stands for, or "all" if it names none or several."""
+    """The split that a name stands for, or "all" if it names none or several."""
     words = words_of(name)
     roles = [
         role
@@ -39,7 +43,7 @@ def role_of_path(parts: Sequence[str]) -> Role:
     return next((role for role in map(role_of, reversed(parts)) if role != "all"), "all")
 
 
-def pick_parts(found: Iterable[tuple[Role, str, Found]], reading: Reading) -> dict[Role, Found]:
+def pick_splits(found: Iterable[tuple[Role, str, Found]], reading: Reading) -> dict[Role, Found]:
     """Choose what to read among (role, name, thing).
 
     Gives "train" and "test", or only "all". For a trained model, "train" is left out.
@@ -47,19 +51,19 @@ def pick_parts(found: Iterable[tuple[Role, str, Found]], reading: Reading) -> di
     found = list(found)
     if len(found) == 1:
         return {"all": found[0][2]}
-    parts = {role: (name, thing) for role, name, thing in found if role != "all"}
+    splits = {role: (name, thing) for role, name, thing in found if role != "all"}
     others = [name for role, name, _ in found if role == "all"]
-    is_usable = "train" in parts or reading.is_for_model
-    if len(parts) < 2 or len(parts) + len(others) < len(found) or not is_usable:
+    is_usable = "train" in splits or reading.is_for_model
+    if len(splits) < 2 or len(splits) + len(others) < len(found) or not is_usable:
         raise DataError(
-            f"These are not one training part and one test part: "
+            f"These are not one training split and one test split: "
             f"{some_of([name for _, name, _ in found], 8)}.\n  Name the one to read."
         )
-    reading.ignore(others, "neither the training part nor the test part")
-    _, test = parts["test"] if "test" in parts else parts["val"]
+    reading.ignore(others, "neither the training split nor the test split")
+    _, test = splits["test"] if "test" in splits else splits["val"]
     if reading.is_for_model:
         return {"test": test}
-    if "val" in parts and "test" in parts:
-        reason = "there is a test part too, so this one is kept for you to evaluate on"
-        reading.ignore([parts["val"][0]], reason)
-    return {"train": parts["train"][1], "test": test}
+    if "val" in splits and "test" in splits:
+        reason = "there is a test split too, so this one is kept for you to evaluate on"
+        reading.ignore([splits["val"][0]], reason)
+    return {"train": splits["train"][1], "test": test}

@@ -19,14 +19,14 @@ SLACK = 1e-3
 OUTLIER_SPANS = 3
 
 
-class Scale(NamedTuple):
+class ValueRange(NamedTuple):
     """The values that become 0 and 255."""
 
     black: float
     white: float
 
     @classmethod
-    def of(cls, pair: Any) -> "Scale":
+    def of(cls, pair: Any) -> "ValueRange":
         is_pair = np.shape(pair) == (2,) and np.asarray(pair).dtype.kind in "uif"
         if not (is_pair and all(map(math.isfinite, pair)) and pair[0] < pair[1]):
             raise ArgumentError(f"A value range is two rising numbers, not {pair!r}.")
@@ -54,27 +54,27 @@ class Scale(NamedTuple):
         return np.rint(scaled, out=scaled).astype(np.uint8)
 
 
-USUAL = (Scale(0, 1), Scale(-1, 1), Scale(0, 255), Scale(0, 65535))
+USUAL = (ValueRange(0, 1), ValueRange(-1, 1), ValueRange(0, 255), ValueRange(0, 65535))
 
 
-def scale_of(values: NDArray[Any]) -> Scale:
+def usual_range(values: NDArray[Any]) -> ValueRange:
     """The usual range that most of these (N, ...) images use. A stray value must not change it."""
     rows = values.reshape(len(values), -1)
     if values.dtype.kind == "u" and values.dtype.itemsize == 2 and rows.max() > 255:
-        return Scale(0, 65535)
+        return ValueRange(0, 65535)
     highs, lows = rows.max(axis=1), rows.min(axis=1)
     is_blank = (highs == 0) & (lows == 0)
     if is_blank.all():
-        return Scale(0, 255)
+        return ValueRange(0, 255)
     highs, lows = highs[~is_blank], lows[~is_blank]
     # Small fractions above 1 are standardised values: as 0 to 255 they would round to black.
     is_fractional = values.dtype.kind == "f" and highs.max() < 16 and (rows % 1 > 0).any()
     if (highs > 1 + SLACK).mean() >= 0.5 and not is_fractional:
-        return Scale(0, 255)
-    return Scale(-1, 1) if (lows < -0.25).mean() >= 0.5 else Scale(0, 1)
+        return ValueRange(0, 255)
+    return ValueRange(-1, 1) if (lows < -0.25).mean() >= 0.5 else ValueRange(0, 1)
 
 
-def loses_detail(scale: Scale, values: NDArray[Any]) -> bool:
+def loses_detail(scale: ValueRange, values: NDArray[Any]) -> bool:
     """Whether these are fractions that would be left with under a quarter of the levels."""
     return bool(np.ptp(values.astype(float)) < scale.span / 4 and (values % 1).any())
 
@@ -83,8 +83,8 @@ class Extent(NamedTuple):
     """What is kept of a deep image while the range is still to be chosen."""
 
     low: float
-    sure_low: float  # without a dead pixel, or a value that stands for no data
-    sure_high: float  # without a hot pixel
+    robust_low: float  # without a dead pixel, or a value that stands for no data
+    robust_high: float  # without a hot pixel
     high: float
     fingerprint: int
 
@@ -94,16 +94,16 @@ class Extent(NamedTuple):
         low, high = float(finite.min()), float(finite.max())
         inner = finite[(finite > finite.min()) & (finite < finite.max())]
         few = max(2, finite.size // 1000)
-        sure_low, sure_high = low, high
+        robust_low, robust_high = low, high
         if inner.size and (low <= -999 or (finite == low).sum() <= few):
-            sure_low = float(inner.min())
+            robust_low = float(inner.min())
         if inner.size and (high >= 65535 or (finite == high).sum() <= few):
-            sure_high = float(inner.max())
+            robust_high = float(inner.max())
         digest = hashlib.blake2b(np.ascontiguousarray(values).data, digest_size=8).digest()
-        return cls(low, sure_low, sure_high, high, int.from_bytes(digest, "little"))
+        return cls(low, robust_low, robust_high, high, int.from_bytes(digest, "little"))
 
 
-def choose_scale(extents: Sequence[Extent], enough: float = 0.75) -> Scale:
+def choose_range(extents: Sequence[Extent], enough: float = 0.75) -> ValueRange:
     """From the darkest value to the lightest, but for outliers.
 
     Images that fill `enough` of a usual range get that one, so that they match 8-bit copies.
@@ -112,10 +112,14 @@ def choose_scale(extents: Sequence[Extent], enough: float = 0.75) -> Scale:
     spared = 0 if len(ends) < 8 else 1 + len(ends) // 50  # a few whole images may be outliers
     low, high = np.sort(ends[:, 1])[spared], np.sort(ends[:, 2])[-1 - spared]
     if high > low:
-        ends = ends[~Scale(low, high).is_outside(ends, OUTLIER_SPANS * (high - low))]
+        ends = ends[~ValueRange(low, high).is_outside(ends, OUTLIER_SPANS * (high - low))]
     low, high = float(ends.min()), float(ends.max())
     for usual in USUAL:
         is_within = not usual.is_outside(np.array([low, high]), usual.span / 20).any()
         if is_within and high - low >= enough * usual.span:
             return usual
-    return Scale(low, high) if high > low else Scale(min(low, 0), max(high, 0) if high else 1)
+    return (
+        ValueRange(low, high)
+        if high > low
+        else ValueRange(min(low, 0), max(high, 0) if high else 1)
+    )

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convlens.data.fingerprints import fingerprints
-from convlens.data.scaling import Scale
+from convlens.data.scaling import ValueRange
 from convlens.data.store import DiskImages, Images
 
 IN_MEMORY = "arrays"  # the `source` of data that has no path or name
@@ -83,10 +83,10 @@ class Split:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Data:
-    """A data set in two parts. A label is a position in `classes`.
+    """A data set: its training split and its test split. A label is a position in `classes`.
 
-    `split` is plain JSON. Its `method` is "own" where the source came in two parts, "stratified"
-    where `load` drew the test part, and "none" where all of it is in one part. Its `description`
+    `split` is plain JSON. Its `method` is "own" where the source came in two splits, "stratified"
+    where `load` drew the test split, and "none" where all of it is in one split. Its `description`
     says the same in a sentence. `value_range` holds the values that became 0 and 255, if the
     images were deep.
     """
@@ -98,7 +98,7 @@ class Data:
     source: str = IN_MEMORY
     ignored: list[Ignored] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
-    value_range: Scale | None = None
+    value_range: ValueRange | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -1,39 +1,39 @@
-"""Drawing a test part from data that came without one."""
+"""Drawing a test split from data that came without one."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from convlens.data.reading import Reading, Subset, Survey, some_of
+from convlens.data.reading import RawSplit, Reading, Survey, some_of
 from convlens.data.splits import Split
 
 TEST_SHARE = 0.2
 
 
-def split(
-    subset: Subset, seed: int, reading: Reading, survey: Survey | None = None
+def stratified_split(
+    subset: RawSplit, seed: int, reading: Reading, survey: Survey | None = None
 ) -> tuple[Split, Split, dict[str, Any]]:
-    """A fifth of each class goes to the test part. Copies and groups stay on one side."""
-    part = subset.part
-    fingerprints = part.fingerprints
+    """A fifth of each class goes to the test split. Copies and groups stay on one side."""
+    split = subset.split
+    fingerprints = split.fingerprints
     if survey:  # deep images' pixels depend on the range, which depends on the split
-        pairs = zip(part.names, fingerprints.tolist(), strict=True)
+        pairs = zip(split.names, fingerprints.tolist(), strict=True)
         stored = [survey[name].fingerprint if name in survey else plain for name, plain in pairs]
         fingerprints = np.array(stored, np.uint64)
     units, first_rows, sizes = _units(fingerprints, subset.groups)
-    unit_labels = part.labels[first_rows]
+    unit_labels = split.labels[first_rows]
     in_test = np.zeros(len(sizes), bool)
     shuffled = np.random.default_rng(seed).permutation(len(sizes))
     by_class = shuffled[np.argsort(unit_labels[shuffled], kind="stable")]
     for own in np.split(by_class, np.cumsum(np.bincount(unit_labels))[:-1]):
         in_test[own[_draw(sizes[own].tolist())]] = True
-    train, test = part.take(~in_test[units]), part.take(in_test[units])
+    train, test = split.take(~in_test[units]), split.take(in_test[units])
 
-    if untested := [subset.classes[label] for label in np.setdiff1d(part.labels, test.labels)]:
+    if untested := [subset.classes[label] for label in np.setdiff1d(split.labels, test.labels)]:
         reading.notice(f"There are too few different images to test {some_of(untested)}.")
     groups = len(set(subset.groups or ()) - {None})
-    copies = len(part) - len(np.unique(fingerprints))
+    copies = len(split) - len(np.unique(fingerprints))
     description = f"{TEST_SHARE:.0%} of each class was drawn for testing, with seed {seed}."
     if copies:
         description += " Identical images stay on one side."
@@ -51,21 +51,21 @@ def _units(
     Units are numbered by their pixels, so the order of the files does not change the split.
     """
     _, copies = np.unique(fingerprints, return_inverse=True)
-    # A copy that lies in two groups joins them, so each set of copies points to its leader.
-    leaders = list(range(len(fingerprints)))
+    # A copy that lies in two groups joins them, so the sets are merged by union-find.
+    parents = list(range(len(fingerprints)))
 
-    def leader_of(copy: int) -> int:
-        while leaders[copy] != copy:
-            leaders[copy] = leaders[leaders[copy]]
-            copy = leaders[copy]
+    def root_of(copy: int) -> int:
+        while parents[copy] != copy:
+            parents[copy] = parents[parents[copy]]
+            copy = parents[copy]
         return copy
 
     first_of_group: dict[str, int] = {}
     for copy, group in zip(copies.tolist(), groups or (), strict=False):
         if group is not None:
-            low, high = sorted(map(leader_of, (copy, first_of_group.setdefault(group, copy))))
-            leaders[high] = low
-    joined = np.array([leader_of(copy) for copy in copies.tolist()])
+            low, high = sorted(map(root_of, (copy, first_of_group.setdefault(group, copy))))
+            parents[high] = low
+    joined = np.array([root_of(copy) for copy in copies.tolist()])
     _, first_rows, units, sizes = np.unique(
         joined, return_index=True, return_inverse=True, return_counts=True
     )

@@ -27,9 +27,9 @@ class AlexNet(nn.Module):
         first, second, third, fourth = (96, 256, 384, 384) if original else (64, 192, 384, 256)
         self.features = nn.Sequential(
             nn.Conv2d(in_channels, first, 11, stride=4, padding=2),  # 224 × 224 becomes 55 × 55
-            *_shrink(original),  # 27 × 27
+            *_relu_and_pool(original),  # 27 × 27
             nn.Conv2d(first, second, 5, padding=2),
-            *_shrink(original),  # 13 × 13
+            *_relu_and_pool(original),  # 13 × 13
             nn.Conv2d(second, third, 3, padding=1),
             nn.ReLU(),
             nn.Conv2d(third, fourth, 3, padding=1),
@@ -53,11 +53,11 @@ class AlexNet(nn.Module):
         return self.classifier(self.avgpool(self.features(x)).flatten(1))
 
 
-def _shrink(original: bool) -> list[nn.Module]:
-    """ReLU and a pool whose windows overlap. The paper also damps neighbouring channels."""
+def _relu_and_pool(original: bool) -> list[nn.Module]:
+    """ReLU and a pool whose windows overlap. The paper adds local response normalisation."""
     # The paper's 1e-4 multiplies a sum of five squares, and this layer's alpha their mean.
-    damping = [nn.LocalResponseNorm(5, alpha=5e-4, beta=0.75, k=2)] if original else []
-    return [nn.ReLU(), *damping, nn.MaxPool2d(3, stride=2)]
+    norm = [nn.LocalResponseNorm(5, alpha=5e-4, beta=0.75, k=2)] if original else []
+    return [nn.ReLU(), *norm, nn.MaxPool2d(3, stride=2)]
 
 
 @takes_weights

@@ -1,4 +1,4 @@
-"""Small parts that several of the classic networks share."""
+"""Layers that several of the classic networks share."""
 
 from convlens import nn
 from convlens.autograd import Tensor, apply
@@ -16,7 +16,7 @@ class StochasticDepth(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         layer = Dropout(self.p, self.training and self.p > 0, whole_images=True)
-        # An idle layer is only traced, so that summaries and stored graphs have it.
+        # In evaluation it is only traced, so that summaries and stored graphs have it.
         return apply(layer, x) if layer.training or state.tracer is not None else x
 
     def extra_repr(self) -> str:
@@ -37,7 +37,7 @@ class Permute(nn.Module):
         return f"dims={self.dims}"
 
 
-def start_convolutions(model: nn.Module) -> None:
+def init_convolutions(model: nn.Module) -> None:
     """He's initialisation, which keeps the gradient's size steady from layer to layer."""
     for layer in model.modules():
         if isinstance(layer, nn.Conv2d):

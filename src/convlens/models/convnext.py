@@ -1,4 +1,4 @@
-"""ConvNeXt-Tiny (Liu and others, 2022): a ResNet rebuilt with the habits of transformers.
+"""ConvNeXt-Tiny (Liu and others, 2022): a ResNet rebuilt with the design choices of transformers.
 
 It cuts the image into patches, looks across space with large depthwise filters, and mixes the
 channels of each position with a small MLP. Layer norm and GELU stand for batch norm and ReLU.
@@ -29,7 +29,7 @@ class LayerNorm2d(nn.LayerNorm):
 class CNBlock(nn.Module):
     """`layer_scale` starts near zero, so a new block passes its input on almost unchanged."""
 
-    def __init__(self, width: int, layer_scale: float, skip_chance: float) -> None:
+    def __init__(self, width: int, layer_scale: float, drop_prob: float) -> None:
         super().__init__()
         self.block = nn.Sequential(
             nn.Conv2d(width, width, 7, padding=3, groups=width),
@@ -41,7 +41,7 @@ class CNBlock(nn.Module):
             Permute(0, 3, 1, 2),
         )
         self.layer_scale = filled(layer_scale, width, 1, 1)
-        self.stochastic_depth = StochasticDepth(skip_chance)
+        self.stochastic_depth = StochasticDepth(drop_prob)
 
     def forward(self, x: Tensor) -> Tensor:
         out = self.stochastic_depth(self.layer_scale * self.block(x))
@@ -61,11 +61,11 @@ class ConvNeXt(nn.Module):
     ) -> None:
         super().__init__()
         total = sum(DEPTHS)
-        skip_chances = (stochastic_depth_prob * block / (total - 1) for block in range(total))
+        drop_probs = (stochastic_depth_prob * block / (total - 1) for block in range(total))
         patches = nn.Conv2d(in_channels, WIDTHS[0], 4, stride=4)
         layers = [nn.Sequential(patches, LayerNorm2d(WIDTHS[0], eps=EPS))]
         for width, depth in zip(WIDTHS, DEPTHS, strict=True):
-            blocks = [CNBlock(width, layer_scale, next(skip_chances)) for _ in range(depth)]
+            blocks = [CNBlock(width, layer_scale, next(drop_probs)) for _ in range(depth)]
             layers.append(nn.Sequential(*blocks))
             if width != WIDTHS[-1]:
                 halve = nn.Conv2d(width, 2 * width, 2, stride=2)

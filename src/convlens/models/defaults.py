@@ -1,6 +1,6 @@
 """The networks that `fit` chooses among. They are built to reach a good accuracy soon.
 
-Two habits save work. A pool comes straight after its convolution, so batch norm and ReLU see a
+Two choices save work. A pool comes straight after its convolution, so batch norm and ReLU see a
 quarter of the cells. And a layer before batch norm has no bias, which the norm would subtract.
 """
 

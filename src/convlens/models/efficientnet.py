@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from convlens import nn
 from convlens.autograd import Tensor
-from convlens.models.blocks import StochasticDepth, start_convolutions
+from convlens.models.blocks import StochasticDepth, init_convolutions
 from convlens.models.pretrained import takes_weights
 
 __all__ = ["EfficientNet", "efficientnet_b0"]
@@ -61,7 +61,7 @@ class SqueezeExcitation(nn.Module):
 class MBConv(nn.Module):
     """ResNet's bottleneck inside out: widen, filter each channel, and narrow again."""
 
-    def __init__(self, inputs: int, stage: Stage, stride: int, skip_chance: float) -> None:
+    def __init__(self, inputs: int, stage: Stage, stride: int, drop_prob: float) -> None:
         super().__init__()
         wide = inputs * stage.expansion
         self.block = nn.Sequential(
@@ -70,7 +70,7 @@ class MBConv(nn.Module):
             SqueezeExcitation(wide, inputs // 4),
             normed_conv(wide, stage.channels, 1, silu=False),
         )
-        self.stochastic_depth = StochasticDepth(skip_chance)
+        self.stochastic_depth = StochasticDepth(drop_prob)
         self.use_res_connect = stride == 1 and inputs == stage.channels
 
     def forward(self, x: Tensor) -> Tensor:
@@ -93,20 +93,20 @@ class EfficientNet(nn.Module):
     ) -> None:
         super().__init__()
         total = sum(stage.blocks for stage in STAGES)
-        skip_chances = (stochastic_depth_prob * block / total for block in range(total))
+        drop_probs = (stochastic_depth_prob * block / total for block in range(total))
         channels = 32
         layers = [normed_conv(in_channels, channels, 3, stride=2)]
         for stage in STAGES:
             blocks = []
             for stride in [stage.stride] + [1] * (stage.blocks - 1):
-                blocks.append(MBConv(channels, stage, stride, next(skip_chances)))
+                blocks.append(MBConv(channels, stage, stride, next(drop_probs)))
                 channels = stage.channels
             layers.append(nn.Sequential(*blocks))
         self.features = nn.Sequential(*layers, normed_conv(channels, 1280, 1))
         self.avgpool = nn.AdaptiveAvgPool2d(1)
         scores = nn.Linear(1280, num_classes)
         self.classifier = nn.Sequential(nn.Dropout(dropout), scores)
-        start_convolutions(self)
+        init_convolutions(self)
         bound = 1 / math.sqrt(num_classes)
         nn.init.uniform_(scores.weight, -bound, bound)
         nn.init.zeros_(scores.get_parameter("bias"))

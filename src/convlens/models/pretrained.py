@@ -63,7 +63,7 @@ def takes_weights(make: Callable[..., Net]) -> Builder[Net]:
             model = construct(**options)
         label = source.repository if isinstance(source, Weights) else source
         if count_classes(model, state) == CLASSES:
-            # The first layer keeps the mark, since users cut off the last and wrap the rest.
+            # It goes on the first layer, since users cut off the last and wrap the rest.
             first = next(layer for layer in model.modules() if isinstance(layer, nn.Conv2d))
             setattr(first, _MARK, str(label))
         note = "" if load_keeping_classes(model, state) else ", but for a new last layer"

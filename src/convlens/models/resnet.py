@@ -9,7 +9,7 @@ from typing import Any
 
 from convlens import nn
 from convlens.autograd import Tensor
-from convlens.models.blocks import start_convolutions
+from convlens.models.blocks import init_convolutions
 from convlens.models.pretrained import takes_weights
 
 __all__ = ["ResNet", "resnet18", "resnet20", "resnet34", "resnet50"]
@@ -104,7 +104,7 @@ class ResNet(nn.Module):
         self.layer4 = stage(block, 256 * wider, 512, layers[3], stride=2)  # 7 × 7
         self.avgpool = nn.AdaptiveAvgPool2d((1, 1))
         self.fc = nn.Linear(512 * wider, num_classes)
-        start_convolutions(self)
+        init_convolutions(self)
         for part in self.modules():
             if zero_init_residual and isinstance(part, BasicBlock | Bottleneck):
                 last_norm = part.bn3 if isinstance(part, Bottleneck) else part.bn2
@@ -129,7 +129,7 @@ class SmallResNet(nn.Module):
         self.layer3 = stage(BasicBlock, 32, 64, depth, stride=2)  # 8 × 8
         self.avgpool = nn.AdaptiveAvgPool2d((1, 1))
         self.fc = nn.Linear(64, num_classes)
-        start_convolutions(self)
+        init_convolutions(self)
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.relu(self.bn1(self.conv1(x)))

@@ -11,7 +11,7 @@ from convlens import nn
 from convlens.errors import ArgumentError
 from convlens.graph.operation import Shape
 
-# Not "__main__", so training code under the usual guard stays still.
+# Not "__main__", so training code under the usual guard does not run.
 _MODULE_NAME = "convlens_user_model"
 
 

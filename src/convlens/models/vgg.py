@@ -9,7 +9,7 @@ from typing import Any
 
 from convlens import nn
 from convlens.autograd import Tensor
-from convlens.models.blocks import start_convolutions
+from convlens.models.blocks import init_convolutions
 from convlens.models.classics import ImageShape, require_side
 from convlens.models.pretrained import takes_weights
 
@@ -67,7 +67,7 @@ class VGG(nn.Module):
             nn.Linear(4096, num_classes),
         )
         if init_weights:
-            start_convolutions(self)
+            init_convolutions(self)
             for layer in self.classifier:
                 if isinstance(layer, nn.Linear) and layer.bias is not None:
                     nn.init.normal_(layer.weight, std=0.01)

@@ -1,4 +1,4 @@
-"""Works out which layer of a model a mistake is about. None of this runs in a healthy step."""
+"""Works out which layer of a model a mistake is about. It costs nothing in a normal step."""
 
 from __future__ import annotations
 
@@ -51,8 +51,8 @@ def warn_if_unregistered(layer: Module, calls: Sequence[Module]) -> None:
     caller._require_init()
     if any(child is layer for child in caller._children.values()):
         return
-    strays = {id(parameter) for parameter in layer.parameters() if parameter.requires_grad}
-    if strays and strays - {id(known) for module in calls for known in module.parameters()}:
+    trained = {id(parameter) for parameter in layer.parameters() if parameter.requires_grad}
+    if trained and trained - {id(known) for module in calls for known in module.parameters()}:
         owner = type(caller).__name__
         warnings.warn(
             f"{owner} uses a {type(layer).__name__} in forward that it has not registered, so "

@@ -60,7 +60,7 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
-    _cells(tensor).fill(float(val))
+    _array_of(tensor).fill(float(val))
     return tensor
 
 
@@ -75,7 +75,7 @@ def ones_(tensor: Tensor) -> Tensor:
 def eye_(tensor: Tensor) -> Tensor:
     if len(shape_of("eye_", tensor)) != 2:
         raise ShapeError(f"eye_ fills a matrix but got shape {tensor._shape}.")
-    np.fill_diagonal(_cells(zeros_(tensor)), 1)
+    np.fill_diagonal(_array_of(zeros_(tensor)), 1)
     return tensor
 
 
@@ -84,14 +84,14 @@ def uniform_(
 ) -> Tensor:
     low = real("uniform_", "a", a)
     width = real("uniform_", "b", b, least=low) - low
-    return _draw(tensor, _numbers(generator).random, width, low)
+    return _draw(tensor, _rng(generator).random, width, low)
 
 
 def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
     scale, shift = real("normal_", "std", std, least=0), real("normal_", "mean", mean)
-    return _draw(tensor, _numbers(generator).standard_normal, scale, shift)
+    return _draw(tensor, _rng(generator).standard_normal, scale, shift)
 
 
 def trunc_normal_(
@@ -107,13 +107,13 @@ def trunc_normal_(
         raise ArgumentError(f"trunc_normal_ needs std > 0 and a < b but got {std}, {a} and {b}.")
     if _is_skipping.get() or _is_shape_only(tensor):
         return tensor
-    normal, numbers = statistics.NormalDist(mean, std), _numbers(generator)
+    normal, numbers = statistics.NormalDist(mean, std), _rng(generator)
     values = numbers.normal(mean, std, shape_of("trunc_normal_", tensor))
     # The few draws that fall outside are made again, by the slower inverse distribution function.
     outside = (values < a) | (values > b)
     chances = numbers.uniform(normal.cdf(a), normal.cdf(b), outside.sum()).clip(1e-300, 1 - 1e-16)
     values[outside] = [normal.inv_cdf(chance) for chance in chances]
-    _cells(tensor)[...] = values.clip(a, b)
+    _array_of(tensor)[...] = values.clip(a, b)
     return tensor
 
 
@@ -155,10 +155,10 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     if _is_shape_only(tensor):
         return tensor
     rows = tensor._shape[0]
-    draws = _numbers(generator).standard_normal((max(rows, columns), min(rows, columns)))
+    draws = _rng(generator).standard_normal((max(rows, columns), min(rows, columns)))
     basis, triangle = np.linalg.qr(draws)
     basis *= gain * np.sign(np.diag(triangle))  # the signs make every rotation equally likely
-    _cells(tensor)[...] = (basis.T if rows < columns else basis).reshape(tensor._shape)
+    _array_of(tensor)[...] = (basis.T if rows < columns else basis).reshape(tensor._shape)
     return tensor
 
 
@@ -188,7 +188,7 @@ def _is_shape_only(tensor: Any) -> bool:
     return isinstance(tensor, Tensor) and is_shape_only(read(tensor))
 
 
-def _cells(tensor: Tensor) -> Array:
+def _array_of(tensor: Tensor) -> Array:
     if tensor is None:
         raise DtypeError(
             "nn.init got None to fill, such as the bias of a layer made with bias=False.\n"
@@ -200,25 +200,25 @@ def _cells(tensor: Tensor) -> Array:
     return writable(tensor)
 
 
-def _numbers(generator: Generator | None) -> np.random.Generator:
+def _rng(generator: Generator | None) -> np.random.Generator:
     return (generator or default_generator).numbers
 
 
 def _draw(tensor: Tensor, sample: Any, scale: float, shift: float) -> Tensor:
-    cells = _cells(tensor)
-    if cells.dtype.kind != "f":
+    array = _array_of(tensor)
+    if array.dtype.kind != "f":
         raise DtypeError(
-            f"nn.init draws fractions, which a tensor of {cells.dtype} cannot hold.\n"
+            f"nn.init draws floating-point values, which a tensor of {array.dtype} cannot hold.\n"
             "  Convert it with tensor.float()."
         )
     if _is_skipping.get():
         return tensor
-    if cells.dtype == np.float32 and cells.flags.carray:
-        sample(dtype=np.float32, out=cells)  # no second copy of a large layer
+    if array.dtype == np.float32 and array.flags.carray:
+        sample(dtype=np.float32, out=array)  # no second copy of a large layer
     else:
-        cells[...] = sample(cells.shape)
-    cells *= scale
-    cells += shift
+        array[...] = sample(array.shape)
+    array *= scale
+    array += shift
     return tensor
 
 

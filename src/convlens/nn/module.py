@@ -24,7 +24,7 @@ class Module(Tree):
     """A layer or a network. Assign its layers in `__init__`, and use them in `forward`."""
 
     _has_had_hooks = False
-    _is_vetted = False  # it has been called inside a model, and checked to be a part of it
+    _is_vetted = False  # the check that its caller has registered it is done
 
     def __init__(self) -> None:
         super().__init__()

@@ -34,9 +34,9 @@ class Parameter(Tensor):
         return f"Parameter containing:\n{super().__repr__()}"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = super().__deepcopy__(memo)
-        twin._grad = None  # a copied model starts with no gradients, as in PyTorch
-        return twin
+        copied = super().__deepcopy__(memo)
+        copied._grad = None  # a copied model starts with no gradients, as in PyTorch
+        return copied
 
 
 @contextmanager

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Tree:
-    """The part of `Module` that knows what it holds."""
+    """The base of `Module`: its parameters, buffers and submodules."""
 
     def __init__(self) -> None:
         self._own_parameters: dict[str, Parameter | None] = {}
@@ -73,7 +73,7 @@ class Tree:
         owner = type(self).__name__
         if not isinstance(name, str) or not name or "." in name:
             raise ArgumentError(
-                f"{owner} cannot hold a part named {name!r}.\n  Use a string with no dot in it."
+                f"{owner} cannot hold a member named {name!r}.\n  Use a string with no dot in it."
             )
         if value is not None and not isinstance(value, expected):
             wanted = "Module" if expected is Tree else expected.__name__
@@ -83,7 +83,7 @@ class Tree:
             )
         if callable(getattr(type(self), name, None)):
             raise ArgumentError(
-                f"{owner} cannot hold a part named '{name}', which is one of its methods.\n"
+                f"{owner} cannot hold a member named '{name}', which is one of its methods.\n"
                 "  Choose another name."
             )
         registry = self.__dict__[kind]
@@ -99,7 +99,7 @@ class Tree:
                 "  Write super().__init__() as the first line of its __init__."
             )
 
-    # PyTorch's names for the three registries, through which lessons also replace parts.
+    # PyTorch's names for the three registries, through which lessons also replace layers.
     @property
     def _modules(self) -> Registry:
         return Registry(self, self._children, self.add_module)
@@ -191,7 +191,7 @@ class Tree:
 
 
 class Registry(MutableMapping[str, Any]):
-    """One kind of a module's parts, as a dictionary. Changing it changes the module."""
+    """One kind of a module's members, as a dictionary. Changing it changes the module."""
 
     def __init__(
         self, owner: Tree, parts: dict[str, Any], register: Callable[[str, Any], None]

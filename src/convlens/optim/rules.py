@@ -1,4 +1,4 @@
-"""The optimisers. Each names its state and works out its settings; `kernels.updates` steps."""
+"""The optimisers. Each names its state and works out its settings; a kernel does the update."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ __all__ = ["SGD", "Adadelta", "Adam", "AdamW", "RMSprop"]
 _SPEED_HINTS = ("foreach", "fused", "capturable")  # they choose among PyTorch's implementations
 
 
-class _OnKernels(Optimizer):
+class _FusedOptimizer(Optimizer):
     rule: ClassVar[Any]
 
     def __init__(self, params: Parameters, hints: dict[str, Any], **defaults: Any) -> None:
@@ -113,7 +113,7 @@ def _arrays(parameter: Tensor, state: dict[str, Any], names: Sequence[str]) -> l
     return row
 
 
-class SGD(_OnKernels):
+class SGD(_FusedOptimizer):
     """Gradient descent, with momentum if asked."""
 
     rule = updates.sgd
@@ -139,11 +139,11 @@ class SGD(_OnKernels):
         return ("momentum_buffer",) if group["momentum"] else ()
 
     def own_settings(self, group: Group, step: int) -> Sequence[float]:
-        fresh_share = 1 if step == 1 else 1 - group["dampening"]
-        return group["lr"], group["momentum"], fresh_share, group["nesterov"]
+        gradient_weight = 1 if step == 1 else 1 - group["dampening"]
+        return group["lr"], group["momentum"], gradient_weight, group["nesterov"]
 
 
-class Adam(_OnKernels):
+class Adam(_FusedOptimizer):
     """Steps by the gradient's running mean over its running root mean square."""
 
     rule = updates.adam
@@ -191,7 +191,7 @@ class AdamW(Adam):
         super().__init__(params, lr, betas, eps, weight_decay, amsgrad, **options)
 
 
-class RMSprop(_OnKernels):
+class RMSprop(_FusedOptimizer):
     """Steps by the gradient over its running root mean square."""
 
     rule = updates.rmsprop
@@ -220,7 +220,7 @@ class RMSprop(_OnKernels):
         return group["lr"], 1 - group["alpha"], group["eps"], group["momentum"], group["centered"]
 
 
-class Adadelta(_OnKernels):
+class Adadelta(_FusedOptimizer):
     """Like RMSprop, scaled by the running size of its own steps."""
 
     rule = updates.adadelta

@@ -1,4 +1,4 @@
-"""Data sets in general: tensors as a data set, and parts and joins of others."""
+"""Data sets in general: tensors as a data set, and subsets and concatenations of others."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import math
 import operator
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -35,8 +35,13 @@ class Dataset(Generic[Item]):
         return ConcatDataset([self, other])
 
 
-class Shortcuts(Dataset[Item]):
-    """A data set that has faster ways to many items than asking for each in turn."""
+class BatchedDataset(Dataset[Item]):
+    """A data set that can fetch a batch faster than item by item.
+
+    A subclass sets `_replaced_getitem` to the `__getitem__` that its batch methods stand in for.
+    """
+
+    _replaced_getitem: ClassVar[Any] = None
 
     def _whole_batch(self, indices: Sequence[int]) -> list[Tensor] | None:
         """The items already collated, or None if that cannot be done in one go."""
@@ -48,22 +53,22 @@ class Shortcuts(Dataset[Item]):
 
 def whole_batch(dataset: Any, indices: Sequence[int]) -> list[Tensor] | None:
     """What collating these items would give, where the data set can make it in one go."""
-    return dataset._whole_batch(indices) if _has_shortcuts(dataset) else None
+    return dataset._whole_batch(indices) if _has_fast_path(dataset) else None
 
 
 def many_items(dataset: Any, indices: Sequence[int]) -> list[Any]:
     if hasattr(dataset, "__getitems__"):
         return dataset.__getitems__(indices)
-    if _has_shortcuts(dataset):
+    if _has_fast_path(dataset):
         return dataset._many_items(indices)
     return [dataset[index] for index in indices]
 
 
-def _has_shortcuts(dataset: Any) -> bool:
-    """A shortcut would skip what a user's subclass does in its own `__getitem__`."""
+def _has_fast_path(dataset: Any) -> bool:
+    """The fast path would skip what a user's subclass does in its own `__getitem__`."""
     return (
-        isinstance(dataset, Shortcuts)
-        and type(dataset).__getitem__.__module__.startswith(__package__)
+        isinstance(dataset, BatchedDataset)
+        and type(dataset).__getitem__ is type(dataset)._replaced_getitem
         and not hasattr(dataset, "__getitems__")
     )
 
@@ -83,7 +88,7 @@ def row_numbers(indices: Sequence[Any]) -> Array | None:
     return rows if rows.ndim == 1 and rows.dtype.kind in "iu" else None
 
 
-class TensorDataset(Shortcuts[tuple[Tensor, ...]]):
+class TensorDataset(BatchedDataset[tuple[Tensor, ...]]):
     """Item i is row i of each tensor."""
 
     def __init__(self, *tensors: Tensor) -> None:
@@ -108,6 +113,8 @@ class TensorDataset(Shortcuts[tuple[Tensor, ...]]):
     def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
         return tuple(tensor[index] for tensor in self.tensors)
 
+    _replaced_getitem = __getitem__
+
     def _whole_batch(self, indices: Sequence[int]) -> list[Tensor] | None:
         rows = row_numbers(indices)
         if rows is None:
@@ -118,7 +125,7 @@ class TensorDataset(Shortcuts[tuple[Tensor, ...]]):
         ]
 
 
-class Subset(Shortcuts[Item]):
+class Subset(BatchedDataset[Item]):
     """The items of `dataset` at `indices`."""
 
     def __init__(self, dataset: Dataset[Item], indices: Sequence[int]) -> None:
@@ -132,6 +139,8 @@ class Subset(Shortcuts[Item]):
         if isinstance(index, list):
             return self.dataset[pick(self.indices, index)]
         return self.dataset[self.indices[index]]
+
+    _replaced_getitem = __getitem__
 
     def _whole_batch(self, indices: Sequence[int]) -> list[Tensor] | None:
         return whole_batch(self.dataset, pick(self.indices, indices))
@@ -173,10 +182,10 @@ def random_split(
         for extra in range(total - sum(counts)):
             counts[extra % len(counts)] += 1
         if 0 in counts:
-            warnings.warn(f"random_split made an empty part: {counts} items.", stacklevel=2)
+            warnings.warn(f"random_split made an empty subset: {counts} items.", stacklevel=2)
     if sum(counts) != total or min(counts) < 0:
         raise ArgumentError(
-            f"random_split cannot cut {total} items into parts of {list(lengths)}.\n"
+            f"random_split cannot cut {total} items into subsets of {list(lengths)}.\n"
             f"  Give counts that sum to {total}, or fractions that sum to 1."
         )
     order = (generator or default_generator).numbers.permutation(total).tolist()

@@ -19,7 +19,7 @@ from convlens.errors import DataError, DtypeError
 from convlens.graph.operation import Array
 from convlens.kernels.runtime.threads import allowed_cores
 from convlens.vision.collate import default_collate
-from convlens.vision.datasets import Shortcuts, pick, row_numbers
+from convlens.vision.datasets import BatchedDataset, pick, row_numbers
 from convlens.vision.transforms.base import transform_batch
 from convlens.vision.transforms.images import to_picture
 
@@ -31,7 +31,7 @@ Folder = str | os.PathLike[str]
 DECODED_AT_ONCE = 16  # a batch of full-size photos would take gigabytes before it is scaled down
 
 
-class LabelledImages(Shortcuts[tuple[Any, Any]]):
+class LabelledImages(BatchedDataset[tuple[Any, Any]]):
     """Items are (image, label). The image is a PIL image until `transform` changes it."""
 
     classes: list[str]
@@ -103,6 +103,8 @@ class StoredImages(LabelledImages):
                 "  For several items use Subset(dataset, indices), with a flat list of numbers."
             ) from None
         return self._item(to_picture(self._pixels()[index]), self._labels([index])[0])
+
+    _replaced_getitem = __getitem__
 
     def _whole_batch(self, indices: Sequence[int]) -> list[Tensor] | None:
         rows = row_numbers(indices)
@@ -196,6 +198,8 @@ class ImageFolder(LabelledImages):
     def __getitem__(self, index: Any) -> tuple[Any, Any]:
         path, label = self.samples[index]
         return self._item(self.loader(path), label)
+
+    _replaced_getitem = __getitem__
 
     def _many_items(self, indices: Sequence[int]) -> list[tuple[Any, Any]]:
         if self.loader is not read_colour_image:

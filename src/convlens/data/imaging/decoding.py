@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from statistics import median_low
 from typing import NamedTuple
@@ -11,11 +10,10 @@ import numpy as np
 
 from convlens.data import limits
 from convlens.data.files import File
-from convlens.data.imaging import fitting, images
+from convlens.data.imaging import fitting, images, pillow_settings
 from convlens.data.labels import encode
-from convlens.data.reading import Reading, Subset
+from convlens.data.reading import RawSplit, Reading
 from convlens.data.roles import Role
-from convlens.data.sizes import settle_size
 from convlens.data.splits import Ignored, Split
 from convlens.data.store import Images, Pixels, collect
 from convlens.errors import DataError
@@ -32,46 +30,43 @@ class Example(NamedTuple):
     group: str | None = None
 
 
-Listed = list[tuple[Role, str, list[Example]]]  # the parts of a source, each with its name
+Listed = list[tuple[Role, str, list[Example]]]  # the splits of a source, each with its name
 
 
 class _ColourFoundError(Exception):
     """Images taken for grey turned out to include a coloured one."""
 
 
-def read_examples(parts: dict[Role, list[Example]], reading: Reading) -> dict[Role, Subset]:
-    """Decode every part before any is refused, so that all bad files are named at once."""
-    files = [example.file for examples in parts.values() for example in examples]
-    size = reading.size or settle_size(_typical_size(files), reading)
+def read_examples(splits: dict[Role, list[Example]], reading: Reading) -> dict[Role, RawSplit]:
+    """Decode every split before any is refused, so that all bad files are named at once."""
+    files = [example.file for examples in splits.values() for example in examples]
+    size = reading.size or reading.choose_size(_typical_size(files))
     try:
         pixels, good = _decode_all(files, size, reading.channels or 1, reading)
     except _ColourFoundError:
         pixels, good = _decode_all(files, size, 3, reading)
     reading.settle_bad()
 
-    listed = [(role, example) for role, examples in parts.items() for example in examples]
+    listed = [(role, example) for role, examples in splits.items() for example in examples]
     kept = [listed[place] for place in good]
     names = [example.file.name for _, example in kept]
     everything = Split(pixels, np.zeros(len(kept), np.int64), names)
     subsets = {}
-    for role in parts:
+    for role in splits:
         rows = [row for row, (its_role, _) in enumerate(kept) if its_role == role]
         examples = [kept[row][1] for row in rows]
         if not examples:
             raise DataError(f"No image is left of {'the data' if role == 'all' else role}.")
         labels, classes = encode([example.label for example in examples])
-        part = everything if len(parts) == 1 else everything.take(np.array(rows))
+        split = everything if len(splits) == 1 else everything.take(np.array(rows))
         groups = [example.group for example in examples]
-        subsets[role] = Subset(Split(part.images, labels, part.names), classes, groups)
+        subsets[role] = RawSplit(Split(split.images, labels, split.names), classes, groups)
     return subsets
 
 
 def _typical_size(files: Sequence[File]) -> tuple[int, int]:
-    sizes = []
-    for file in files[:: max(1, len(files) // MEASURED_FILES)]:
-        with suppress(images.BadImageError), images.opened(file) as image:
-            sizes.append(images.upright_size(image))
-    heights, widths = zip(*sizes or [(32, 32)], strict=True)
+    sizes = map(images.upright_size, files[:: max(1, len(files) // MEASURED_FILES)])
+    heights, widths = zip(*[size for size in sizes if size] or [(32, 32)], strict=True)
     return median_low(heights), median_low(widths)
 
 
@@ -80,7 +75,7 @@ def _decode_all(
 ) -> tuple[Images, list[int]]:
     good: list[int] = []
     bad: list[Ignored] = []
-    remarks: list[tuple[str, str]] = []
+    remarks: list[tuple[str, str | None]] = []
 
     def blocks() -> Iterator[Pixels]:
         for place, result in enumerate(decode_each(files, size, reading)):
@@ -90,8 +85,7 @@ def _decode_all(
                 bad.append(result)
                 continue
             good.append(place)
-            if result.remark:
-                remarks.append((files[place].name, result.remark))
+            remarks.append((files[place].name, result.remark))
             pixels = result.pixels
             if pixels.shape[2] > channels and (pixels != pixels[..., :1]).any():
                 raise _ColourFoundError
@@ -110,7 +104,7 @@ def decode_each(
     cores = allowed_cores()
     most = min(FILES_PER_BLOCK, limits.rows_per_block(3 * size[0] * size[1]))
     start, step = 0, cores
-    pool = ThreadPoolExecutor(cores)  # Pillow releases the interpreter's lock while it works
+    pool = ThreadPoolExecutor(cores)  # Pillow releases the GIL while it works
     try:
         while start < len(files):
             block = files[start : start + step]
@@ -121,6 +115,7 @@ def decode_each(
         pool.shutdown(cancel_futures=True)
 
 
+@pillow_settings.while_reading()
 def _decode_one(file: File, size: tuple[int, int], reading: Reading) -> fitting.Fitted | Ignored:
     try:
         with images.opened(file) as image:

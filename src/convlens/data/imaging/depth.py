@@ -1,4 +1,4 @@
-"""Deep images as 8-bit pixels, by the one range of their data set or their run."""
+"""Deep images, those of over 8 bits, as 8-bit pixels. A data set or run has one value range."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convlens.data.reading import Reading, Survey, counted
-from convlens.data.scaling import USUAL, Extent, Scale, choose_scale
+from convlens.data.scaling import USUAL, Extent, ValueRange, choose_range
 from convlens.data.store import Pixels
 from convlens.errors import DataError
 
@@ -22,12 +22,13 @@ TOO_DARK = (
 def to_pixels(values: NDArray[Any], name: str, reading: Reading) -> tuple[Pixels, str | None]:
     """One deep (H, W, C) image with some finite value, and a remark on it.
 
-    While the range is still to be chosen, the image is only surveyed, and gets its own.
+    While the range is still to be chosen, the image's extremes are recorded, and it is scaled
+    by its own range.
     """
     scale, colours = reading.value_range, without_last_band(values)
     if reading.survey is not None:
         extent = reading.survey[name] = Extent.of(colours)
-        scale = scale or choose_scale([extent])
+        scale = scale or choose_range([extent])
     assert scale is not None
     pixels = scaled(values, scale)
     is_gap = np.isnan(colours)
@@ -58,12 +59,12 @@ def without_last_band(values: NDArray[Any]) -> NDArray[Any]:
     return values[..., :-1] if values.shape[-1] in (2, 4) else values
 
 
-def scaled(values: NDArray[Any], scale: Scale) -> Pixels:
+def scaled(values: NDArray[Any], scale: ValueRange) -> Pixels:
     pixels = scale.to_pixels(values)
     if values.shape[-1] in (2, 4):
         band = values[..., -1]
         opaque = 65535 if band.dtype.name == "uint16" else float(np.nan_to_num(band).max())
-        pixels[..., -1] = Scale(0, opaque or 1).to_pixels(band)
+        pixels[..., -1] = ValueRange(0, opaque or 1).to_pixels(band)
     return pixels
 
 
@@ -82,15 +83,15 @@ def eight_bit_remark(reading: Reading | None) -> str | None:
     )
 
 
-def range_of_training(names: Sequence[str], survey: Survey) -> Scale | None:
+def range_of_training(names: Sequence[str], survey: Survey) -> ValueRange | None:
     extents = [survey[name] for name in names if name in survey]
     if not extents:
         return None
     # A few deep files among 8-bit ones are more likely pictures than measurements.
-    return choose_scale(extents, 0.75 if len(extents) >= len(names) / 2 else 0.125)
+    return choose_range(extents, 0.75 if len(extents) >= len(names) / 2 else 0.125)
 
 
-def announcement(scale: Scale, survey: Survey) -> str:
+def range_notice(scale: ValueRange, survey: Survey) -> str:
     ends = np.array([(extent.low, extent.high) for extent in survey.values()])
     clipped = int(scale.is_outside(ends, 0).any(axis=1).sum())
     return (

@@ -2,9 +2,8 @@
 
 import importlib.util
 import os
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import IO, Any, NamedTuple
 
@@ -14,10 +13,10 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from convlens.data import limits
 from convlens.data.files import File, existing_path
-from convlens.data.imaging import depth, samples
-from convlens.data.imaging.transparency import FURTHER_BAND, is_transparency, on_ground
+from convlens.data.imaging import depth, pillow_settings, samples
+from convlens.data.imaging.transparency import FURTHER_BAND, is_transparency, on_background
 from convlens.data.reading import Reading
-from convlens.data.scaling import Extent, Scale, choose_scale
+from convlens.data.scaling import Extent, ValueRange, choose_range
 from convlens.data.store import Pixels
 from convlens.errors import DataError
 
@@ -35,14 +34,6 @@ TO_UPRIGHT = {
 }
 TOO_LARGE = f"it has more than {limits.MAX_IMAGE_PIXELS:,} pixels, which is the limit"
 Stored = Image.Image | NDArray[Any]  # an array is (H, W, C), from a TIFF that Pillow cannot read
-
-# Pillow's own limit is below what the largest phone cameras take.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, limits.MAX_IMAGE_PIXELS)
-
-# Pillow's format readers warn of odd metadata, which does not touch the pixels. The filter is set
-# once, since `catch_warnings` is not safe on threads, and comes last, so the user's own ones win.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.\w+ImagePlugin", append=True)
 
 
 class BadImageError(Exception):
@@ -75,7 +66,7 @@ def opened(file: File) -> Iterator[Stored]:
     """The image with only its header read. Any failure to decode it becomes a BadImageError."""
     start = b""
     try:
-        with file.opener() as stream:
+        with pillow_settings.while_reading(), file.opener() as stream:
             start = stream.read(12)
             stream.seek(0)
             yield _open(stream, start)
@@ -121,13 +112,15 @@ def _why_unknown(start: bytes) -> str:
     return "it is not a PNG, JPEG, BMP, GIF, TIFF, WebP or HEIC image"
 
 
-def upright_size(image: Stored) -> tuple[int, int]:
-    """(H, W), from the header alone."""
-    if isinstance(image, np.ndarray):
-        return image.shape[0], image.shape[1]
-    # Pillow turns a TIFF by itself, and has to decode a PNG to find its EXIF.
-    is_turned = image.format != "TIFF" and "exif" in image.info and _orientation(image) >= 5
-    return (image.width, image.height) if is_turned else (image.height, image.width)
+def upright_size(file: File) -> tuple[int, int] | None:
+    """(H, W), from the header alone. None if the file cannot be read."""
+    with suppress(BadImageError), opened(file) as image:
+        if isinstance(image, np.ndarray):
+            return image.shape[0], image.shape[1]
+        # Pillow rotates a TIFF by itself, and has to decode a PNG to find its EXIF.
+        is_rotated = image.format != "TIFF" and "exif" in image.info and _orientation(image) >= 5
+        return image.size if is_rotated else (image.height, image.width)
+    return None
 
 
 def decode(image: Image.Image) -> Image.Image:
@@ -138,13 +131,14 @@ def decode(image: Image.Image) -> Image.Image:
         raise DataError(f"The image cannot be read: {error}.") from error
 
 
+@pillow_settings.while_reading()
 def to_picture(
     image: Stored, name: str, reading: Reading | None, least_side: int | None = None
 ) -> Picture:
     """A JPEG may come out reduced, but not below `least_side`."""
     if isinstance(image, np.ndarray):
         kept = 3 if image.shape[2] >= 3 else 1
-        pixels, remark = _narrowed(image[..., :kept], None, name, reading)
+        pixels, remark = _to_eight_bits(image[..., :kept], None, name, reading)
         left_out = f"only the first {kept} of {image.shape[2]} bands are read"
         return Picture(of_pixels(pixels), remark or (left_out if image.shape[2] > kept else None))
     if least_side:
@@ -159,11 +153,11 @@ def to_picture(
     if values is None:
         narrow, remark = image, depth.eight_bit_remark(reading)
     else:
-        pixels, remark = _narrowed(values, image, name, reading)
+        pixels, remark = _to_eight_bits(values, image, name, reading)
         narrow = of_pixels(pixels)
     if clear is not None:
         is_shown = (np.atleast_3d(np.asarray(image) if values is None else values) != clear).any(2)
-        plain = Picture(on_ground(narrow, Image.fromarray(is_shown).convert("L")))
+        plain = Picture(on_background(narrow, Image.fromarray(is_shown).convert("L")))
     elif is_tiff and narrow.mode == "RGBA" and not kinds:
         plain = Picture(narrow.convert("RGB"), FURTHER_BAND)
     else:
@@ -206,11 +200,11 @@ def to_plain_mode(image: Image.Image, may_fade: bool = False) -> Picture:
     colours, alpha = with_alpha.convert(mode), with_alpha.getchannel("A")
     is_a_band = image.mode in ("LA", "RGBA")
     if not is_a_band or is_transparency(np.asarray(alpha), np.asarray(colours), may_fade):
-        return Picture(on_ground(colours, alpha))
+        return Picture(on_background(colours, alpha))
     return Picture(colours, FURTHER_BAND)
 
 
-def _narrowed(
+def _to_eight_bits(
     values: NDArray[Any], image: Image.Image | None, name: str, reading: Reading | None
 ) -> tuple[Pixels, str | None]:
     """(H, W, C) values as 8 bits, and a remark."""
@@ -220,18 +214,18 @@ def _narrowed(
         raise BadImageError(depth.NO_NUMBERS)
     if reading and reading.has_one_range:
         return depth.to_pixels(values, name, reading)
-    pixels = _by_type(values, image)
+    pixels = _scaled_by_dtype(values, image)
     colours, levels = depth.without_last_band(values), depth.without_last_band(pixels)
     if not depth.is_too_dark(levels) or (colours == colours.flat[0]).all():
         return pixels, None
     if reading:  # a model has to get what it got in training
         return pixels, depth.TOO_DARK
-    return depth.scaled(values, choose_scale([Extent.of(colours)])), depth.TOO_DARK
+    return depth.scaled(values, choose_range([Extent.of(colours)])), depth.TOO_DARK
 
 
-def _by_type(values: NDArray[Any], image: Image.Image | None) -> Pixels:
+def _scaled_by_dtype(values: NDArray[Any], image: Image.Image | None) -> Pixels:
     """Where no range is known. 32-bit images get the narrowest usual one that holds them."""
-    if image and image.mode in ("L", "RGB", "RGBA"):  # Pillow has narrowed it
+    if image and image.mode in ("L", "RGB", "RGBA"):  # Pillow has reduced it to 8 bits
         return np.atleast_3d(np.asarray(image))
     whites = [1, 255, 65535] if values.dtype.kind == "f" else [255, 65535]
     if values.dtype.name == "uint16" or (image and image.format in ("PNG", "PPM")):
@@ -239,5 +233,5 @@ def _by_type(values: NDArray[Any], image: Image.Image | None) -> Pixels:
     values = np.nan_to_num(values, posinf=0, neginf=0)
     low, high = float(values.min()), float(values.max())
     if low < 0:
-        return Scale(low, max(high, 0)).to_pixels(values)
-    return Scale(0, next((white for white in whites if high <= white), high)).to_pixels(values)
+        return ValueRange(low, max(high, 0)).to_pixels(values)
+    return ValueRange(0, next((white for white in whites if high <= white), high)).to_pixels(values)

@@ -1,4 +1,4 @@
-"""Telling transparency from a further band, such as infrared, and laying an image on a ground."""
+"""Telling transparency from a further band, such as infrared, and compositing on a background."""
 
 import numpy as np
 from PIL import Image
@@ -26,7 +26,7 @@ def is_transparency(band: Pixels, colours: Pixels, may_fade: bool) -> bool:
     return all((bend <= 1).mean() >= 0.75 for bend in bends)
 
 
-def on_ground(colours: Image.Image, alpha: Image.Image) -> Image.Image:
+def on_background(colours: Image.Image, alpha: Image.Image) -> Image.Image:
     """On white, unless the drawing itself is white and would vanish."""
     on_white = Image.composite(colours, Image.new(colours.mode, colours.size, "white"), alpha)
     if np.asarray(on_white).min() < 250 or not alpha.getbbox():

@@ -13,9 +13,9 @@ from convlens.data.imaging import depth
 from convlens.data.labels import as_texts, encode_array, is_whole_number
 from convlens.data.readers import flat
 from convlens.data.readers.blocks import Block, gather
-from convlens.data.reading import Reading, Subset
-from convlens.data.roles import Role, pick_parts, role_of, words_of
-from convlens.data.scaling import Scale, loses_detail, scale_of
+from convlens.data.reading import RawSplit, Reading
+from convlens.data.roles import Role, pick_splits, role_of, words_of
+from convlens.data.scaling import ValueRange, loses_detail, usual_range
 from convlens.data.splits import Numbered, Split
 from convlens.data.store import in_blocks
 from convlens.errors import DataError
@@ -104,7 +104,7 @@ def image_blocks(images: Array, reading: Reading) -> Iterator[Block]:
         start += len(values)
 
 
-def _usual_scale(images: Array, reading: Reading) -> Scale | None:
+def _usual_scale(images: Array, reading: Reading) -> ValueRange | None:
     """The range of 8-bit pixels that are held as other numbers. None for deep images."""
     if reading.value_range and images.dtype != bool:
         return None
@@ -117,7 +117,7 @@ def _usual_scale(images: Array, reading: Reading) -> Scale | None:
         lows, highs = np.fmin.reduce(rows, axis=1), np.fmax.reduce(rows, axis=1)
         summaries.append(np.stack([lows, highs, rows[:, rows.shape[1] // 2]], axis=1))
     summary = np.nan_to_num(np.concatenate(summaries), posinf=0, neginf=0)
-    scale = scale_of(summary)
+    scale = usual_range(summary)
     is_counts = images.dtype.name in ("uint16", "int16")
     if reading.has_one_range and (
         is_counts or scale.is_outside(summary).any() or loses_detail(scale, summary)
@@ -136,7 +136,7 @@ def _channels_last(pixels: NDArray[Any], images: Array, reading: Reading) -> NDA
         shape = flat.shape_of(pixels.shape[1], reading.size)
         if shape is None:
             raise flat.no_shape_error(images.name, pixels.shape[1])
-        return flat.unflatten(pixels, shape, flat.settle_order(pixels, shape, images.name, reading))
+        return flat.unflatten(pixels, shape, flat.detect_order(pixels, shape, images.name, reading))
     if pixels.ndim == 3:
         return pixels[..., None]
     for channels in (1, 3, 4):
@@ -152,7 +152,7 @@ def _channels_last(pixels: NDArray[Any], images: Array, reading: Reading) -> NDA
 
 def read_pair(
     images: Array, labels: Array, reading: Reading, blocks: Iterator[Block] | None = None
-) -> Subset:
+) -> RawSplit:
     """`blocks` stands in for the images' own, where they need more than their layout put right."""
     if images.shape[:1] != labels.shape[:1]:
         raise DataError(
@@ -161,19 +161,21 @@ def read_pair(
         )
     codes, classes = encode_array(labels.whole(), labels.name)
     pixels = gather(blocks or image_blocks(images, reading), images.name, reading)
-    return Subset(Split(pixels, codes, Numbered(images.name, np.arange(len(codes)))), classes)
+    return RawSplit(Split(pixels, codes, Numbered(images.name, np.arange(len(codes)))), classes)
 
 
-def with_names(subset: Subset, names: list[str], first: int = 0) -> Subset:
+def with_names(subset: RawSplit, names: list[str], first: int = 0) -> RawSplit:
     """Name the classes that a file numbers from `first`, if the numbers fit the names."""
     numbers = [int(name) - first if is_whole_number(name) else -1 for name in subset.classes]
     if min(numbers) < 0 or max(numbers) >= len(names) or len(set(names)) < len(names):
         return subset
-    labels = np.array(numbers, np.int64)[subset.part.labels]
-    return Subset(Split(subset.part.images, labels, subset.part.names), names, numbered=first == 0)
+    labels = np.array(numbers, np.int64)[subset.split.labels]
+    return RawSplit(
+        Split(subset.split.images, labels, subset.split.names), names, numbered=first == 0
+    )
 
 
-def read_keyed(arrays: Mapping[str, Array], name: str, reading: Reading) -> dict[Role, Subset]:
+def read_keyed(arrays: Mapping[str, Array], name: str, reading: Reading) -> dict[Role, RawSplit]:
     """Arrays with keys such as x_train and y_train, images and labels, or arr_0 and arr_1."""
     class_names = [key for key in arrays if NAME_WORDS & set(words_of(key))]
     keys = [key for key in arrays if key not in class_names]
@@ -197,7 +199,9 @@ def read_keyed(arrays: Mapping[str, Array], name: str, reading: Reading) -> dict
         )
     unused = [arrays[key].name for key in arrays if key not in used]
     reading.ignore(unused, "not one of a pair of images and labels")
-    subsets = {role: read_pair(*pair, reading) for role, pair in pick_parts(found, reading).items()}
+    subsets = {
+        role: read_pair(*pair, reading) for role, pair in pick_splits(found, reading).items()
+    }
     for key in class_names:
         names = as_texts(arrays[key].whole(), arrays[key].name)
         if len(names) < sum(pair[1].shape[0] for _, _, pair in found) and "file" not in key.lower():

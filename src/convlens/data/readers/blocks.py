@@ -8,7 +8,6 @@ import numpy as np
 
 from convlens.data import limits
 from convlens.data.reading import Reading
-from convlens.data.sizes import settle_size
 from convlens.data.store import Images, Pixels, collect
 from convlens.data.strokes import has_dark_ground
 from convlens.errors import DataError
@@ -35,7 +34,7 @@ def conform(blocks: Iterable[Block], name: str, reading: Reading) -> Iterator[Bl
         if reading.size not in (None, (height, width)) and len(block.pixels) > 1:
             wanted = "×".join(map(str, reading.size or ()))
             reading.notice(f"The {height}×{width} images of {name} are resized to {wanted}.")
-        size = settle_size((height, width), reading)
+        size = reading.choose_size((height, width))
         reading.channels = reading.channels or min(channels, 3)
         is_ready = (height, width, channels) == (*size, reading.channels)
         if is_ready and reading.strokes:
@@ -54,5 +53,5 @@ def _refit(block: Block, size: tuple[int, int], reading: Reading) -> Block:
 
     pictures = (images.to_plain_mode(images.of_pixels(pixels)) for pixels in block.pixels)
     results = [fitting.fit_picture(picture, size, reading) for picture in pictures]
-    reading.report([(block.names[row], it.remark) for row, it in enumerate(results) if it.remark])
+    reading.report([(block.names[row], it.remark) for row, it in enumerate(results)])
     return Block(block.names, np.stack([result.pixels for result in results]))

@@ -16,8 +16,8 @@ from convlens.data.labels import encode_array
 from convlens.data.readers.arrays import with_names
 from convlens.data.readers.blocks import Block, gather
 from convlens.data.readers.known_sets import CIFAR10_CLASSES
-from convlens.data.reading import Reading, Subset
-from convlens.data.roles import Role, pick_parts, role_of
+from convlens.data.reading import RawSplit, Reading
+from convlens.data.roles import Role, pick_splits, role_of
 from convlens.data.splits import Numbered, Split
 from convlens.errors import DataError
 
@@ -66,7 +66,7 @@ def _open_member(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes]
     return stream
 
 
-def read_cifar(files: list[File], reading: Reading) -> dict[Role, Subset]:
+def read_cifar(files: list[File], reading: Reading) -> dict[Role, RawSplit]:
     names = _class_names(files)
     by_role: dict[Role, list[File]] = {}
     for file in sorted(filter(is_batch, files), key=lambda file: file.parts):
@@ -74,7 +74,7 @@ def read_cifar(files: list[File], reading: Reading) -> dict[Role, Subset]:
     found = [(role, batches[0].name, batches) for role, batches in by_role.items()]
     return {
         role: with_names(_read_batches(batches, reading), names)
-        for role, batches in pick_parts(found, reading).items()
+        for role, batches in pick_splits(found, reading).items()
     }
 
 
@@ -92,7 +92,7 @@ def _class_names(files: list[File]) -> list[str]:
     return list(CIFAR10_CLASSES) if is_cifar10 else []
 
 
-def _read_batches(batches: list[File], reading: Reading) -> Subset:
+def _read_batches(batches: list[File], reading: Reading) -> RawSplit:
     labels: list[int] = []
     names: list[str] = []
 
@@ -105,7 +105,7 @@ def _read_batches(batches: list[File], reading: Reading) -> Subset:
 
     images = gather(blocks(), batches[0].name, reading)
     codes, classes = encode_array(np.array(labels), batches[0].name)
-    return Subset(Split(images, codes, names), classes)
+    return RawSplit(Split(images, codes, names), classes)
 
 
 def read_records(file: File) -> Iterator[tuple[Block, list[int]]]:

@@ -12,7 +12,7 @@ from convlens.data.files import File
 from convlens.data.readers import cifar, idx
 from convlens.data.readers.arrays import with_names
 from convlens.data.readers.known_sets import CIFAR10_CLASSES, FASHION_CLASSES, is_fashion
-from convlens.data.reading import Reading, Subset
+from convlens.data.reading import RawSplit, Reading
 from convlens.data.roles import Role, role_of
 from convlens.data.store import Pixels, cache_folder
 from convlens.errors import ArgumentError, DataError
@@ -71,16 +71,16 @@ Root = str | os.PathLike[str] | None
 def read_named(
     name: str, root: Root = None, *, train: bool = True, download: bool = False
 ) -> tuple[Pixels, NDArray[np.int64], list[str]]:
-    """One part of "mnist", "fashion-mnist" or "cifar10": (N, H, W, C) images, labels, classes."""
+    """One split of "mnist", "fashion-mnist" or "cifar10": (N, H, W, C) images, labels, classes."""
     if name not in NAMED_SETS:
         raise ArgumentError(f"The data sets with names are {', '.join(NAMED_SETS)}, not {name!r}.")
-    subset = read_parts(name, root, ["train" if train else "test"], download, Reading())["all"]
-    return np.asarray(subset.part.images), subset.part.labels, subset.classes
+    subset = read_splits(name, root, ["train" if train else "test"], download, Reading())["all"]
+    return np.asarray(subset.split.images), subset.split.labels, subset.classes
 
 
-def read_parts(
+def read_splits(
     name: str, root: Root, roles: list[Role], download: bool, reading: Reading
-) -> dict[Role, Subset]:
+) -> dict[Role, RawSplit]:
     folder = cache_folder() if root is None else Path(root).expanduser()
     if name == "cifar10":
         return _read_cifar10(folder, roles, download, reading)
@@ -93,7 +93,7 @@ def read_parts(
 
 def _read_cifar10(
     root: Path, roles: list[Role], download: bool, reading: Reading
-) -> dict[Role, Subset]:
+) -> dict[Role, RawSplit]:
     def wanted(files: list[File]) -> list[File]:
         return [file for file in files if cifar.is_batch(file) and cifar.batch_role(file) in roles]
 

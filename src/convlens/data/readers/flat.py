@@ -34,7 +34,7 @@ def unflatten(rows: Pixels, shape: tuple[int, int, int], order: str) -> Pixels:
     return rows.reshape(-1, height, width, channels)
 
 
-def settle_order(rows: Pixels, shape: tuple[int, int, int], name: str, reading: Reading) -> str:
+def detect_order(rows: Pixels, shape: tuple[int, int, int], name: str, reading: Reading) -> str:
     """Whether colours are interleaved or in planes. Read the wrong way, an image is jagged."""
     if shape[2] == 1 or reading.pixel_order:
         return reading.pixel_order or "interleaved"

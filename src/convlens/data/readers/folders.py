@@ -4,6 +4,7 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection
+from itertools import chain, starmap
 from pathlib import Path
 
 from convlens.data.files import CLUTTER, File, existing_path, list_folder
@@ -45,8 +46,8 @@ class Folder:
 
 def has_class_folders(images: list[File], reading: Reading) -> bool:
     root = Folder(images).unwrapped(reading.model_classes or ())
-    if parts := _parts_above_classes(root):
-        return any(folder.subfolders for folder in parts.values())
+    if splits := _splits_above_classes(root):
+        return any(folder.subfolders for folder in splits.values())
     return len(root.subfolders) > 1 or bool(
         match(list(root.subfolders), reading.model_classes or ())
     )
@@ -57,58 +58,56 @@ def list_examples(images: list[File], reading: Reading) -> Listed:
     known = set(reading.model_classes or ())
     root = Folder(images).unwrapped(known)
     found: Listed = []
-    if parts := _parts_above_classes(root):
-        # The training part goes first, since its classes tell a class from a wrapping folder.
-        for name in sorted(parts, key=lambda name: role_of(name) != "train"):
-            folder = parts[name].unwrapped(known)
+    if splits := _splits_above_classes(root):
+        # The training split goes first, since its classes tell a class from a wrapping folder.
+        for name in sorted(splits, key=lambda name: role_of(name) != "train"):
+            folder = splits[name].unwrapped(known)
             classes = folder.subfolders.keys() - (WRAPPERS - known)
             if any(role_of(inner) != role_of(name) for inner in classes):
                 known.update(folder.subfolders)
-                found.append((role_of(name), parts[name].name, _examples_in(folder)))
-    elif _has_parts_below_classes(root):
+                found.append((role_of(name), splits[name].name, _examples_in(folder)))
+    elif _has_splits_below_classes(root):
         by_role = defaultdict(list)
         for label, folder in root.subfolders.items():
-            for name, part in folder.subfolders.items():
-                by_role[role_of(name)].extend(_examples_of(label, part))
+            for name, split in folder.subfolders.items():
+                by_role[role_of(name)].extend(_examples_of(label, split))
         found = [(role, f"{root.name}/*/{role}", examples) for role, examples in by_role.items()]
     else:
         found = [("all", root.name, _examples_in(root))]
-    return [part for part in found if part[2]]
+    return [split for split in found if split[2]]
 
 
-def _parts_above_classes(root: Folder) -> dict[str, Folder]:
+def _splits_above_classes(root: Folder) -> dict[str, Folder]:
     """Empty if the subfolders are classes. `train` beside `bus` and `car` is a class."""
-    parts = {name: inner for name, inner in root.subfolders.items() if role_of(name) != "all"}
-    others = [inner for name, inner in root.subfolders.items() if name not in parts]
-    if len(set(map(role_of, parts))) > 1:
-        has_classes = any(part.subfolders for part in parts.values())
-        return parts if has_classes or not others else {}
-    has_classes = any(len(part.unwrapped().subfolders) > 1 for part in parts.values())
-    holds_most = sum(len(part.files) for part in parts.values()) > len(root.files) / 2
+    splits = {name: inner for name, inner in root.subfolders.items() if role_of(name) != "all"}
+    others = [inner for name, inner in root.subfolders.items() if name not in splits]
+    if len(set(map(role_of, splits))) > 1:
+        has_classes = any(split.subfolders for split in splits.values())
+        return splits if has_classes or not others else {}
+    has_classes = any(len(split.unwrapped().subfolders) > 1 for split in splits.values())
+    holds_most = sum(len(split.files) for split in splits.values()) > len(root.files) / 2
     are_others_flat = not any(other.subfolders for other in others)
-    return parts if has_classes and holds_most and are_others_flat else {}
+    return splits if has_classes and holds_most and are_others_flat else {}
 
 
-def _has_parts_below_classes(root: Folder) -> bool:
+def _has_splits_below_classes(root: Folder) -> bool:
     roles = {role_of(name) for folder in root.subfolders.values() for name in folder.subfolders}
     has_loose = any(folder.loose for folder in root.subfolders.values())
     return len(roles) > 1 and "all" not in roles and not has_loose
 
 
 def _examples_in(root: Folder) -> list[Example]:
-    return [
-        example
-        for label, inner in root.subfolders.items()
-        for example in _examples_of(label, inner)
-    ]
+    return list(chain.from_iterable(starmap(_examples_of, root.subfolders.items())))
 
 
 def _examples_of(label: str, folder: Folder) -> list[Example]:
-    """Where a class has several subfolders, each is taken to hold shots of one thing."""
-    shots = folder.unwrapped().subfolders
-    if len(shots) < 2:
+    """Where a class has several subfolders, each is taken to hold photos of one object."""
+    objects = folder.unwrapped().subfolders
+    if len(objects) < 2:
         return [Example(file, label) for file in folder.files]
-    groups = {file.name: f"{label}/{name}" for name, inner in shots.items() for file in inner.files}
+    groups = {
+        file.name: f"{label}/{name}" for name, inner in objects.items() for file in inner.files
+    }
     return [Example(file, label, groups.get(file.name)) for file in folder.files]
 
 

@@ -13,8 +13,8 @@ from convlens.data.files import File
 from convlens.data.readers.arrays import Array, image_blocks, read_pair, read_rows
 from convlens.data.readers.blocks import Block
 from convlens.data.readers.known_sets import upright, with_known_names
-from convlens.data.reading import Reading, Subset, some_of
-from convlens.data.roles import Role, pick_parts, role_of
+from convlens.data.reading import RawSplit, Reading, some_of
+from convlens.data.roles import Role, pick_splits, role_of
 from convlens.data.splits import Ignored
 from convlens.errors import DataError
 
@@ -25,12 +25,12 @@ DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: "
 class Key(NamedTuple):
     """`emnist-letters-train-images-idx3-ubyte` is the images of `emnist-letters-train`."""
 
-    part: str
+    prefix: str
     kind: str
 
     @property
     def data_set(self) -> str:
-        return "-".join(word for word in re.split("[-_.]", self.part) if role_of(word) == "all")
+        return "-".join(word for word in re.split("[-_.]", self.prefix) if role_of(word) == "all")
 
 
 def key_of(file: File) -> Key | None:
@@ -42,35 +42,34 @@ def companions(path: Path, reading: Reading) -> list[File]:
     """A named IDX file's labels or images, and for training, the test pair of a training pair."""
     named = key_of(File.at(path))
     assert named is not None
-    wants_test = role_of(named.part) == "train" and not reading.is_for_model
+    wants_test = role_of(named.prefix) == "train" and not reading.is_for_model
     files = [File.at(path)]
     for file in map(File.at, sorted(path.parent.iterdir())):
         key = key_of(file)
-        is_wanted = (
-            key and key.data_set == named.data_set and (wants_test or key.part == named.part)
-        )
-        if is_wanted and key != named and file.path and file.path.is_file():
+        if key is None or key == named or key.data_set != named.data_set:
+            continue
+        if (wants_test or key.prefix == named.prefix) and Path(file.name).is_file():
             files.append(file)
     return files
 
 
-def read_idx(files: list[File], reading: Reading) -> dict[Role, Subset]:
+def read_idx(files: list[File], reading: Reading) -> dict[Role, RawSplit]:
     by_key = _without_copies(files, reading)
     found = []
-    for part in dict.fromkeys(key.part for key in by_key):
-        images, labels = by_key.get(Key(part, "images")), by_key.get(Key(part, "labels"))
+    for prefix in dict.fromkeys(key.prefix for key in by_key):
+        images, labels = by_key.get(Key(prefix, "images")), by_key.get(Key(prefix, "labels"))
         if images is None or labels is None:
             present, missing = (labels, "images") if images is None else (images, "labels")
             assert present is not None
             raise DataError(
                 f"{present.name} has no file of {missing} beside it.\n"
-                f"  Put {part}-{missing}-idx{3 if images is None else 1}-ubyte.gz there."
+                f"  Put {prefix}-{missing}-idx{3 if images is None else 1}-ubyte.gz there."
             )
-        found.append((role_of(part), images.name, (images, labels)))
+        found.append((role_of(prefix), images.name, (images, labels)))
     if len({key.data_set for key in by_key}) > 1:
         choices = [name for role, name, _ in found if role != "test"]
         raise DataError(f"There are several data sets here.\n  Name one: {some_of(choices, 8)}")
-    return {role: read_part(*pair, reading) for role, pair in pick_parts(found, reading).items()}
+    return {role: read_split(*pair, reading) for role, pair in pick_splits(found, reading).items()}
 
 
 def _without_copies(files: list[File], reading: Reading) -> dict[Key, File]:
@@ -93,10 +92,10 @@ def _without_copies(files: list[File], reading: Reading) -> dict[Key, File]:
 
 def _home(file: File) -> list[str]:
     """Its folder. Some unpackers put each file in a folder of the file's own name."""
-    return [part for part in file.parts if not NAME.fullmatch(part)]
+    return [name for name in file.parts if not NAME.fullmatch(name)]
 
 
-def read_part(images: File, labels: File, reading: Reading) -> Subset:
+def read_split(images: File, labels: File, reading: Reading) -> RawSplit:
     pair = _open_idx(images, "images"), _open_idx(labels, "labels")
     return with_known_names(read_pair(*pair, reading, idx_blocks(images, reading)), images.name)
 

@@ -11,14 +11,14 @@ from convlens.data.labels import is_whole_number, spelling
 from convlens.data.readers.folders import has_class_folders, list_examples
 from convlens.data.readers.tables.name_tables import Finder, NameTable, list_named
 from convlens.data.readers.tables.table import Table, label_columns
-from convlens.data.reading import Reading, Subset
-from convlens.data.roles import Role, pick_parts, role_of, role_of_path
+from convlens.data.reading import RawSplit, Reading
+from convlens.data.roles import Role, pick_splits, role_of, role_of_path
 from convlens.errors import DataError
 
 LABEL_TABLE = re.compile("label|annot|train|truth", re.IGNORECASE)
 
 
-def read_images(files: list[File], path: Path, reading: Reading) -> dict[Role, Subset] | None:
+def read_images(files: list[File], path: Path, reading: Reading) -> dict[Role, RawSplit] | None:
     """None if nothing labels them."""
     every_image = [file for file in files if file.is_image]
     images = without_masks(every_image, reading)
@@ -33,7 +33,7 @@ def read_images(files: list[File], path: Path, reading: Reading) -> dict[Role, S
 
     found = list_named(named, reading)
     reason = "given no label for training or testing" if found else "in no class folder"
-    found += _parts_in_folders(images, found, reading)
+    found += _splits_in_folders(images, found, reading)
     if named and not found:
         raise _no_label_error(named[0], reading)
     ignore_rest(files, every_image + [it.table.file for it in named], "not an image", reading)
@@ -41,10 +41,10 @@ def read_images(files: list[File], path: Path, reading: Reading) -> dict[Role, S
         ignore_rest(images, _files_of(found), reason, reading)
     if not found:
         raise DataError(f"{path} has no class folders.\n  Give each class its own folder.")
-    return read_examples(pick_parts(found, reading), reading)
+    return read_examples(pick_splits(found, reading), reading)
 
 
-def read_named_images(table: Table, reading: Reading) -> dict[Role, Subset] | None:
+def read_named_images(table: Table, reading: Reading) -> dict[Role, RawSplit] | None:
     """The images around a table. None if it names none."""
 
     def list_images() -> list[File]:
@@ -56,7 +56,7 @@ def read_named_images(table: Table, reading: Reading) -> dict[Role, Subset] | No
         return None
     if not (found := list_named(named, reading)):
         raise _no_label_error(named[0], reading)
-    return read_examples(pick_parts(found, reading), reading)
+    return read_examples(pick_splits(found, reading), reading)
 
 
 def _tables_of_labels(sheets: list[File], images: list[File], reading: Reading) -> list[Table]:
@@ -71,7 +71,7 @@ def _tables_of_labels(sheets: list[File], images: list[File], reading: Reading) 
     folders = {spelling(name) for name in {name for file in images for name in file.parts[:-1]}}
 
     def has_labels(table: Table) -> bool:
-        """A test part's table may hold only names, or sizes."""
+        """A test split's table may hold only names, or sizes."""
         header = table.head[0].cells
         if label_columns(header) or any(header == it.head[0].cells for it in main):
             return True
@@ -81,7 +81,7 @@ def _tables_of_labels(sheets: list[File], images: list[File], reading: Reading) 
         is_one_hot = len(words.intersection(map(spelling, header))) > 1
         return is_one_hot or any(map(words.issuperset, zip(*cells, strict=False)))
 
-    # Of two tables for one part, the one that lies higher up is read.
+    # Of two tables for one split, the one that lies higher up is read.
     for table in sorted(tables, key=lambda table: len(table.file.parts)):
         roles = {role_of(it.file.parts[-1]) for it in main}
         if table not in main and role_of(table.file.parts[-1]) not in roles and has_labels(table):
@@ -98,8 +98,8 @@ def _name_tables(tables: list[Table], list_images: Callable[[], list[File]]) -> 
     return real if len(named) > 1 else named
 
 
-def _parts_in_folders(images: list[File], from_tables: Listed, reading: Reading) -> Listed:
-    """The parts that class folders label and no table does, as `Train/` beside `Test.csv`."""
+def _splits_in_folders(images: list[File], from_tables: Listed, reading: Reading) -> Listed:
+    """The splits that class folders label and no table does, as `Train/` beside `Test.csv`."""
     roles = {role for role, _, _ in from_tables}
     named = {file.name for file in _files_of(from_tables)}
     rest = [file for file in images if file.name not in named]
@@ -107,14 +107,14 @@ def _parts_in_folders(images: list[File], from_tables: Listed, reading: Reading)
         return []
     if not from_tables:
         return list_examples(rest, reading) if has_class_folders(rest, reading) else []
-    parts: Listed = []
+    splits: Listed = []
     for role, name, examples in list_examples(rest, reading):
-        # With one part left, its folder passes for a wrapper, and its name has to be asked again.
+        # With one split left, its folder passes for a wrapper, and its name has to be asked again.
         role = role_of_path(examples[0].file.parts[:-2]) if role == "all" else role
         role = "train" if role == "all" else role
         if role not in roles and len({example.label for example in examples}) > 1:
-            parts.append((role, name, examples))
-    return parts
+            splits.append((role, name, examples))
+    return splits
 
 
 def _files_of(found: Listed) -> list[File]:

@@ -7,7 +7,7 @@ from string import ascii_lowercase, ascii_uppercase, digits
 
 from convlens.data.readers.arrays import with_names
 from convlens.data.readers.blocks import Block
-from convlens.data.reading import Reading, Subset
+from convlens.data.reading import RawSplit, Reading
 from convlens.data.roles import words_of
 
 FASHION_CLASSES = (
@@ -42,16 +42,15 @@ def upright(blocks: Iterable[Block], name: str, reading: Reading) -> Iterator[Bl
     for block in blocks:
         if is_emnist(name):
             reading.notice("EMNIST stores its images transposed, so they are turned upright.")
-            yield Block(block.names, block.pixels.transpose(0, 2, 1, 3))
-        else:
-            yield block
+            block = Block(block.names, block.pixels.transpose(0, 2, 1, 3))
+        yield block
 
 
-def with_known_names(subset: Subset, name: str) -> Subset:
+def with_known_names(subset: RawSplit, name: str) -> RawSplit:
     if is_emnist(name):
         for word in words_of(Path(name).name.lower()):
             if word in EMNIST_CLASSES:
                 return with_names(subset, list(EMNIST_CLASSES[word]), first=int(word == "letters"))
-    elif is_fashion(name) and subset.part.images.shape[3] == 1:
+    elif is_fashion(name) and subset.split.images.shape[3] == 1:
         return with_names(subset, list(FASHION_CLASSES))
     return subset

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from convlens.data.readers.arrays import Array, read_keyed, read_pair
-from convlens.data.reading import Reading, Subset
-from convlens.data.roles import Role, pick_parts
+from convlens.data.reading import RawSplit, Reading
+from convlens.data.roles import Role, pick_splits
 from convlens.errors import DataError
 
 
-def read_memory(source: Any, reading: Reading) -> dict[Role, Subset]:
+def read_memory(source: Any, reading: Reading) -> dict[Role, RawSplit]:
     """(images, labels), a pair of such pairs, or a dict with the keys of an .npz."""
     reading.keeps_size = True  # the caller may have built a model for it
     if isinstance(source, Mapping):
@@ -22,15 +22,11 @@ def read_memory(source: Any, reading: Reading) -> dict[Role, Subset]:
             f"Data cannot be read from {type(source).__name__}.\n"
             "  Give a path, a data set's name, or (images, labels)."
         )
-    found: list[tuple[Role, str, tuple[Array, Array]]]
-    if _is_pair(source[1]) and np.ndim(source[1][0]) > 1:
-        found = [
-            ("train", "", _arrays(source[0], "training ")),
-            ("test", "", _arrays(source[1], "test ")),
-        ]
-    else:
-        found = [("all", "", _arrays(source, ""))]
-    return {role: read_pair(*pair, reading) for role, pair in pick_parts(found, reading).items()}
+    if not (_is_pair(source[1]) and np.ndim(source[1][0]) > 1):
+        return {"all": read_pair(*_arrays(source, ""), reading)}
+    train, test = _arrays(source[0], "training "), _arrays(source[1], "test ")
+    pairs = pick_splits([("train", "", train), ("test", "", test)], reading)
+    return {role: read_pair(*pair, reading) for role, pair in pairs.items()}
 
 
 def _is_pair(thing: Any) -> bool:
@@ -43,11 +39,8 @@ def _arrays(pair: Any, prefix: str) -> tuple[Array, Array]:
 
 def _array(values: Any, name: str) -> Array:
     """Pillow images are decoded as files are: a palette's numbers are not its colours."""
-    if (
-        isinstance(values, list | tuple)
-        and values
-        and all(hasattr(it, "getbands") for it in values)
-    ):
+    is_list = isinstance(values, list | tuple) and len(values) > 0
+    if is_list and all(hasattr(item, "getbands") for item in values):
         from convlens.data.imaging.images import decode
 
         if all(picture.mode.startswith(("I", "F")) for picture in values):  # to share one range

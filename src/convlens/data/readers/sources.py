@@ -11,8 +11,8 @@ from convlens.data.readers.arrays import read_keyed
 from convlens.data.readers.npz import open_npz
 from convlens.data.readers.tables.pixel_tables import read_pixel_tables
 from convlens.data.readers.tables.table import Table
-from convlens.data.reading import Reading, Subset, some_of
-from convlens.data.roles import Role, pick_parts, role_of_path
+from convlens.data.reading import RawSplit, Reading, some_of
+from convlens.data.roles import Role, pick_splits, role_of_path
 from convlens.errors import DataError
 
 KINDS = (
@@ -29,7 +29,7 @@ ADVICE = {
 }
 
 
-def read_path(path: Path, reading: Reading) -> dict[Role, Subset]:
+def read_path(path: Path, reading: Reading) -> dict[Role, RawSplit]:
     if is_container(path):
         with files_in(path, reading) as files:
             return _read_files(files, path, reading)
@@ -60,7 +60,7 @@ def is_table(file: File) -> bool:
     return file.suffix in {*TABLE_SUFFIXES, ".txt", ".dat", ".data"}
 
 
-def _read_files(files: list[File], path: Path, reading: Reading) -> dict[Role, Subset]:
+def _read_files(files: list[File], path: Path, reading: Reading) -> dict[Role, RawSplit]:
     if used := [file for file in files if idx.key_of(file)]:
         ignore_rest(files, used, "not an IDX file", reading)
         return idx.read_idx(used, reading)
@@ -83,16 +83,16 @@ def _read_files(files: list[File], path: Path, reading: Reading) -> dict[Role, S
     raise nothing_to_read(files, path)
 
 
-def _read_npz_files(files: list[File], reading: Reading) -> dict[Role, Subset]:
+def _read_npz_files(files: list[File], reading: Reading) -> dict[Role, RawSplit]:
     found = [(role_of_path(file.parts), file.name, file) for file in files]
-    subsets: dict[Role, Subset] = {}
-    for role, file in pick_parts(found, reading).items():
+    subsets: dict[Role, RawSplit] = {}
+    for role, file in pick_splits(found, reading).items():
         with open_npz(file) as arrays:
             inner = read_keyed(arrays, file.name, reading)
         if role == "all":
             return inner
         if "all" not in inner:
-            raise DataError(f"{file.name} has its own parts.\n  Name the one file to read.")
+            raise DataError(f"{file.name} has its own splits.\n  Name the one file to read.")
         subsets[role] = inner["all"]
     return subsets
 

@@ -1,4 +1,4 @@
-"""The losses that compare two tensors cell by cell, as functions."""
+"""The losses that compare two tensors element by element, as functions."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def binary_cross_entropy(
             raise ArgumentError(
                 f"{name} expects {what} from 0 to 1 but got {outside[0]:g}.\n  {repair}"
             )
-    return apply(loss, input, target, _cell_weights(name, "weight", weight, input))
+    return apply(loss, input, target, _element_weights(name, "weight", weight, input))
 
 
 def binary_cross_entropy_with_logits(
@@ -90,8 +90,8 @@ def binary_cross_entropy_with_logits(
         LogitCrossEntropy(chosen_reduction(name, size_average, reduce, reduction)),
         input,
         _comparable(name, input, target, may_broadcast=False),
-        _cell_weights(name, "weight", weight, input),
-        _cell_weights(name, "pos_weight", pos_weight, input),
+        _element_weights(name, "weight", weight, input),
+        _element_weights(name, "pos_weight", pos_weight, input),
     )
 
 
@@ -133,12 +133,12 @@ def _comparable(name: str, x: Tensor, target: Tensor, may_broadcast: bool) -> Te
     return target if target.dtype.kind == "f" else target.to(x.dtype)
 
 
-def _cell_weights(name: str, what: str, weight: Tensor | None, x: Tensor) -> Tensor | int:
+def _element_weights(name: str, what: str, weight: Tensor | None, x: Tensor) -> Tensor | int:
     if weight is None:
         return 1
     if _broadcast(shape_of(name, weight, what), x._shape) != x._shape:
         raise ShapeError(
-            f"{name} cannot spread a {what} of shape {weight._shape} over {x._shape}.\n"
+            f"{name} cannot broadcast a {what} of shape {weight._shape} to {x._shape}.\n"
             "  Give it one value for each column."
         )
     return constant(name, what, weight).to(x.dtype)

@@ -13,7 +13,7 @@ from convlens.nn.module import Module
 __all__ = ["ModuleDict", "ModuleList", "Sequential"]
 
 
-class _Series(Module):
+class _ListLike(Module):
     """Children that behave as a list."""
 
     def __len__(self) -> int:
@@ -73,11 +73,11 @@ class _Series(Module):
         self._modules.clear()
         self.extend(modules)
 
-    def _sliced(self, children: dict[str, Module]) -> _Series:
+    def _sliced(self, children: dict[str, Module]) -> _ListLike:
         raise NotImplementedError
 
 
-class Sequential(_Series):
+class Sequential(_ListLike):
     """Layers that run in order. Give it the layers, or one dictionary that names them."""
 
     def __init__(self, *layers: Any) -> None:
@@ -97,7 +97,7 @@ class Sequential(_Series):
         return Sequential(children)
 
 
-class ModuleList(_Series):
+class ModuleList(_ListLike):
     """A list whose layers are registered, and so are trained and saved."""
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:

@@ -62,7 +62,7 @@ class Linear(_Weighted):
         )
 
 
-class _Sliding(_Weighted):
+class _ConvBase(_Weighted):
     """What convolutions and transposed convolutions share."""
 
     _name: ClassVar[str]
@@ -105,7 +105,7 @@ class _Sliding(_Weighted):
         return text
 
 
-class _Conv(_Sliding):
+class _Conv(_ConvBase):
     def __init__(
         self,
         in_channels: int,
@@ -160,7 +160,7 @@ class Conv2d(_Conv):
     _name, _axes = "Conv2d", 2
 
 
-class _ConvTranspose(_Sliding):
+class _ConvTranspose(_ConvBase):
     def __init__(
         self,
         in_channels: int,
@@ -185,13 +185,15 @@ class _ConvTranspose(_Sliding):
         self._make_parameters(shape, self.out_channels, bias)
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        extra = self.output_padding if output_size is None else self._extra(input, output_size)
+        extra = (
+            self.output_padding if output_size is None else self._output_padding(input, output_size)
+        )
         layer = transposed_layer(
             self._axes, self.stride, self.padding, extra, self.dilation, self.groups
         )
         return convolve(self._name, layer, input, self.weight, self.bias)
 
-    def _extra(self, x: Tensor, output_size: Sequence[int]) -> Shape:
+    def _output_padding(self, x: Tensor, output_size: Sequence[int]) -> Shape:
         """The output padding that leads to this size."""
         name, axes = self._name, self._axes
         layer = transposed_layer(axes, self.stride, self.padding, 0, self.dilation, self.groups)

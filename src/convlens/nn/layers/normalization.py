@@ -90,7 +90,7 @@ class _BatchNorm(_Affine):
             mean = variance = None
         elif self.training and self.num_batches_tracked is not None:
             count = self.num_batches_tracked
-        if momentum is None:  # every batch so far counts alike
+        if momentum is None:  # a cumulative average
             # Its bare array: reading the tensor would run the recording, and end the fusion.
             momentum = 0.0 if count is None or count._array is None else 1 / (int(count._array) + 1)
         from_batch = self.training or mean is None

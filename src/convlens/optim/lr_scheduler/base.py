@@ -98,6 +98,6 @@ class LRScheduler:
         return [real(type(self).__name__, name, each, 0) for each in self._per_group(name, value)]
 
 
-def cosine_fall(done: float) -> float:
+def cosine_decay(done: float) -> float:
     """Falls smoothly from 1 to 0 as `done` goes from 0 to 1."""
     return (1 + math.cos(math.pi * done)) / 2

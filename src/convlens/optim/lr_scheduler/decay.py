@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from convlens.nn.arguments import integer, real
-from convlens.optim.lr_scheduler.base import LRScheduler, cosine_fall
+from convlens.optim.lr_scheduler.base import LRScheduler, cosine_decay
 
 __all__ = ["CosineAnnealingLR", "ExponentialLR", "LambdaLR", "MultiStepLR", "StepLR"]
 
@@ -83,8 +83,8 @@ class CosineAnnealingLR(LRScheduler):
         if self._step_count == 1:
             return self._rates()
         floor = self.eta_min
-        before = cosine_fall((self.last_epoch - 1) / self.T_max)
-        now = cosine_fall(self.last_epoch / self.T_max)
+        before = cosine_decay((self.last_epoch - 1) / self.T_max)
+        now = cosine_decay(self.last_epoch / self.T_max)
         # It moves on from the rate in force, so that it combines with other schedules.
         if before > 0:
             return [floor + (rate - floor) * now / before for rate in self._rates()]

@@ -7,7 +7,7 @@ from typing import Any
 
 from convlens.errors import ArgumentError
 from convlens.nn.arguments import choice, integer, real
-from convlens.optim.lr_scheduler.base import LRScheduler, cosine_fall
+from convlens.optim.lr_scheduler.base import LRScheduler, cosine_decay
 
 __all__ = ["OneCycleLR"]
 
@@ -83,7 +83,7 @@ class OneCycleLR(LRScheduler):
         first, old_rate, old_momentum = corners[phase - 1]
         last, new_rate, new_momentum = corners[phase]
         done = (step - first) / (last - first) if last != first else 1.0
-        left = cosine_fall(done) if self.anneal_strategy == "cos" else 1 - done
+        left = cosine_decay(done) if self.anneal_strategy == "cos" else 1 - done
         rates = []
         for group in self.optimizer.param_groups:
             rates.append(left * group[old_rate] + (1 - left) * group[new_rate])

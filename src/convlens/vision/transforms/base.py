@@ -13,8 +13,8 @@ from convlens.autograd import Tensor, wrap
 from convlens.autograd.random import default_generator
 from convlens.errors import ArgumentError, DtypeError
 from convlens.graph.operation import Array
-from convlens.vision.transforms.batch import Batch
-from convlens.vision.transforms.images import is_picture, to_picture
+from convlens.vision.transforms.batch import LazyBatch
+from convlens.vision.transforms.images import is_pil_image, to_picture
 
 __all__ = ["Compose", "Lambda"]
 
@@ -26,17 +26,22 @@ class Transform:
     batch can draw them all at once, and get just what its images would have got one by one.
     """
 
+    _is_built_in: ClassVar[bool] = False
     draw_count: ClassVar[int] = 0
     takes_arrays: ClassVar[bool] = False
     makes_tensor: ClassVar[bool] = False
-    batches_pictures = True  # `apply_to_batch` works before ToTensor
+    batches_pil_images = True  # `apply_to_batch` works before ToTensor
     batches_tensors = False  # and after it
+
+    def __init_subclass__(cls, built_in: bool = False) -> None:
+        # Not inherited: a user's subclass may do anything, so it is applied image by image.
+        cls._is_built_in = built_in
 
     def __call__(self, image: Any) -> Any:
         return self.forward(image)
 
     def forward(self, image: Any) -> Any:
-        if not (self.takes_arrays or isinstance(image, Tensor) or is_picture(image)):
+        if not (self.takes_arrays or isinstance(image, Tensor) or is_pil_image(image)):
             raise DtypeError(
                 f"{type(self).__name__} takes a PIL image or a tensor but got a "
                 f"{type(image).__name__}.\n  Put transforms.ToTensor() or ToPILImage() before it."
@@ -47,10 +52,10 @@ class Transform:
     def apply(self, image: Any, draws: Any) -> Any:
         raise NotImplementedError
 
-    def apply_to_batch(self, batch: Batch, draws: Array) -> Batch:
+    def apply_to_batch(self, batch: LazyBatch, draws: Array) -> LazyBatch:
         """`draws` has a row for each image. With no better way, Pillow takes them in turn."""
         pictures = map(self.apply, map(to_picture, batch.pixels()), draws.tolist())
-        return Batch.of(np.array([np.atleast_3d(np.asarray(picture)) for picture in pictures]))
+        return LazyBatch.of(np.array([np.atleast_3d(np.asarray(picture)) for picture in pictures]))
 
     def __repr__(self) -> str:
         settings = []
@@ -107,7 +112,7 @@ def transform_batch(transform: Any, pixels: Array, indices: Array) -> Tensor | N
     if not (_are_plain_images(pixels) and _can_batch(steps)):
         return None
     chosen = pixels[indices]
-    batch = Batch.of(chosen if chosen.ndim == 4 else chosen[..., None])
+    batch = LazyBatch.of(chosen if chosen.ndim == 4 else chosen[..., None])
     draws = default_generator.numbers.random((len(indices), sum(s.draw_count for s in steps)))
     for step in steps:
         batch = step.apply_to_batch(batch, draws[:, : step.draw_count])
@@ -132,10 +137,9 @@ def _are_plain_images(pixels: Any) -> bool:
 def _can_batch(steps: Sequence[Any]) -> bool:
     is_tensor = False
     for step in steps:
-        # A user's subclass may do anything.
-        if not (isinstance(step, Transform) and type(step).__module__.startswith(__package__)):
+        if not (isinstance(step, Transform) and step._is_built_in):
             return False
-        if not (step.batches_tensors if is_tensor else step.batches_pictures):
+        if not (step.batches_tensors if is_tensor else step.batches_pil_images):
             return False
         is_tensor |= step.makes_tensor
     return is_tensor

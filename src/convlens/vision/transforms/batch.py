@@ -1,4 +1,4 @@
-"""A batch of stored images, with transforms noted down and not yet carried out.
+"""A batch of stored images, whose transforms are recorded and applied later.
 
 Flips, crops and padding only change which row and column each pixel is read from. ToTensor and
 Normalize only change what each of the 256 pixel values becomes. So they edit three small tables,
@@ -20,7 +20,7 @@ UNCHANGED = np.arange(LEVELS, dtype=np.float32)[None]
 
 
 @dataclasses.dataclass
-class Batch:
+class LazyBatch:
     """Pixel (y, x) of image n is `values[c, source[n, rows[n, y], columns[n, x], c]]`.
 
     A negative row or column is padding, and counts from the end of `values`. Where both are
@@ -34,7 +34,7 @@ class Batch:
     is_tensor: bool = False  # ToTensor has been applied
 
     @classmethod
-    def of(cls, source: Array) -> Batch:
+    def of(cls, source: Array) -> LazyBatch:
         height, width, channels = source.shape[1:]
         rows, columns = np.arange(height)[None], np.arange(width)[None]
         return cls(source, rows, columns, UNCHANGED.repeat(channels, axis=0))

@@ -13,7 +13,7 @@ from convlens.errors import ArgumentError, ShapeError
 from convlens.graph.operation import Array
 from convlens.vision.transforms import images
 from convlens.vision.transforms.base import Transform, between
-from convlens.vision.transforms.batch import Batch
+from convlens.vision.transforms.batch import LazyBatch
 
 __all__ = ["ColorJitter", "Grayscale"]
 
@@ -21,7 +21,7 @@ Amount = float | Sequence[float]
 ADJUSTMENTS = ("brightness", "contrast", "saturation", "hue")
 
 
-class Grayscale(Transform):
+class Grayscale(Transform, built_in=True):
     """Makes an image grey, in one channel or in three equal ones."""
 
     def __init__(self, num_output_channels: int = 1) -> None:
@@ -35,13 +35,13 @@ class Grayscale(Transform):
         grey = image.convert("L")
         return grey if self.num_output_channels == 1 else grey.convert("RGB")
 
-    def apply_to_batch(self, batch: Batch, draws: Array) -> Batch:
+    def apply_to_batch(self, batch: LazyBatch, draws: Array) -> LazyBatch:
         pixels = batch.pixels()
         strip = self.apply(images.to_picture(np.concatenate(pixels)), draws)
-        return Batch.of(np.array(strip).reshape(*pixels.shape[:3], -1))
+        return LazyBatch.of(np.array(strip).reshape(*pixels.shape[:3], -1))
 
 
-class ColorJitter(Transform):
+class ColorJitter(Transform, built_in=True):
     """Changes brightness, contrast, saturation and hue by random amounts, in a random order."""
 
     draw_count = 2 * len(ADJUSTMENTS)

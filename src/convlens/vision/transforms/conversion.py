@@ -10,21 +10,21 @@ from convlens.autograd import Tensor, overwrite, read, wrap
 from convlens.errors import ArgumentError, DtypeError, ShapeError
 from convlens.graph.operation import Array
 from convlens.vision.transforms.base import Transform
-from convlens.vision.transforms.batch import Batch
-from convlens.vision.transforms.images import is_picture, to_picture
+from convlens.vision.transforms.batch import LazyBatch
+from convlens.vision.transforms.images import is_pil_image, to_picture
 
 __all__ = ["Normalize", "ToPILImage", "ToTensor"]
 
 WHITE = np.float32(255)
 
 
-class ToTensor(Transform):
+class ToTensor(Transform, built_in=True):
     """A PIL image or an (H, W, C) array as a (C, H, W) tensor. 0 to 255 becomes 0 to 1."""
 
     takes_arrays = makes_tensor = True
 
     def apply(self, image: Any, draws: Any) -> Tensor:
-        if is_picture(image):
+        if is_pil_image(image):
             image = np.asarray(image.convert("L") if image.mode == "1" else image)
         elif not isinstance(image, np.ndarray):
             raise DtypeError(
@@ -38,16 +38,16 @@ class ToTensor(Transform):
         scaled /= WHITE
         return wrap(scaled)
 
-    def apply_to_batch(self, batch: Batch, draws: Array) -> Batch:
+    def apply_to_batch(self, batch: LazyBatch, draws: Array) -> LazyBatch:
         batch.values, batch.is_tensor = batch.values / WHITE, True
         return batch
 
 
-class ToPILImage(Transform):
+class ToPILImage(Transform, built_in=True):
     """A (C, H, W) tensor or an (H, W, C) array as a PIL image. 0 to 1 becomes 0 to 255."""
 
     takes_arrays = True
-    batches_pictures = False
+    batches_pil_images = False
 
     def __init__(self, mode: str | None = None) -> None:
         self.mode = mode
@@ -87,10 +87,10 @@ class ToPILImage(Transform):
         return Image.frombytes(self.mode, picture.size, picture.tobytes())
 
 
-class Normalize(Transform):
+class Normalize(Transform, built_in=True):
     """(image - mean) / std, with one mean and one deviation for each channel, or for all."""
 
-    batches_pictures = False
+    batches_pil_images = False
     batches_tensors = True
 
     def __init__(self, mean: Any, std: Any, inplace: bool = False) -> None:
@@ -109,7 +109,7 @@ class Normalize(Transform):
             )
         return overwrite(image, self._normalized) if self.inplace else self._normalized(image)
 
-    def apply_to_batch(self, batch: Batch, draws: Array) -> Batch:
+    def apply_to_batch(self, batch: LazyBatch, draws: Array) -> LazyBatch:
         mean, std = self._statistics(len(batch.values), batch.values.dtype)
         batch.values = (batch.values - mean[:, 0]) / std[:, 0]
         return batch

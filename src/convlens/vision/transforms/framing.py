@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from convlens.autograd import Tensor, wrap
 from convlens.errors import ArgumentError, ShapeError
 from convlens.graph.operation import Array
+from convlens.nn.arguments import choice
 from convlens.vision.transforms import images
 from convlens.vision.transforms.base import Transform
-from convlens.vision.transforms.batch import Batch
+from convlens.vision.transforms.batch import LazyBatch
 from convlens.vision.transforms.images import Fill, Size
 
 __all__ = ["CenterCrop", "Pad", "RandomCrop", "RandomHorizontalFlip", "RandomVerticalFlip"]
@@ -39,52 +40,47 @@ class Margins(NamedTuple):
 
 
 class Framing(Transform):
-    """Its `apply` takes a `Batch` as well as an image, and then each draw is a column."""
+    """Its `apply` takes a `LazyBatch` as well as an image, and then each draw is a column."""
 
     batches_tensors = True
 
-    def apply_to_batch(self, batch: Batch, draws: Array) -> Batch:
+    def apply_to_batch(self, batch: LazyBatch, draws: Array) -> LazyBatch:
         return self.apply(batch, draws.T[:, :, None])
 
 
-class RandomHorizontalFlip(Framing):
-    """Mirrors left and right, with probability `p`."""
-
+class _RandomFlip(Framing):
     draw_count = 1
+    _is_vertical: ClassVar[bool]
 
     def __init__(self, p: float = 0.5) -> None:
         self.p = p
 
     def apply(self, image: Any, draws: Any) -> Any:
-        return flip(image, draws[0] < self.p, vertical=False)
+        return flip(image, draws[0] < self.p, vertical=self._is_vertical)
 
 
-class RandomVerticalFlip(Framing):
-    """Mirrors top and bottom, with probability `p`."""
-
-    draw_count = 1
-
-    def __init__(self, p: float = 0.5) -> None:
-        self.p = p
-
-    def apply(self, image: Any, draws: Any) -> Any:
-        return flip(image, draws[0] < self.p, vertical=True)
+class RandomHorizontalFlip(_RandomFlip, built_in=True):
+    _is_vertical = False
 
 
-class Pad(Framing):
+class RandomVerticalFlip(_RandomFlip, built_in=True):
+    _is_vertical = True
+
+
+class Pad(Framing, built_in=True):
     """Adds a border. Negative padding cuts one off."""
 
     def __init__(self, padding: Size, fill: Fill = 0, padding_mode: str = "constant") -> None:
         Margins.of(padding)
         self.padding = padding
         self.fill = fill
-        self.padding_mode = _checked_mode(padding_mode)
+        self.padding_mode = choice(type(self).__name__, "padding_mode", padding_mode, PADDING_MODES)
 
     def apply(self, image: Any, draws: Any) -> Any:
         return pad(image, Margins.of(self.padding), self.fill, self.padding_mode)
 
 
-class CenterCrop(Framing):
+class CenterCrop(Framing, built_in=True):
     """Keeps the middle. An image that is too small gets a black border."""
 
     def __init__(self, size: Size) -> None:
@@ -99,7 +95,7 @@ class CenterCrop(Framing):
         return crop(image, round(max(down, 0) / 2), round(max(across, 0) / 2), self.size)
 
 
-class RandomCrop(Framing):
+class RandomCrop(Framing, built_in=True):
     """Pads, if asked to, and then keeps a part of the given size from a random place."""
 
     draw_count = 2
@@ -116,7 +112,7 @@ class RandomCrop(Framing):
         self.padding = padding
         self.pad_if_needed = pad_if_needed
         self.fill = fill
-        self.padding_mode = _checked_mode(padding_mode)
+        self.padding_mode = choice(type(self).__name__, "padding_mode", padding_mode, PADDING_MODES)
 
     def apply(self, image: Any, draws: Any) -> Any:
         if self.padding is not None:
@@ -137,7 +133,7 @@ class RandomCrop(Framing):
 
 
 def flip(image: Any, is_flipped: Any, *, vertical: bool) -> Any:
-    if isinstance(image, Batch):
+    if isinstance(image, LazyBatch):
         if vertical:
             image.rows = np.where(is_flipped, image.rows[:, ::-1], image.rows)
         else:
@@ -154,7 +150,7 @@ def flip(image: Any, is_flipped: Any, *, vertical: bool) -> Any:
 
 def crop(image: Any, top: Any, left: Any, size: tuple[int, int]) -> Any:
     height, width = size
-    if isinstance(image, Batch):
+    if isinstance(image, LazyBatch):
         image.rows = _window(image.rows, top, height)
         image.columns = _window(image.columns, left, width)
         return image
@@ -168,7 +164,7 @@ def pad(image: Any, margins: Margins, fill: Fill, mode: str) -> Any:
     height, width = _size(image)
     rows = _padded_positions(height, margins.top, margins.bottom, mode)
     columns = _padded_positions(width, margins.left, margins.right, mode)
-    if isinstance(image, Batch):
+    if isinstance(image, LazyBatch):
         blank = image.add_fill(fill)
         image.rows = np.where(rows < 0, blank, image.rows.take(rows, axis=1))
         image.columns = np.where(columns < 0, blank, image.columns.take(columns, axis=1))
@@ -204,16 +200,10 @@ def _window(positions: Array, start: Any, length: int) -> Array:
 
 
 def _size(image: Any) -> tuple[int, int]:
-    return image.size if isinstance(image, Batch) else images.size_of(image)
+    return image.size if isinstance(image, LazyBatch) else images.size_of(image)
 
 
 def _spare(image: Any, size: tuple[int, int]) -> tuple[int, int]:
     """By how many rows and columns the image is larger than `size`."""
     height, width = _size(image)
     return height - size[0], width - size[1]
-
-
-def _checked_mode(mode: str) -> str:
-    if mode not in PADDING_MODES:
-        raise ArgumentError(f"padding_mode is one of {', '.join(PADDING_MODES)}, not {mode!r}.")
-    return mode

@@ -55,7 +55,7 @@ def interpolation_mode(value: InterpolationMode | int) -> InterpolationMode:
     )
 
 
-def is_picture(image: Any) -> bool:
+def is_pil_image(image: Any) -> bool:
     # Nobody holds a PIL image before PIL has been imported.
     return "PIL.Image" in sys.modules and isinstance(image, sys.modules["PIL.Image"].Image)
 

@@ -8,7 +8,7 @@ from convlens.kernels.kernel import address
 
 
 def look_up(pixels: Array, rows: Array, columns: Array, values: Array) -> Array:
-    """float32 (n, C, height, width) from uint8 (n, H, W, C). `Batch` describes the tables."""
+    """float32 (n, C, height, width) from uint8 (n, H, W, C). `LazyBatch` describes the tables."""
     count, source_height, source_width, channels = pixels.shape
     height, width = rows.shape[1], columns.shape[1]
     source = pixels.astype(np.int32, order="C")  # kernels have no pointer to bytes

@@ -14,7 +14,7 @@ from convlens.errors import ArgumentError, UnsupportedError
 from convlens.graph.operation import Array
 from convlens.vision.transforms import images
 from convlens.vision.transforms.base import Transform, between
-from convlens.vision.transforms.batch import Batch
+from convlens.vision.transforms.batch import LazyBatch
 from convlens.vision.transforms.framing import crop
 from convlens.vision.transforms.images import InterpolationMode, Size
 
@@ -23,7 +23,7 @@ __all__ = ["RandomResizedCrop", "Resize"]
 CROP_ATTEMPTS = 10
 
 
-class Resize(Transform):
+class Resize(Transform, built_in=True):
     """Scales to (height, width). One number is the shorter side, and the proportions stay."""
 
     def __init__(
@@ -45,11 +45,11 @@ class Resize(Transform):
         size = self._new_size(*images.size_of(image))
         return resize(image, size, self.interpolation, bool(self.antialias))
 
-    def apply_to_batch(self, batch: Batch, draws: Array) -> Batch:
+    def apply_to_batch(self, batch: LazyBatch, draws: Array) -> LazyBatch:
         size = self._new_size(*batch.size)
         if not _strips_are_exact(batch.size, size, self.interpolation):
             return super().apply_to_batch(batch, draws)
-        return Batch.of(_resize_in_strips(batch.pixels(), size, self.interpolation))
+        return LazyBatch.of(_resize_in_strips(batch.pixels(), size, self.interpolation))
 
     def _new_size(self, height: int, width: int) -> tuple[int, int]:
         size = images.height_and_width(self.size)
@@ -62,7 +62,7 @@ class Resize(Transform):
         return (longer, shorter) if width <= height else (shorter, longer)
 
 
-class RandomResizedCrop(Transform):
+class RandomResizedCrop(Transform, built_in=True):
     """Scales a random part to `size`. `scale` bounds its share of the area, `ratio` its shape."""
 
     draw_count = 2 + 2 * CROP_ATTEMPTS
@@ -86,10 +86,10 @@ class RandomResizedCrop(Transform):
         self.antialias = antialias
 
     def apply(self, image: Any, draws: Any) -> Any:
-        part = crop(image, *self._choose_part(*images.size_of(image), draws))
-        return resize(part, self.size, self.interpolation, bool(self.antialias))
+        region = crop(image, *self._draw_region(*images.size_of(image), draws))
+        return resize(region, self.size, self.interpolation, bool(self.antialias))
 
-    def _choose_part(self, height: int, width: int, draws: Any) -> tuple[int, int, tuple[int, int]]:
+    def _draw_region(self, height: int, width: int, draws: Any) -> tuple[int, int, tuple[int, int]]:
         """Its top, left and size."""
         log_ratio = [math.log(limit) for limit in self.ratio]
         for area_draw, ratio_draw in zip(draws[2::2], draws[3::2], strict=True):

@@ -1,4 +1,4 @@
-"""Transforms that turn, shift and shear an image."""
+"""Transforms that rotate, shift and shear an image."""
 
 from __future__ import annotations
 
@@ -21,25 +21,25 @@ __all__ = ["RandomAffine", "RandomRotation"]
 Point = Sequence[float]  # (x, y), from the image's top left corner
 
 
-class Motion(NamedTuple):
-    """A shear, a turn and a scaling about a centre, and then a shift. Angles are in degrees."""
+class Affine(NamedTuple):
+    """A shear, a rotation and a scaling about a centre, and then a shift. Angles are in degrees."""
 
     clockwise: float
     shift: Point = (0, 0)
     scale: float = 1
     shear: Point = (0, 0)
 
-    def undoing(self, centre: Point) -> Array:
+    def inverse(self, centre: Point) -> Array:
         """The 2×3 matrix that takes (x, y, 1) in the result to where it came from."""
         turn = math.radians(self.clockwise)
         across, down = (math.tan(math.radians(angle)) for angle in self.shear)
-        turn_back = [[math.cos(turn), math.sin(turn)], [-math.sin(turn), math.cos(turn)]]
-        shear_back = np.array([[1 + across * down, across], [down, 1]])
-        linear = shear_back @ turn_back / self.scale
+        inverse_rotation = [[math.cos(turn), math.sin(turn)], [-math.sin(turn), math.cos(turn)]]
+        inverse_shear = np.array([[1 + across * down, across], [down, 1]])
+        linear = inverse_shear @ inverse_rotation / self.scale
         return np.column_stack([linear, centre - linear @ np.add(centre, self.shift)])
 
 
-class RandomRotation(Transform):
+class RandomRotation(Transform, built_in=True):
     """Turns anticlockwise by an angle within ±`degrees`, or within a (least, most) pair."""
 
     draw_count = 1
@@ -57,7 +57,7 @@ class RandomRotation(Transform):
         self.expand = expand
         self.center = _plain(center)
         self.fill = fill
-        self.batches_pictures = not expand  # each angle would give its own size
+        self.batches_pil_images = not expand  # each angle would give its own size
 
     def apply(self, image: Any, draws: Any) -> Any:
         angle = between(self.degrees, draws[0])
@@ -66,7 +66,7 @@ class RandomRotation(Transform):
             colour = images.picture_fill(self.fill, image)
             return image.rotate(angle, resample, self.expand, self.center, fillcolor=colour)
         height, width = size = images.size_of(image)
-        matrix = Motion(-angle).undoing(self.center or (width / 2, height / 2))
+        matrix = Affine(-angle).inverse(self.center or (width / 2, height / 2))
         if self.expand:
             corners = matrix @ [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]
             corners = corners.round(4)  # so that a quarter turn gains no pixel
@@ -76,7 +76,7 @@ class RandomRotation(Transform):
         return _warped(image, matrix, size, self.interpolation, self.fill)
 
 
-class RandomAffine(Transform):
+class RandomAffine(Transform, built_in=True):
     """Turns, shifts, scales and shears. `translate` is the most shift, as shares of (W, H)."""
 
     draw_count = 6
@@ -107,8 +107,8 @@ class RandomAffine(Transform):
 
     def apply(self, image: Any, draws: Any) -> Any:
         height, width = size = images.size_of(image)
-        motion = self._choose_motion(height, width, draws)
-        matrix = motion.undoing(self.center or (width / 2, height / 2))
+        affine = self._draw_affine(height, width, draws)
+        matrix = affine.inverse(self.center or (width / 2, height / 2))
         if isinstance(image, Tensor):
             return _warped(image, matrix, size, self.interpolation, self.fill)
         from PIL import Image
@@ -121,10 +121,10 @@ class RandomAffine(Transform):
             fillcolor=images.picture_fill(self.fill, image),
         )
 
-    def _choose_motion(self, height: int, width: int, draws: Any) -> Motion:
+    def _draw_affine(self, height: int, width: int, draws: Any) -> Affine:
         across, down = self.translate or (0, 0)
         shear = [*(self.shear or (0, 0)), 0, 0]
-        return Motion(
+        return Affine(
             clockwise=between(self.degrees, draws[0]),
             shift=(
                 round(width * between((-across, across), draws[1])),
@@ -165,7 +165,7 @@ def _neighbours(position: Array, length: int, mode: InterpolationMode) -> list[t
         taps = [(before, before + 1 - position), (before + 1, position - before)]
     else:
         raise UnsupportedError(
-            f"Tensors are turned with nearest or bilinear interpolation, not {mode.value}.\n"
+            f"Tensors are rotated with nearest or bilinear interpolation, not {mode.value}.\n"
             "  Put this transform before ToTensor."
         )
     return [

@@ -11,14 +11,7 @@ from convlens.data.files import File
 from convlens.data.imaging.decoding import Example, Listed
 from convlens.data.labels import faults_among, tidy
 from convlens.data.readers.tables.one_hot import marked_classes, marks_in
-from convlens.data.readers.tables.table import (
-    Row,
-    Table,
-    chosen_column,
-    is_index_name,
-    label_columns,
-    names_image,
-)
+from convlens.data.readers.tables.table import Row, Table, is_index_name, label_columns, names_image
 from convlens.data.reading import Reading, some_of
 from convlens.data.roles import Role, role_of, role_of_path
 from convlens.data.splits import Ignored
@@ -84,9 +77,8 @@ class NameTable:
     def __init__(self, table: Table, finder: Finder) -> None:
         self.table = table
         self.finder = finder
-        self.name_column = self._find_names(names_image)
-        if self.name_column is None:
-            self.name_column = self._find_names(self._is_image)
+        by_suffix = self._find_names(names_image)
+        self.name_column = self._find_names(self._is_image) if by_suffix is None else by_suffix
 
     def _is_image(self, cell: str) -> bool:
         return names_image(cell) or bool(self.finder.find(cell, self.table.file))
@@ -145,10 +137,7 @@ class NameTable:
 
     def _header_and_rows(self, names: int) -> tuple[list[str] | None, list[Row]]:
         rows = list(self.table.rows())
-        start = next(
-            (n for n, row in enumerate(rows) if self._is_image(row.cell(names))),
-            None,
-        )
+        start = next((n for n, row in enumerate(rows) if self._is_image(row.cell(names))), None)
         if start is None:
             raise DataError(f"{self.table.name} names no image.\n  Check its quotes.")
         wide = [n for n in range(start) if len(rows[n].cells) >= len(rows[start].cells)]
@@ -186,17 +175,15 @@ class NameTable:
         indexes = [c for c in indexes if not headings[c] or marks_in(columns[c]) is None]
         others = [c for c in others if any(columns[c]) and c not in indexes]
         if self.table.reading.label_column is not None:
-            return columns[chosen_column(self.table, header, others)]
+            return columns[self.table.chosen_column(header, others)]
         candidates = [c for c in label_columns(header or []) if c != self.name_column] or others
         if len(candidates) > 1:
             # A column whose values all differ numbers the rows.
             repeating = [c for c in candidates if len(set(columns[c])) < len(columns[c])]
             candidates = repeating or candidates
         if len(candidates) > 1:
-            names = [headings.get(c, f"column {c + 1}") for c in candidates]
-            raise DataError(
-                f"The label of {self.table.name} may be any of {some_of(names, 8)}.\n"
-                "  Name it with --label-column."
+            raise self.table.ambiguous_label(
+                [headings.get(c, f"column {c + 1}") for c in candidates]
             )
         return columns[candidates[0]] if candidates else []
 
@@ -210,9 +197,7 @@ def _counts_classes(cells: list[str], names: int) -> bool:
 
 def _holds_roles(cells: list[str]) -> bool:
     values = set(cells)
-    return (
-        1 < len(values) <= 6 and len(roles := set(map(role_of, values))) > 1 and "all" not in roles
-    )
+    return len(values) <= 6 and len(roles := set(map(role_of, values))) > 1 and "all" not in roles
 
 
 def _fault(cell: str, label: str, files: list[File], labelled: dict[str, str]) -> str | None:

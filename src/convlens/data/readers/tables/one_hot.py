@@ -11,7 +11,7 @@ def is_mark(cell: str) -> bool | None:
 
 
 def marks_in(cells: list[str]) -> list[bool] | None:
-    """None unless nearly every cell is a yes or a no. A slip such as #N/A marks nothing."""
+    """None unless nearly every cell is a yes or a no. A stray value such as #N/A marks nothing."""
     marks = list(map(is_mark, cells))
     return None if marks.count(None) > len(marks) / 5 else [bool(mark) for mark in marks]
 

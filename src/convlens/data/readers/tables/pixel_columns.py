@@ -8,15 +8,7 @@ from numpy.typing import NDArray
 
 from convlens.data.readers import flat
 from convlens.data.readers.tables.one_hot import marked_classes, marks_in
-from convlens.data.readers.tables.table import (
-    Row,
-    Table,
-    chosen_column,
-    is_index_name,
-    label_columns,
-    number_in,
-)
-from convlens.data.reading import some_of
+from convlens.data.readers.tables.table import Row, Table, is_index_name, label_columns, number_in
 from convlens.data.roles import role_of
 from convlens.errors import DataError
 
@@ -25,7 +17,7 @@ COLOUR_WORDS = {"r": 0, "red": 0, "g": 1, "green": 1, "b": 2, "blue": 2}
 
 @dataclass
 class Layout:
-    first_line: int
+    body: list[Row]  # the first rows below the header
     width: int
     header: list[str] | None
     pixels: list[int] = field(default_factory=list)
@@ -37,28 +29,28 @@ class Layout:
     titles: list[int] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)
 
+    @property
+    def first_line(self) -> int:
+        return self.body[0].number
+
 
 def find_layout(table: Table, needs_label: bool) -> Layout:
-    layout, body = _find_header(table)
-    header = layout.header or [""] * layout.width
-    columns = [
-        column
-        for column in range(layout.width)
-        if header[column] or any(row.cell(column) for row in body)
-    ]
+    layout = _find_header(table)
+    header, body = layout.header or [""] * layout.width, layout.body
+    columns = [c for c in range(layout.width) if header[c] or any(row.cell(c) for row in body)]
     if table.reading.label_column is not None:
         among = [column for column in columns if not _is_index(column, layout.header, body)]
-        layout.label = chosen_column(table, layout.header, among)
+        layout.label = table.chosen_column(layout.header, among)
     if layout.header:
         columns = _use_headings(layout, header, columns, table, needs_label)
     layout.pixels = [column for column in columns if column != layout.label]
-    _use_values(layout, body, table, needs_label)
+    _use_values(layout, table, needs_label)
     if layout.header:
         _order_by_headings(layout, header)
     return layout
 
 
-def _find_header(table: Table) -> tuple[Layout, list[Row]]:
+def _find_header(table: Table) -> Layout:
     rows = list(table.head)
     titles = []
     while len(rows) > 1 and _is_title(rows[0].cells, table.width):
@@ -75,7 +67,7 @@ def _find_header(table: Table) -> tuple[Layout, list[Row]]:
     if header:
         width = len(header) if len(header) != width - 1 else width
         header += [""] * (width - len(header))
-    return Layout(rows[0].number, width, header, titles=titles), rows
+    return Layout(rows, width, header, titles=titles)
 
 
 def _is_title(cells: list[str], width: int) -> bool:
@@ -119,20 +111,17 @@ def _use_headings(
     else:
         others = [c for c in named if c in called_label or is_index_name(header[c])]
     if layout.label is None:
-        _find_one_hot(sorted({*others, *label_columns(header)}), layout, header, table)
+        _find_one_hot(sorted({*others, *label_columns(header)}), layout, header)
         others += layout.one_hot
     spare = [c for c in others if not is_index_name(header[c]) and c not in layout.one_hot]
     if layout.label is not None or len(spare) > 1:  # a lone column is the label: train is a class
         beside = [c for c in spare if c not in (layout.label, *called_label)]
-        layout.split = _find_split(beside, layout, table)
+        splits = (c for c in beside if all(role_of(row.cell(c)) != "all" for row in layout.body))
+        layout.split = next(splits, None)
     spare = [c for c in spare if c != layout.split]
     candidates = called_label or spare
     if layout.label is None and len(candidates) > 1 and needs_label:
-        raise DataError(
-            f"The label of {table.name} may be any of "
-            f"{some_of([header[column] for column in candidates], 8)}.\n"
-            "  Name it with --label-column."
-        )
+        raise table.ambiguous_label([header[column] for column in candidates])
     if layout.label is None and candidates:
         layout.label = candidates[0]
     layout.unused = [header[column] for column in spare if column != layout.label]
@@ -141,25 +130,15 @@ def _use_headings(
     return [column for column in columns if column not in others]
 
 
-def _find_one_hot(columns: list[int], layout: Layout, header: list[str], table: Table) -> None:
-    body = [row for row in table.head if row.number >= layout.first_line]
-    cells = {column: [row.cell(column) for row in body] for column in columns}
+def _find_one_hot(columns: list[int], layout: Layout, header: list[str]) -> None:
+    cells = {column: [row.cell(column) for row in layout.body] for column in columns}
     columns = [column for column in columns if marks_in(cells[column])]
     has_label = len(label_columns(header)) == 1  # beside which a near miss is more likely chance
     if marked_classes({header[c]: cells[c] for c in columns}, 1 if has_label else 0.75):
         layout.label, layout.one_hot = columns[0], columns
 
 
-def _find_split(columns: list[int], layout: Layout, table: Table) -> int | None:
-    """The column whose first rows hold nothing but the names of parts."""
-    body = [row for row in table.head if row.number >= layout.first_line]
-    for column in columns:
-        if all(role_of(row.cell(column)) != "all" for row in body):
-            return column
-    return None
-
-
-def _use_values(layout: Layout, body: list[Row], table: Table, needs_label: bool) -> None:
+def _use_values(layout: Layout, table: Table, needs_label: bool) -> None:
     """Take an index and a label off the ends of the pixels, until these fill an image."""
     count = len(layout.pixels)
     size = _size_in_headings(layout) or table.reading.size
@@ -178,7 +157,9 @@ def _use_values(layout: Layout, body: list[Row], table: Table, needs_label: bool
         if not ends:
             raise flat.no_shape_error(table.name, count)
         layout.pixels.remove(ends[0])
-    elif len(body) > 26 and _is_index(first, None, body) and _are_distinct(rows, first):
+    elif (
+        len(layout.body) > 26 and _is_index(first, None, layout.body) and _are_distinct(rows, first)
+    ):
         layout.pixels.remove(first)
         return
     if layout.label is None:
@@ -191,16 +172,16 @@ def _are_distinct(rows: list[list[str]], column: int) -> bool:
 
 
 def _find_label(columns: list[int], rows: list[list[str]], table: Table) -> int:
-    """A pixel's values are spread like its neighbours'. A label's are not."""
+    """A pixel's values are distributed like its neighbours'. A label's are not."""
 
     def values(column: int) -> NDArray[np.float64]:
         numbers = [number_in(row[column]) for row in rows]
         return np.sort([np.inf if number is None else number for number in numbers])
 
-    def oddness(column: int, neighbours: list[int]) -> float:
-        return min(_distance(values(column), values(other)) for other in neighbours)
+    def difference(column: int, neighbours: list[int]) -> float:
+        return min(_ks_statistic(values(column), values(other)) for other in neighbours)
 
-    first, last = oddness(columns[0], columns[1:4]), oddness(columns[-1], columns[-4:-1])
+    first, last = difference(columns[0], columns[1:4]), difference(columns[-1], columns[-4:-1])
     less, more = sorted((first, last))
     if more > 2 * less + 0.1 or more > less == 0:
         return columns[0] if first > last else columns[-1]
@@ -210,8 +191,8 @@ def _find_label(columns: list[int], rows: list[list[str]], table: Table) -> int:
     )
 
 
-def _distance(one: NDArray[np.float64], other: NDArray[np.float64]) -> float:
-    """Kolmogorov and Smirnov's, between two sorted samples of one size: 0 to 1."""
+def _ks_statistic(one: NDArray[np.float64], other: NDArray[np.float64]) -> float:
+    """The Kolmogorov–Smirnov statistic of two sorted samples of one size: 0 to 1."""
     both = np.concatenate([one, other])
     gaps = np.searchsorted(one, both, "right") - np.searchsorted(other, both, "right")
     return float(np.abs(gaps).max(initial=0) / max(1, len(one)))

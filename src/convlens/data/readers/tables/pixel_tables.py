@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice, takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +17,14 @@ from convlens.data.readers.known_sets import upright, with_known_names
 from convlens.data.readers.tables.one_hot import is_mark
 from convlens.data.readers.tables.pixel_columns import Layout, find_layout
 from convlens.data.readers.tables.table import Line, Table, number_in
-from convlens.data.reading import Reading, Subset
-from convlens.data.roles import Role, pick_parts, role_of, role_of_path
-from convlens.data.scaling import Scale, loses_detail, scale_of
+from convlens.data.reading import RawSplit, Reading
+from convlens.data.roles import Role, pick_splits, role_of, role_of_path
+from convlens.data.scaling import ValueRange, loses_detail, usual_range
 from convlens.data.splits import Ignored, Numbered, Split
 from convlens.errors import DataError
 
 LISTED_BAD_LINES = 20
+ParsedLines = tuple[list[int], NDArray[np.float32], list[str]]  # line numbers, pixels and labels
 THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
@@ -32,7 +34,7 @@ class PixelTable:
         self.reading = table.reading
         self.needs_label = needs_label
         self.layout: Layout = find_layout(table, needs_label)
-        self.scale: Scale | None = None
+        self.scale: ValueRange | None = None
         self.is_deep = self.reading.value_range is not None
         # Of the images given so far, if labels are needed.
         self.labels: list[str] = []
@@ -40,41 +42,40 @@ class PixelTable:
 
     @property
     def has_labels(self) -> bool:
-        column = self.layout.label
-        rows = [row for row in self.table.head if row.number >= self.layout.first_line]
+        column, rows = self.layout.label, self.layout.body
         is_filled = column is not None and any(row.cell(column) not in ("", "?") for row in rows)
         return is_filled or bool(self.layout.one_hot)
 
-    def read(self) -> Subset:
+    def read(self) -> RawSplit:
         name = self.table.name
         images = gather(self.blocks(), name, self.reading)
-        part = Split(images, np.arange(len(images)), Numbered(name, np.array(self.line_numbers)))
+        split = Split(images, np.arange(len(images)), Numbered(name, np.array(self.line_numbers)))
         if faults := faults_among(self.labels):
             for number, label in zip(self.line_numbers, self.labels, strict=True):
                 if label in faults:
                     self._reject(number, faults[label])
-            part = part.take(np.array([label not in faults for label in self.labels]))
+            split = split.take(np.array([label not in faults for label in self.labels]))
         self.reading.settle_bad()
-        labels, classes = encode([self.labels[row] for row in part.labels.tolist()])
+        labels, classes = encode([self.labels[row] for row in split.labels.tolist()])
         if not classes:
             raise _no_label_error(self)
-        return with_known_names(Subset(Split(part.images, labels, part.names), classes), name)
+        return with_known_names(RawSplit(Split(split.images, labels, split.names), classes), name)
 
-    def read_parts(self) -> dict[Role, Subset]:
+    def read_splits(self) -> dict[Role, RawSplit]:
         """Divided by the column that says train or test, if there is one."""
         subset, column = self.read(), self.layout.split
         if column is None:
             return {"all": subset}
         cells = {row.number: row.cell(column) for row in map(self.table.split, self.table.lines())}
-        assert isinstance(subset.part.names, Numbered)
-        roles = [role_of(cells[number]) for number in subset.part.names.numbers.tolist()]
+        assert isinstance(subset.split.names, Numbered)
+        roles = [role_of(cells[number]) for number in subset.split.names.numbers.tolist()]
         found = [
             (role, f"{self.table.name} ({role})", np.array(roles) == role)
             for role in dict.fromkeys(roles)
         ]
         return {
-            role: subset._replace(part=subset.part.take(rows))
-            for role, rows in pick_parts(found, self.reading).items()
+            role: subset._replace(split=subset.split.take(rows))
+            for role, rows in pick_splits(found, self.reading).items()
         }
 
     def blocks(self) -> Iterator[Block]:
@@ -84,7 +85,7 @@ class PixelTable:
         return upright(self._stored_blocks(), name, self.reading)
 
     def _stored_blocks(self) -> Iterator[Block]:
-        layout = self.layout
+        layout, name = self.layout, self.table.name
         for lines in self._blocks_of_lines():
             numbers, values, labels = self._parse_quickly(lines) or self._parse_carefully(lines)
             self._refuse_thousands(lines, numbers, values)
@@ -98,13 +99,12 @@ class PixelTable:
             if self.needs_label:
                 self.line_numbers.extend(numbers)
                 self.labels.extend(tidy(labels[row]) for row in good)
-            name = self.table.name
             names = Numbered(name, np.array(numbers))
             if self.is_deep or self.scale is None:
                 rows = depth.rows_to_pixels(values, names, self.reading)
             else:
                 rows = self.scale.to_pixels(values)[good]
-            order = layout.order or flat.settle_order(rows, layout.shape, name, self.reading)
+            order = layout.order or flat.detect_order(rows, layout.shape, name, self.reading)
             yield Block(names, flat.unflatten(rows, layout.shape, order))
 
     def _marked_class(self, line: Line) -> str:
@@ -138,22 +138,13 @@ class PixelTable:
     def _blocks_of_lines(self) -> Iterator[list[Line]]:
         step = limits.rows_per_block(4 * self.layout.width)
         # Files that were joined end to end repeat their header.
-        above = set()
-        lines = []
-        for line in self.table.lines():
-            if line.number < self.layout.first_line:
-                above.add(line.text)
-            elif not above or line.text not in above:
-                lines.append(line)
-            if len(lines) == step:
-                yield lines
-                lines = []
-        if lines:
+        first = self.layout.first_line
+        above = {line.text for line in takewhile(lambda it: it.number < first, self.table.lines())}
+        body = (line for line in self.table.lines() if not above or line.text not in above)
+        while lines := list(islice(body, step)):
             yield lines
 
-    def _parse_quickly(
-        self, lines: list[Line]
-    ) -> tuple[list[int], NDArray[np.float32], list[str]] | None:
+    def _parse_quickly(self, lines: list[Line]) -> ParsedLines | None:
         """NumPy's parser. None if any line is out of the ordinary."""
         layout, separator = self.layout, self.table.separator
         texts = [line.text for line in lines]
@@ -182,9 +173,7 @@ class PixelTable:
             return None
         return [line.number for line in lines], values.take(layout.pixels, axis=1), labels
 
-    def _parse_carefully(
-        self, lines: list[Line]
-    ) -> tuple[list[int], NDArray[np.float32], list[str]]:
+    def _parse_carefully(self, lines: list[Line]) -> ParsedLines:
         layout, separator = self.layout, self.table.separator
         numbers, rows, labels = [], [], []
         for line in lines:
@@ -205,9 +194,9 @@ class PixelTable:
         return numbers, np.array(rows, np.float32), labels
 
     def _rows_in_range(self, numbers: list[int], values: NDArray[np.float32]) -> list[int]:
-        """The first block settles the scale. A row that breaks it is bad, and is set to 0."""
+        """The first block decides the value range. A row outside it is bad, and is set to 0."""
         if self.scale is None:
-            self.scale = scale_of(values)
+            self.scale = usual_range(values)
             is_beyond = self.scale.is_outside(values).any(axis=1).mean() > 0.25
             if self.reading.has_one_range and (is_beyond or loses_detail(self.scale, values)):
                 self.is_deep = True
@@ -239,7 +228,7 @@ def _keep(cells: list[str], cell: str) -> float:
     return 0
 
 
-def read_pixel_tables(tables: list[Table], reading: Reading) -> dict[Role, Subset]:
+def read_pixel_tables(tables: list[Table], reading: Reading) -> dict[Role, RawSplit]:
     readers = [PixelTable(table, needs_label=True) for table in tables]
     labelled = [reader for reader in readers if reader.has_labels]
     if not labelled:
@@ -247,9 +236,9 @@ def read_pixel_tables(tables: list[Table], reading: Reading) -> dict[Role, Subse
     unlabelled = [reader.table.name for reader in readers if not reader.has_labels]
     reading.ignore(unlabelled, "it has no labels, so it is for predict")
     if len(labelled) == 1:
-        return labelled[0].read_parts()
+        return labelled[0].read_splits()
     found = [(role_of_path(it.table.file.parts), it.table.name, it) for it in labelled]
-    return {role: reader.read() for role, reader in pick_parts(found, reading).items()}
+    return {role: reader.read() for role, reader in pick_splits(found, reading).items()}
 
 
 def _no_label_error(reader: PixelTable) -> DataError:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from convlens.data import limits
 from convlens.data.files import IMAGE_SUFFIXES, File, suffix_of
 from convlens.data.readers.tables.one_hot import is_mark
-from convlens.data.reading import Reading
+from convlens.data.reading import Reading, some_of
 from convlens.data.roles import words_of
 from convlens.errors import DataError
 
@@ -156,6 +156,27 @@ class Table:
     def names_images(self) -> bool:
         return any(names_image(cell) for row in self.head for cell in row.cells)
 
+    def chosen_column(self, header: list[str] | None, among: list[int]) -> int:
+        """The one that --label-column names: by its heading, its number from 1, first or last."""
+        choice = str(self.reading.label_column)
+        headings = [name.casefold() for name in header or []]
+        if choice.casefold() in headings and not choice.isdecimal():
+            return headings.index(choice.casefold())
+        if choice in ("first", "last") and among:
+            return among[0 if choice == "first" else -1]
+        if choice.isdecimal() and 1 <= int(choice) <= max(self.width, len(headings)):
+            return int(choice) - 1
+        raise DataError(
+            f"{self.name} has no column {choice!r}.\n"
+            "  --label-column takes a heading, a number counted from 1, first or last."
+        )
+
+    def ambiguous_label(self, headings: list[str]) -> DataError:
+        return DataError(
+            f"The label of {self.name} may be any of {some_of(headings, 8)}.\n"
+            "  Name it with --label-column."
+        )
+
 
 def _cells(text: str, separator: str) -> list[str]:
     try:
@@ -193,6 +214,7 @@ def _usual_width(lines: list[Line], separator: str) -> int:
 
 
 def _find_separator(lines: list[Line]) -> str:
+    """`csv.Sniffer` misreads tables with title rows or decimal commas."""
     for separator in SEPARATORS:
         if not any(separator in line.text for line in lines):
             continue
@@ -227,19 +249,3 @@ def label_columns(header: list[str]) -> list[int]:
 
 def is_index_name(name: str) -> bool:
     return name in ("", "#") or bool(INDEX_NAMES.intersection(words_of(name)))
-
-
-def chosen_column(table: Table, header: list[str] | None, among: list[int]) -> int:
-    """The column that --label-column names: by its heading, its number from 1, first or last."""
-    choice = str(table.reading.label_column)
-    headings = [name.casefold() for name in header or []]
-    if choice.casefold() in headings and not choice.isdecimal():
-        return headings.index(choice.casefold())
-    if choice in ("first", "last") and among:
-        return among[0 if choice == "first" else -1]
-    if choice.isdecimal() and 1 <= int(choice) <= max(table.width, len(headings)):
-        return int(choice) - 1
-    raise DataError(
-        f"{table.name} has no column {choice!r}.\n"
-        "  --label-column takes a heading, a number counted from 1, first or last."
-    )
