@@ -6,6 +6,7 @@ outermost module returns or when any value is read.
 
 from __future__ import annotations
 
+import operator
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -51,28 +52,29 @@ class Recording:
         self.operands: list[Tensor] = []
         self.edges: list[Edge | None] = []
         self.sources: dict[int, int] = {}  # by the id of an input's array
+        self.needing_grad: set[int] = set()  # of sources
         self.writes: list[Tensor] = []
         self.is_written: dict[Storage, bool] = {}  # of the operands that `_would_reorder` has seen
         self.seen_operands = 0
         self.counters: list[Array] = []  # of batch norms, to take back if this never runs
 
-    def source(self, operand: Any, is_written: bool) -> int:
-        """Lists a value from outside as an input, once."""
-        if not isinstance(operand, Tensor):
-            operand = wrap(np.array(operand))
-        target = edge(operand)
+    def source(self, operand: Tensor, is_written: bool) -> int:
+        """Lists a tensor from outside as an input, once. Returns `~i` for input i."""
+        target, source = edge(operand), ~len(self.inputs)
         known = self.sources.get(id(operand._array))
         if known is not None and self.edges[~known] is target:
             return known
-        if target is not None and target._is_from_input:
-            state.is_exact = True
+        if target is not None:
+            self.needing_grad.add(source)
+            if target._is_from_input:
+                state.is_exact = True
         if is_written:
             self.writes.append(operand)
             self.is_written[operand._storage] = True
         elif operand._storage.loans:
             # The user can refill its NumPy array at any time, unseen.
             operand = wrap(np.array(operand._array, order="C"))
-        source = self.sources[id(operand._array)] = ~len(self.inputs)
+        self.sources[id(operand._array)] = source
         self.inputs.append((operand._shape, target is not None))
         self.operands.append(operand)
         self.edges.append(target)
@@ -177,28 +179,27 @@ def flush() -> None:
 
 
 def _run(recording: Recording, is_exact: bool) -> None:
-    held = [result() for result in recording.results]
-    alive = tuple([tensor is not None for tensor in held])
+    tensors: list[Any] = [*map(operator.call, recording.results)]
+    is_held = tuple([tensor is not None for tensor in tensors])
+    tensors += reversed(recording.operands)  # so that a source, `i` or `~i`, is an index
     for tensor in recording.writes:
         writable(tensor)
-    for segment in segments.split(tuple(recording.nodes), tuple(recording.inputs), alive):
-        operands: list[Any] = []
-        edges: list[Edge | None] = []
-        for source in segment.sources:
-            operand = recording.operands[~source] if source < 0 else held[source]
-            assert operand is not None
-            operands.append(operand)
-            edges.append(recording.edges[~source] if source < 0 else edge(operand))
-        result = held[segment.result]
-        if result is None:
-            result = held[segment.result] = Tensor.__new__(Tensor)
+    for work, sources, wanted, index in segments.split(
+        tuple(recording.nodes), tuple(recording.inputs), is_held
+    ):
+        operands = [tensors[source] for source in sources]
         arrays = [operand._array for operand in operands]
-        if isinstance(segment.work, Operation):
-            outcome = segment.work.run(arrays, segment.wanted)
+        if isinstance(work, Operation):
+            outcome = work.run(arrays, wanted)
         else:
-            outcome = segment.work.run(arrays, _memos(operands), is_exact)
-        result._recording = None
-        _set_result(result, outcome, segment.work, operands, edges)
+            outcome = work.run(arrays, _memos(operands), is_exact)
+        edges = []
+        if outcome.pullback is not None:
+            edges = [recording.edges[~i] if i < 0 else edge(tensors[i]) for i in sources]
+        if tensors[index] is None:
+            tensors[index] = Tensor.__new__(Tensor)
+        tensors[index]._recording = None
+        _set_result(tensors[index], outcome, work, operands, edges)
 
 
 def _memos(operands: Sequence[Tensor]) -> Callable[[int], dict[Any, Array]]:
@@ -259,26 +260,27 @@ def _record(
     written: Sequence[int],
 ) -> Tensor:
     sources: list[int | None] = []
-    needs_grad = False
     for operand in operands:
         if operand is None:
             sources.append(None)
-        elif isinstance(operand, Tensor) and operand._array is None:
-            if operand._recording is not recording:
-                raise _never_computed()
+        elif not isinstance(operand, Tensor):
+            sources.append(recording.source(wrap(np.array(operand)), False))
+        elif operand._array is not None:
+            sources.append(recording.source(operand, len(sources) in written))
+        elif operand._recording is recording:
             sources.append(operand._node)
-            needs_grad |= operand._requires_grad
         else:
-            source = recording.source(operand, len(sources) in written)
-            sources.append(source)
-            needs_grad |= recording.inputs[~source][1]
-    needs_grad = needs_grad and state.grad_enabled
+            raise _never_computed()
+    nodes = recording.nodes
+    needs_grad = state.grad_enabled and not recording.needing_grad.isdisjoint(sources)
+    if needs_grad:
+        recording.needing_grad.add(len(nodes))
     result = Tensor.__new__(Tensor)
     result._shape = shape
     result._requires_grad = needs_grad
     result._recording = recording
-    result._node = len(recording.nodes)
-    recording.nodes.append((operation, tuple(sources), shape, needs_grad))
+    result._node = len(nodes)
+    nodes.append((operation, tuple(sources), shape, needs_grad))
     recording.results.append(weakref.ref(result))
     return result
 
