@@ -104,7 +104,7 @@ def apply(operation: Operation, *operands: Any) -> Tensor:
         return _apply_layer(recording, operation, operands)
     if isinstance(operation, Composite):
         return operation.decompose(apply, *operands)
-    if recording.nodes and _can_wait(recording, operands):
+    if recording.nodes and _can_record(recording, operands):
         shape = output_shape(operation, *[operand._shape for operand in operands])
         if shape is not None:
             result = _record(recording, operation, operands, shape, ())
@@ -244,12 +244,17 @@ def _would_reorder(recording: Recording, operands: Sequence[Any], written: Seque
     return False
 
 
-def _can_wait(recording: Recording, operands: Sequence[Any]) -> bool:
-    return (
-        all(isinstance(x, Tensor) and x.dtype == FLOAT32 for x in operands)
-        and any(x._recording is recording for x in operands)
-        and not _would_reorder(recording, [x for x in operands if x._array is not None], ())
-    )
+def _can_record(recording: Recording, operands: Sequence[Any]) -> bool:
+    """Whether an operation that is not a layer can join the recording."""
+    has_recorded = False
+    for operand in operands:
+        if not isinstance(operand, Tensor):
+            return False
+        if operand._array is None:
+            has_recorded |= operand._recording is recording
+        elif operand._array.dtype != FLOAT32:
+            return False
+    return has_recorded and not (recording.writes and _would_reorder(recording, operands, ()))
 
 
 def _record(

@@ -11,7 +11,7 @@ from convlens.engine.lowering.passes import Compiled
 from convlens.engine.memory import allocator
 from convlens.engine.schedule.program import ARENA
 from convlens.graph.ir import Subgraph
-from convlens.graph.operation import OUTPUT, Array, Layer, Outcome, Shape
+from convlens.graph.operation import OUTPUT, Array, Layer, Outcome
 from convlens.kernels.kernel import address
 from convlens.kernels.runtime import threads
 
@@ -31,6 +31,7 @@ class Plan:
         self.name = type(graph.nodes[-1].operation).__name__
         self._graph = graph
         self._shape, self._needs_grad, _ = graph.results[-1]
+        self._allocate = allocator.for_results(self._shape, _FLOAT32)
         self._is_empty = 0 in self._shape
         self._compiled: dict[tuple[int, bool], Compiled] = {}
         self._written = {
@@ -52,25 +53,25 @@ class Plan:
         not_finite = None
         if code.winograd_weights:
             for index in code.winograd_weights:
-                if _is_whole_numbers(operands[index]):
+                if _has_round_values(operands[index]):
                     return self.run(operands, memos, True)
             not_finite = ctypes.c_float()
         arrays = [x if x.flags.c_contiguous else x.copy() for x in operands]
-        output, arena = _new_array(self._shape), allocator.Arena(code.arena)
-        addresses = [arena.address, *map(address, arrays), address(output)]
-        addresses.append(0 if not_finite is None else ctypes.addressof(not_finite))
+        output, arena = self._allocate(self._shape, _FLOAT32), allocator.Arena(code.arena)
+        flag = 0 if not_finite is None else ctypes.addressof(not_finite)
+        addresses = [arena.address, *map(address, arrays), address(output), flag]
         packed = []
         for index, key, size, program in code.packings:
             memo, source = memos(index), operands[index]
             # Several weights can be views of one block of memory.
             place = addresses[1 + index] if source is arrays[index] else _place(source)
-            if (key, place) not in memo:
+            if (array := memo.get((key, place))) is None:
                 array, scratch = allocator.aligned(size), allocator.Arena(code.packing_arena)
                 slots = {ARENA: scratch.address, len(addresses): address(array)}
                 program.run(slots | {1 + index: addresses[1 + index]})
                 memo[key, place] = array
-            packed.append(memo[key, place])
-            addresses.append(address(packed[-1]))
+            packed.append(array)
+            addresses.append(address(array))
         code.forward.run(addresses)
         for index in self._written:
             if arrays[index] is not operands[index]:
@@ -93,12 +94,8 @@ class Plan:
         return Outcome(np.empty(self._shape, np.float32), pullback if self._needs_grad else None)
 
 
-def _new_array(shape: Shape) -> Array:
-    return allocator.for_results(shape, _FLOAT32)(shape, _FLOAT32)
-
-
-def _is_whole_numbers(weight: Array) -> bool:
-    """Whether a person seems to have chosen these weights, and so may expect exact sums."""
+def _has_round_values(weight: Array) -> bool:
+    """Whether the weights are multiples of 1/16, as in a hand-made filter with exact sums."""
     if weight.item(0) * _FINEST_FRACTION % 1:
         return False
     sample = weight.flat[:: weight.size // _SAMPLE | 1]
@@ -125,7 +122,7 @@ class _Pullback:
             arena = allocator.Arena(code.arena)
             arena.array[: code.arena] = self.arena.array[: code.arena]
         grad = np.ascontiguousarray(grad, np.float32)
-        fresh = [_new_array(shape) for _, shape in code.gradients]
+        fresh = [allocator.for_results(s, _FLOAT32)(s, _FLOAT32) for _, s in code.gradients]
         code.backward.run([arena.address, *self.addresses[1:], address(grad), *map(address, fresh)])
         grads: list[Array | None] = [None] * code.input_count
         for (index, _), array in zip(code.gradients, fresh, strict=True):
