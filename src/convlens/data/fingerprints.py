@@ -9,9 +9,20 @@ from convlens.data.store import Images, in_blocks
 
 
 def fingerprints(images: Images) -> NDArray[np.uint64]:
-    """One uint64 for each image. Runs store them, so they are the same on every machine.
+    """Hashes each image's pixels, so that copies can be recognised.
 
-    It is the sum of the image's 32-bit words, each times its own 64-bit key.
+    The hash is the sum of the image's 32-bit words, each times its own 64-bit key. Runs store it,
+    so it is the same on every machine.
+
+    Shape:
+        Input: uint8 (N, H, W, C)
+        Output: uint64 (N,)
+
+    Example:
+        >>> images = np.array([1, 2, 1], np.uint8).reshape(3, 1, 1, 1)
+        >>> first, second, third = convlens.data.fingerprints(images).tolist()
+        >>> first == second, first == third
+        (False, True)
     """
     size = math.prod(images.shape[1:])
     padding = -size % 4

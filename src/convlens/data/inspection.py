@@ -15,7 +15,20 @@ MOST_CLASSES = 120
 
 
 def describe(data: Data) -> dict[str, Any]:
-    """Plain JSON. `images` and `counts` cover both splits, and `value_range` is of 0 to 255."""
+    """Summarises a data set as plain JSON: its size, shape, classes, split and notices.
+
+    `images` and `counts` cover both splits. `value_range` is of the 8-bit pixels.
+
+    Args:
+        data: What `load` returned.
+
+    Example:
+        >>> images = np.random.default_rng(0).integers(0, 256, (20, 8, 8), np.uint8)
+        >>> data = convlens.data.load((images, ["cat", "dog"] * 10))
+        >>> facts = convlens.data.describe(data)
+        >>> facts["counts"], facts["test_counts"]
+        ({'cat': 10, 'dog': 10}, {'cat': 2, 'dog': 2})
+    """
     train, test = (_counts(split, data) for split in (data.train, data.test))
     blocks = (block for split in (data.train, data.test) for block in in_blocks(split.images))
     lows, highs = zip(*((int(block.min()), int(block.max())) for block in blocks), strict=True)
@@ -42,7 +55,18 @@ def _counts(split: Split, data: Data) -> dict[str, int]:
 
 
 def contact_sheet(data: Data) -> "Figure":
-    """A few images of each class, as the net will get them, beside its name and count."""
+    """Draws a few images of each class, as the model gets them, beside its name and count.
+
+    Args:
+        data: What `load` returned.
+
+    Returns:
+        A Matplotlib figure.
+
+    Example:
+        >>> data = convlens.data.load("sample")
+        >>> convlens.data.contact_sheet(data).savefig("classes.png")
+    """
     shown = data.classes[:MOST_CLASSES]
     each = 10 if len(shown) <= 12 else 5 if len(shown) <= 48 else 3
     strips = []

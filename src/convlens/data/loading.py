@@ -62,6 +62,14 @@ def load(
             chosen from the training images. None means the whole range of each image's type.
         root: Where the named sets are kept. By default, the user's cache folder.
         progress: Called with (done, total) while image files are decoded.
+
+    Example:
+        >>> images = np.random.default_rng(0).integers(0, 256, (20, 8, 8), np.uint8)
+        >>> data = convlens.data.load((images, ["cat", "dog"] * 10))
+        >>> data
+        Data('arrays': 16 training and 4 test images of shape (1, 8, 8), 2 classes)
+        >>> data.classes, data.train.images.shape
+        (['cat', 'dog'], (16, 8, 8, 1))
     """
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise ArgumentError(f"A seed is a whole number from 0 up, not {seed!r}.")
@@ -145,10 +153,23 @@ def load_test(
     root: Root = None,
     progress: Progress | None = None,
 ) -> Data:
-    """What to score a trained model on, as `.test`, with labels that are positions in `classes`.
+    """Reads the images to evaluate a trained model on, as the `test` split of a `Data`.
 
-    That is the source's own test split or, where it has none, all of it but the images whose
-    fingerprints are in `trained_on`. The other arguments are `load`'s.
+    That is the source's own test split or, if it has none, all of it but the images that the model
+    was trained on. The other arguments are `load`'s.
+
+    Args:
+        source: As for `load`.
+        preprocessing: The model's. The images are brought to its shape.
+        classes: The model's class names. Labels are positions in this list.
+        trained_on: The fingerprints of the training images.
+
+    Example:
+        >>> preprocessing = convlens.data.Preprocessing((1, 14, 14), mean=(0.5,), std=(0.5,))
+        >>> images = np.zeros((2, 14, 14), np.uint8)
+        >>> source = (images, ["dog", "cat"])
+        >>> convlens.data.load_test(source, preprocessing, ["dog", "cat"]).test.labels.tolist()
+        [0, 1]
     """
     seen = np.asarray([] if trained_on is None else trained_on, np.uint64)
     reading = preprocessing.reading(

@@ -25,6 +25,12 @@ class Preprocessing:
     `strokes` is set where the training images are light strokes centred on a dark ground.
     `crop` is set for published weights that expect only the middle of a photo.
     `value_range` is set where the training images were deep: the values that become 0 and 255.
+
+    Example:
+        >>> preprocessing = convlens.data.Preprocessing((1, 1, 2), mean=(0.5,), std=(0.5,))
+        >>> images = np.array([0, 255], np.uint8).reshape(1, 1, 2, 1)
+        >>> preprocessing(images).round(4).tolist()
+        [[[[-1.0, 1.0]]]]
     """
 
     shape: tuple[int, int, int]

@@ -16,7 +16,17 @@ IN_MEMORY = "arrays"  # the `source` of data that has no path or name
 
 
 class Ignored(NamedTuple):
-    """A file or folder that was left out."""
+    """A file or folder that was left out, as listed in `Data.ignored`.
+
+    Example:
+        >>> from pathlib import Path
+        >>> for name in ("cat", "dog"):
+        ...     Path("pets", name).mkdir(parents=True)
+        ...     convlens.utils.save_image(convlens.rand(3, 8, 8), f"pets/{name}/1.png")
+        >>> Path("pets/.hidden").touch()
+        >>> [item.reason for item in convlens.data.load("pets").ignored]
+        ['hidden, or left by the system']
+    """
 
     name: str
     reason: str
@@ -48,6 +58,15 @@ class Split:
 
     `images[index]` is an array for an integer, a slice or an index array, even where the images
     are on disk.
+
+    Example:
+        >>> images = np.random.default_rng(0).integers(0, 256, (20, 8, 8), np.uint8)
+        >>> data = convlens.data.load((images, ["cat", "dog"] * 10))
+        >>> data.train.images.shape, data.train.labels.shape
+        ((16, 8, 8, 1), (16,))
+        >>> cats = data.train.take(data.train.labels == 0)
+        >>> len(cats)
+        8
     """
 
     images: Images
@@ -89,6 +108,11 @@ class Data:
     where `load` drew the test split, and "none" where all of it is in one split. Its `description`
     says the same in a sentence. `value_range` holds the values that became 0 and 255, if the
     images were deep.
+
+    Example:
+        >>> data = convlens.data.load("sample")
+        >>> data.shape, len(data.classes), data.has_own_split
+        ((1, 28, 28), 10, True)
     """
 
     train: Split

@@ -41,7 +41,15 @@ class _CacheFile:
 
 
 class DiskImages:
-    """Images in the disk cache. Indexing reads them, and gives what an array would give."""
+    """Images in the disk cache, which `load` uses for a data set that is too large for memory.
+
+    Indexing reads them and gives what an array would give, so one piece of code serves both.
+
+    Example:
+        >>> data = convlens.data.load("sample")
+        >>> data.train.images[:4].shape  # whether they are in memory or on disk
+        (4, 28, 28, 1)
+    """
 
     dtype = np.dtype(np.uint8)
     ndim = 4

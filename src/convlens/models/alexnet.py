@@ -14,7 +14,22 @@ __all__ = ["AlexNet", "alexnet", "alexnet_original"]
 
 
 class AlexNet(nn.Module):
-    """torchvision's slimmer version of 2014, or with `original` the net of the paper."""
+    """AlexNet: five convolutions and three linear layers.
+
+    Args:
+        num_classes: The number of logits.
+        dropout: The probability of the classifier's dropout.
+        in_channels: The channels of the input.
+        original: Build the net of the paper, not torchvision's slimmer version of 2014.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> convlens.models.AlexNet(num_classes=10).classifier[-1]
+        Linear(in_features=4096, out_features=10, bias=True)
+    """
 
     def __init__(
         self,
@@ -62,11 +77,41 @@ def _relu_and_pool(original: bool) -> list[nn.Module]:
 
 @takes_weights
 def alexnet(**options: Any) -> AlexNet:
-    """64, 192, 384, 256 and 256 filters: 61 million weights."""
+    """torchvision's AlexNet, with 64, 192, 384, 256 and 256 filters.
+
+    Args:
+        weights: None for random weights, or the path of a state dict.
+        options: `num_classes`, `in_channels` and the other settings of `AlexNet`.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.alexnet()
+        >>> sum(p.numel() for p in model.parameters())
+        61100840
+    """
     return AlexNet(**options)
 
 
 @takes_weights
 def alexnet_original(**options: Any) -> AlexNet:
-    """96, 256, 384, 384 and 256 filters, not split in two as they were for the paper's two GPUs."""
+    """The paper's AlexNet, with 96, 256, 384, 384 and 256 filters and local response norm.
+
+    The filters are not split in two as they were for the paper's two GPUs.
+
+    Args:
+        weights: None for random weights, or the path of a state dict.
+        options: `num_classes`, `in_channels` and the other settings of `AlexNet`.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.alexnet_original()
+        >>> sum(p.numel() for p in model.parameters())
+        62378344
+    """
     return AlexNet(original=True, **options)

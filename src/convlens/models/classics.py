@@ -23,7 +23,23 @@ def require_side(name: str, input_shape: ImageShape, smallest: int) -> None:
 
 
 def mlp(input_shape: ImageShape = (1, 28, 28), num_classes: int = 10) -> nn.Sequential:
-    """784-32-16-10 on digits. It has no convolution, so it is blind to which pixels touch."""
+    """A multilayer perceptron, 784-32-16-10 on digits: a baseline with no convolution.
+
+    It flattens the image first, so it does not know which pixels are neighbours.
+
+    Args:
+        input_shape: The shape of one image, (C, H, W).
+        num_classes: The number of logits.
+
+    Shape:
+        Input: (N, C, H, W)
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.mlp((1, 28, 28), num_classes=10).eval()
+        >>> model(convlens.zeros(2, 1, 28, 28)).shape
+        torch.Size([2, 10])
+    """
     channels, height, width = input_shape
     return nn.Sequential(
         nn.Flatten(),
@@ -36,7 +52,21 @@ def mlp(input_shape: ImageShape = (1, 28, 28), num_classes: int = 10) -> nn.Sequ
 
 
 def one_block(input_shape: ImageShape = (1, 28, 28), num_classes: int = 10) -> nn.Sequential:
-    """The smallest CNN: eight filters look for patterns, and one linear layer weighs them."""
+    """The smallest CNN: eight 3 × 3 filters, ReLU, max pooling and one linear layer.
+
+    Args:
+        input_shape: The shape of one image, (C, H, W), at least 2 × 2.
+        num_classes: The number of logits.
+
+    Shape:
+        Input: (N, C, H, W)
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.one_block((1, 28, 28), num_classes=10).eval()
+        >>> model(convlens.zeros(2, 1, 28, 28)).shape
+        torch.Size([2, 10])
+    """
     require_side("one-block", input_shape, 2)
     channels, height, width = input_shape
     return nn.Sequential(
@@ -49,7 +79,23 @@ def one_block(input_shape: ImageShape = (1, 28, 28), num_classes: int = 10) -> n
 
 
 def two_block(input_shape: ImageShape = (1, 28, 28), num_classes: int = 10) -> nn.Sequential:
-    """The second block looks for patterns among the first block's patterns."""
+    """Two blocks of convolution, ReLU and max pooling, and one linear layer.
+
+    The second block finds patterns in the feature maps of the first.
+
+    Args:
+        input_shape: The shape of one image, (C, H, W), at least 4 × 4.
+        num_classes: The number of logits.
+
+    Shape:
+        Input: (N, C, H, W)
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.two_block((1, 28, 28), num_classes=10).eval()
+        >>> model(convlens.zeros(2, 1, 28, 28)).shape
+        torch.Size([2, 10])
+    """
     require_side("two-block", input_shape, 4)
     channels, height, width = input_shape
     return nn.Sequential(
@@ -65,7 +111,21 @@ def two_block(input_shape: ImageShape = (1, 28, 28), num_classes: int = 10) -> n
 
 
 def lenet5(input_shape: ImageShape = (1, 32, 32), num_classes: int = 10) -> nn.Sequential:
-    """LeCun's net of 1998 as it is taught today, with ReLU and max-pooling."""
+    """LeCun's LeNet-5 of 1998 as it is taught today, with ReLU and max pooling.
+
+    Args:
+        input_shape: The shape of one image, (C, H, W), at least 16 × 16.
+        num_classes: The number of logits.
+
+    Shape:
+        Input: (N, C, H, W)
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.lenet5((1, 32, 32), num_classes=10).eval()
+        >>> model(convlens.zeros(2, 1, 32, 32)).shape
+        torch.Size([2, 10])
+    """
     require_side("lenet5", input_shape, 16)
     channels, height, width = input_shape
     # With no padding, a 5 × 5 filter takes 4 from each side's length before the pool halves it.
@@ -88,7 +148,21 @@ def lenet5(input_shape: ImageShape = (1, 32, 32), num_classes: int = 10) -> nn.S
 
 
 def bn_cnn(input_shape: ImageShape = (1, 28, 28), num_classes: int = 10) -> nn.Sequential:
-    """Three later ideas: batch norm, a global average in place of flattening, and dropout."""
+    """Three convolutions with batch norm, then global average pooling and dropout.
+
+    Args:
+        input_shape: The shape of one image, (C, H, W), at least 4 × 4.
+        num_classes: The number of logits.
+
+    Shape:
+        Input: (N, C, H, W)
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.bn_cnn((1, 28, 28), num_classes=10).eval()
+        >>> model(convlens.zeros(2, 1, 28, 28)).shape
+        torch.Size([2, 10])
+    """
     require_side("bn-cnn", input_shape, 4)
     return nn.Sequential(
         nn.Conv2d(input_shape[0], 32, 3, padding=1),

@@ -50,7 +50,23 @@ class CNBlock(nn.Module):
 
 
 class ConvNeXt(nn.Module):
-    """The family's Tiny size. The later a block, the more often training skips it."""
+    """ConvNeXt in its Tiny size.
+
+    Args:
+        num_classes: The number of logits.
+        stochastic_depth_prob: Blocks are skipped in training with a probability that rises with
+            depth, from 0 towards this.
+        layer_scale: The starting value of the learned factor on each block's residual branch.
+        in_channels: The channels of the input.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> convlens.models.ConvNeXt(num_classes=10).classifier[-1]
+        Linear(in_features=768, out_features=10, bias=True)
+    """
 
     def __init__(
         self,
@@ -86,4 +102,22 @@ class ConvNeXt(nn.Module):
 
 @takes_weights
 def convnext_tiny(**options: Any) -> ConvNeXt:
+    """ConvNeXt-Tiny: four stages of 3, 3, 9 and 3 blocks with 7 × 7 depthwise convolutions.
+
+    Args:
+        weights: None for random weights, "DEFAULT" for the published ImageNet weights, or the path
+            of a state dict.
+        pretrained: True means weights="DEFAULT".
+        progress: Show the progress of a download.
+        options: `num_classes`, `in_channels` and the other settings of `ConvNeXt`.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.convnext_tiny()
+        >>> sum(p.numel() for p in model.parameters())
+        28589128
+    """
     return ConvNeXt(**options)

@@ -11,19 +11,61 @@ __all__ = ["digit_cnn", "grey_cnn", "photo_cnn"]
 
 
 def digit_cnn(input_shape: ImageShape = (1, 28, 28), num_classes: int = 10) -> nn.Sequential:
-    """For handwriting: two narrow convolutions and one hidden layer."""
+    """For handwriting: two narrow convolutions and one hidden layer.
+
+    Args:
+        input_shape: The shape of one image, (C, H, W), at least 12 × 12.
+        num_classes: The number of logits.
+
+    Shape:
+        Input: (N, C, H, W)
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.digit_cnn((1, 28, 28), num_classes=10).eval()
+        >>> model(convlens.zeros(2, 1, 28, 28)).shape
+        torch.Size([2, 10])
+    """
     require_side("digit-cnn", input_shape, 12)
     return _two_convolutions(input_shape, num_classes, first=16, second=32)
 
 
 def grey_cnn(input_shape: ImageShape = (1, 28, 28), num_classes: int = 10) -> nn.Sequential:
-    """For small grey pictures: `digit_cnn` with twice the filters, to tell textures apart."""
+    """For small grey images: `digit_cnn` with twice the filters, to tell textures apart.
+
+    Args:
+        input_shape: The shape of one image, (C, H, W), at least 12 × 12.
+        num_classes: The number of logits.
+
+    Shape:
+        Input: (N, C, H, W)
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.grey_cnn((1, 28, 28), num_classes=10).eval()
+        >>> model(convlens.zeros(2, 1, 28, 28)).shape
+        torch.Size([2, 10])
+    """
     require_side("grey-cnn", input_shape, 12)
     return _two_convolutions(input_shape, num_classes, first=32, second=64)
 
 
 def photo_cnn(input_shape: ImageShape = (3, 32, 32), num_classes: int = 10) -> nn.Sequential:
-    """For photos of any size: three blocks, each with half the size and twice the channels."""
+    """For photos of any size: three blocks, each with half the size and twice the channels.
+
+    Args:
+        input_shape: The shape of one image, (C, H, W).
+        num_classes: The number of logits.
+
+    Shape:
+        Input: (N, C, H, W)
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.photo_cnn((3, 32, 32), num_classes=10).eval()
+        >>> model(convlens.zeros(2, 3, 32, 32)).shape
+        torch.Size([2, 10])
+    """
     channels, height, width = input_shape
     layers: list[nn.Module] = []
     # Strided convolutions bring a large image down cheaply, to the size that the blocks suit.

@@ -82,7 +82,23 @@ class MBConv(nn.Module):
 
 
 class EfficientNet(nn.Module):
-    """The family's smallest net. The later a block, the more often training skips it."""
+    """EfficientNet-B0, the smallest of its family.
+
+    Args:
+        num_classes: The number of logits.
+        dropout: The probability of the classifier's dropout.
+        stochastic_depth_prob: Blocks are skipped in training with a probability that rises with
+            depth, from 0 towards this.
+        in_channels: The channels of the input.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> convlens.models.EfficientNet(num_classes=10).classifier[-1]
+        Linear(in_features=1280, out_features=10, bias=True)
+    """
 
     def __init__(
         self,
@@ -117,4 +133,22 @@ class EfficientNet(nn.Module):
 
 @takes_weights
 def efficientnet_b0(**options: Any) -> EfficientNet:
+    """EfficientNet-B0: 16 inverted bottleneck blocks with squeeze-and-excitation.
+
+    Args:
+        weights: None for random weights, "DEFAULT" for the published ImageNet weights, or the path
+            of a state dict.
+        pretrained: True means weights="DEFAULT".
+        progress: Show the progress of a download.
+        options: `num_classes`, `in_channels` and the other settings of `EfficientNet`.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.efficientnet_b0()
+        >>> sum(p.numel() for p in model.parameters())
+        5288548
+    """
     return EfficientNet(**options)

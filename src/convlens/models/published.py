@@ -136,7 +136,17 @@ def _refuse_version(weights: Weights, name: str) -> NoReturn:
 
 
 class Versions:
-    """Stands for torchvision's lists of weights, as in `ResNet18_Weights.DEFAULT`."""
+    """The published weights of one net, under torchvision's names.
+
+    Nothing is downloaded until a model is built with them.
+
+    Example:
+        >>> weights = convlens.models.ResNet18_Weights.DEFAULT
+        >>> weights.repository
+        'timm/resnet18.a1_in1k'
+        >>> weights.meta["categories"][:2]
+        ['tench', 'goldfish']
+    """
 
     def __init__(self, net: str) -> None:
         self.net = net

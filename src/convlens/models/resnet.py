@@ -82,7 +82,29 @@ def stage(block: Block, inputs: int, width: int, depth: int, stride: int) -> nn.
 
 
 class ResNet(nn.Module):
-    """Four stages of `layers` blocks. With `zero_init_residual`, blocks first add nothing."""
+    """A residual network: a strided stem, four stages of blocks, and one linear layer.
+
+    Each block computes:
+
+        y = relu(convolutions(x) + shortcut(x))
+
+    Args:
+        block: `BasicBlock` or `Bottleneck`.
+        layers: The number of blocks in each of the four stages.
+        num_classes: The number of logits.
+        zero_init_residual: Start each block's last batch norm at zero, so that the block starts as
+            its shortcut.
+        in_channels: The channels of the input.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> from convlens.models.resnet import BasicBlock
+        >>> convlens.models.ResNet(BasicBlock, (1, 1, 1, 1), num_classes=10).fc
+        Linear(in_features=512, out_features=10, bias=True)
+    """
 
     def __init__(
         self,
@@ -139,20 +161,85 @@ class SmallResNet(nn.Module):
 
 @takes_weights
 def resnet18(**options: Any) -> ResNet:
+    """ResNet-18: four stages of 2, 2, 2 and 2 basic blocks.
+
+    Args:
+        weights: None for random weights, "DEFAULT" for the published ImageNet weights, or the path
+            of a state dict.
+        pretrained: True means weights="DEFAULT".
+        progress: Show the progress of a download.
+        options: `num_classes`, `in_channels` and the other settings of `ResNet`.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.resnet18()
+        >>> sum(p.numel() for p in model.parameters())
+        11689512
+    """
     return ResNet(BasicBlock, (2, 2, 2, 2), **options)
 
 
 @takes_weights
 def resnet34(**options: Any) -> ResNet:
+    """ResNet-34: four stages of 3, 4, 6 and 3 basic blocks.
+
+    Args:
+        weights: None for random weights, or the path of a state dict.
+        options: `num_classes`, `in_channels` and the other settings of `ResNet`.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.resnet34()
+        >>> sum(p.numel() for p in model.parameters())
+        21797672
+    """
     return ResNet(BasicBlock, (3, 4, 6, 3), **options)
 
 
 @takes_weights
 def resnet50(**options: Any) -> ResNet:
+    """ResNet-50: four stages of 3, 4, 6 and 3 bottleneck blocks.
+
+    Args:
+        weights: None for random weights, "DEFAULT" for the published ImageNet weights, or the path
+            of a state dict.
+        pretrained: True means weights="DEFAULT".
+        progress: Show the progress of a download.
+        options: `num_classes`, `in_channels` and the other settings of `ResNet`.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.resnet50()
+        >>> sum(p.numel() for p in model.parameters())
+        25557032
+    """
     return ResNet(Bottleneck, (3, 4, 6, 3), **options)
 
 
 @takes_weights
 def resnet20(**options: Any) -> SmallResNet:
-    """The paper's net for CIFAR-10, with the 1 × 1 projections of its larger nets."""
+    """ResNet-20, the paper's net for CIFAR-10, with the 1 × 1 projections of its larger nets.
+
+    Args:
+        weights: None for random weights, or the path of a state dict.
+        options: `num_classes`, which is 10 by default, and `in_channels`.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 32 × 32
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.resnet20()
+        >>> sum(p.numel() for p in model.parameters())
+        272474
+    """
     return SmallResNet(3, **options)

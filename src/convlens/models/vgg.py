@@ -45,7 +45,24 @@ def stages(channels: int, depths: Sequence[int], batch_norm: bool) -> list[nn.Mo
 
 
 class VGG(nn.Module):
-    """Any `features` that give 512 channels, and three linear layers."""
+    """VGG's classifier of three linear layers, on any feature extractor.
+
+    Args:
+        features: A module whose output has 512 channels.
+        num_classes: The number of logits.
+        init_weights: Use He's initialisation for the convolutions, and small normal values for the
+            linear layers.
+        dropout: The probability of the classifier's dropout.
+
+    Shape:
+        Input: (N, C, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> features = nn.Sequential(nn.Conv2d(3, 512, 3), nn.ReLU())
+        >>> convlens.models.VGG(features, num_classes=10, init_weights=False).classifier[-1]
+        Linear(in_features=4096, out_features=10, bias=True)
+    """
 
     def __init__(
         self,
@@ -78,7 +95,21 @@ class VGG(nn.Module):
 
 
 def vgg_small(input_shape: ImageShape = (3, 32, 32), num_classes: int = 10) -> nn.Sequential:
-    """For small images: the first three stages of `vgg13_bn`, and one linear layer."""
+    """A VGG for small images: the first three stages of `vgg13_bn`, and one linear layer.
+
+    Args:
+        input_shape: The shape of one image, (C, H, W), at least 8 × 8.
+        num_classes: The number of logits.
+
+    Shape:
+        Input: (N, C, H, W)
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.vgg_small((3, 32, 32), num_classes=10).eval()
+        >>> model(convlens.zeros(2, 3, 32, 32)).shape
+        torch.Size([2, 10])
+    """
     require_side("vgg-small", input_shape, 8)
     channels, height, width = input_shape
     return nn.Sequential(
@@ -94,39 +125,162 @@ def _vgg(layers: int, batch_norm: bool, in_channels: int = 3, **options: Any) ->
 
 @takes_weights
 def vgg11(**options: Any) -> VGG:
+    """VGG-11: 8 convolutions and three linear layers.
+
+    Args:
+        weights: None for random weights, or the path of a state dict.
+        options: `num_classes`, `in_channels` and the other settings of `VGG`.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.vgg11()
+        >>> sum(p.numel() for p in model.parameters())
+        132863336
+    """
     return _vgg(11, batch_norm=False, **options)
 
 
 @takes_weights
 def vgg11_bn(**options: Any) -> VGG:
+    """VGG-11: 8 convolutions, each with batch norm, and three linear layers.
+
+    Args:
+        weights: None for random weights, or the path of a state dict.
+        options: `num_classes`, `in_channels` and the other settings of `VGG`.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.vgg11_bn()
+        >>> sum(p.numel() for p in model.parameters())
+        132868840
+    """
     return _vgg(11, batch_norm=True, **options)
 
 
 @takes_weights
 def vgg13(**options: Any) -> VGG:
+    """VGG-13: 10 convolutions and three linear layers.
+
+    Args:
+        weights: None for random weights, or the path of a state dict.
+        options: `num_classes`, `in_channels` and the other settings of `VGG`.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.vgg13()
+        >>> sum(p.numel() for p in model.parameters())
+        133047848
+    """
     return _vgg(13, batch_norm=False, **options)
 
 
 @takes_weights
 def vgg13_bn(**options: Any) -> VGG:
+    """VGG-13: 10 convolutions, each with batch norm, and three linear layers.
+
+    Args:
+        weights: None for random weights, or the path of a state dict.
+        options: `num_classes`, `in_channels` and the other settings of `VGG`.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.vgg13_bn()
+        >>> sum(p.numel() for p in model.parameters())
+        133053736
+    """
     return _vgg(13, batch_norm=True, **options)
 
 
 @takes_weights
 def vgg16(**options: Any) -> VGG:
+    """VGG-16: 13 convolutions and three linear layers.
+
+    Args:
+        weights: None for random weights, "DEFAULT" for the published ImageNet weights, or the path
+            of a state dict.
+        pretrained: True means weights="DEFAULT".
+        progress: Show the progress of a download.
+        options: `num_classes`, `in_channels` and the other settings of `VGG`.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.vgg16()
+        >>> sum(p.numel() for p in model.parameters())
+        138357544
+    """
     return _vgg(16, batch_norm=False, **options)
 
 
 @takes_weights
 def vgg16_bn(**options: Any) -> VGG:
+    """VGG-16: 13 convolutions, each with batch norm, and three linear layers.
+
+    Args:
+        weights: None for random weights, or the path of a state dict.
+        options: `num_classes`, `in_channels` and the other settings of `VGG`.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.vgg16_bn()
+        >>> sum(p.numel() for p in model.parameters())
+        138365992
+    """
     return _vgg(16, batch_norm=True, **options)
 
 
 @takes_weights
 def vgg19(**options: Any) -> VGG:
+    """VGG-19: 16 convolutions and three linear layers.
+
+    Args:
+        weights: None for random weights, or the path of a state dict.
+        options: `num_classes`, `in_channels` and the other settings of `VGG`.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.vgg19()
+        >>> sum(p.numel() for p in model.parameters())
+        143667240
+    """
     return _vgg(19, batch_norm=False, **options)
 
 
 @takes_weights
 def vgg19_bn(**options: Any) -> VGG:
+    """VGG-19: 16 convolutions, each with batch norm, and three linear layers.
+
+    Args:
+        weights: None for random weights, or the path of a state dict.
+        options: `num_classes`, `in_channels` and the other settings of `VGG`.
+
+    Shape:
+        Input: (N, in_channels, H, W), usually 224 × 224
+        Output: logits, (N, num_classes)
+
+    Example:
+        >>> model = convlens.models.vgg19_bn()
+        >>> sum(p.numel() for p in model.parameters())
+        143678248
+    """
     return _vgg(19, batch_norm=True, **options)

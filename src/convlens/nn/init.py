@@ -51,7 +51,19 @@ def without_random_draws() -> Iterator[None]:
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
-    """The factor that keeps the variance steady through an activation."""
+    """The factor that makes up for the variance that an activation removes.
+
+    It is sqrt(2) for "relu", sqrt(2 / (1 + slope ** 2)) for "leaky_relu", 5 / 3 for "tanh", 3 / 4
+    for "selu", and 1 for "sigmoid", "linear" and the convolutions.
+
+    Args:
+        nonlinearity: The name of the activation.
+        param: The negative slope, for "leaky_relu". By default, 0.01.
+
+    Example:
+        >>> round(nn.init.calculate_gain("relu"), 4)
+        1.4142
+    """
     choice("calculate_gain", "nonlinearity", nonlinearity, [*_GAINS, "leaky_relu"])
     if nonlinearity == "leaky_relu":
         slope = 0.01 if param is None else real("calculate_gain", "param", param)
@@ -60,19 +72,57 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
+    """Fills a tensor with one value.
+
+    Args:
+        tensor: The tensor to fill, which is also returned.
+        val: The value.
+
+    Example:
+        >>> nn.init.constant_(convlens.empty(3), 0.5)
+        tensor([0.5000, 0.5000, 0.5000])
+    """
     _array_of(tensor).fill(float(val))
     return tensor
 
 
 def zeros_(tensor: Tensor) -> Tensor:
+    """Fills a tensor with zeros.
+
+    Args:
+        tensor: The tensor to fill, which is also returned.
+
+    Example:
+        >>> nn.init.zeros_(convlens.empty(3))
+        tensor([0., 0., 0.])
+    """
     return constant_(tensor, 0)
 
 
 def ones_(tensor: Tensor) -> Tensor:
+    """Fills a tensor with ones.
+
+    Args:
+        tensor: The tensor to fill, which is also returned.
+
+    Example:
+        >>> nn.init.ones_(convlens.empty(3))
+        tensor([1., 1., 1.])
+    """
     return constant_(tensor, 1)
 
 
 def eye_(tensor: Tensor) -> Tensor:
+    """Fills a matrix with ones on its diagonal and zeros elsewhere.
+
+    Args:
+        tensor: The tensor to fill, which is also returned.
+
+    Example:
+        >>> nn.init.eye_(convlens.empty(2, 3))
+        tensor([[1., 0., 0.],
+                [0., 1., 0.]])
+    """
     if len(shape_of("eye_", tensor)) != 2:
         raise ShapeError(f"eye_ fills a matrix but got shape {tensor._shape}.")
     np.fill_diagonal(_array_of(zeros_(tensor)), 1)
@@ -82,6 +132,19 @@ def eye_(tensor: Tensor) -> Tensor:
 def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
+    """Fills a tensor from the uniform distribution between `a` and `b`.
+
+    Args:
+        tensor: The tensor to fill, which is also returned.
+        a: The lower bound.
+        b: The upper bound.
+        generator: The source of random numbers. By default, the one that `manual_seed` seeds.
+
+    Example:
+        >>> w = nn.init.uniform_(convlens.empty(200, 200), -0.5, 0.5)
+        >>> round(w.min().item(), 1), round(w.max().item(), 1)
+        (-0.5, 0.5)
+    """
     low = real("uniform_", "a", a)
     width = real("uniform_", "b", b, least=low) - low
     return _draw(tensor, _rng(generator).random, width, low)
@@ -90,6 +153,19 @@ def uniform_(
 def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
+    """Fills a tensor from a normal distribution.
+
+    Args:
+        tensor: The tensor to fill, which is also returned.
+        mean: The mean of the normal distribution.
+        std: Its standard deviation.
+        generator: The source of random numbers. By default, the one that `manual_seed` seeds.
+
+    Example:
+        >>> w = nn.init.normal_(convlens.empty(200, 200), std=0.02)
+        >>> round(w.std().item(), 2)
+        0.02
+    """
     scale, shift = real("normal_", "std", std, least=0), real("normal_", "mean", mean)
     return _draw(tensor, _rng(generator).standard_normal, scale, shift)
 
@@ -102,7 +178,21 @@ def trunc_normal_(
     b: float = 2.0,
     generator: Generator | None = None,
 ) -> Tensor:
-    """A normal distribution cut to the values between `a` and `b`."""
+    """Fills a tensor from a normal distribution that is truncated to the range from `a` to `b`.
+
+    Args:
+        tensor: The tensor to fill, which is also returned.
+        mean: The mean of the normal distribution.
+        std: Its standard deviation.
+        a: The lower bound: a value, not a number of deviations.
+        b: The upper bound.
+        generator: The source of random numbers. By default, the one that `manual_seed` seeds.
+
+    Example:
+        >>> w = nn.init.trunc_normal_(convlens.empty(200, 200), a=-1, b=1)
+        >>> round(w.min().item(), 1), round(w.max().item(), 1)
+        (-1.0, 1.0)
+    """
     if not (std > 0 and a < b):
         raise ArgumentError(f"trunc_normal_ needs std > 0 and a < b but got {std}, {a} and {b}.")
     if _is_skipping.get() or _is_shape_only(tensor):
@@ -120,11 +210,45 @@ def trunc_normal_(
 def xavier_uniform_(
     tensor: Tensor, gain: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
+    """Glorot's initialisation, uniform within ±bound.
+
+        bound = gain * sqrt(6 / (fan_in + fan_out))
+
+    For a weight of shape (out, in, *kernel), fan_in is in * prod(kernel), and fan_out is out *
+    prod(kernel).
+
+    Args:
+        tensor: The tensor to fill, which is also returned.
+        gain: A factor for the activation that follows: see `calculate_gain`.
+        generator: The source of random numbers. By default, the one that `manual_seed` seeds.
+
+    Example:
+        >>> w = nn.init.xavier_uniform_(convlens.empty(400, 200))
+        >>> round(w.min().item(), 1), round(w.max().item(), 1)
+        (-0.1, 0.1)
+    """
     bound = math.sqrt(3) * _xavier_std(tensor, gain)
     return uniform_(tensor, -bound, bound, generator)
 
 
 def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Glorot's initialisation, normal with mean 0.
+
+        std = gain * sqrt(2 / (fan_in + fan_out))
+
+    For a weight of shape (out, in, *kernel), fan_in is in * prod(kernel), and fan_out is out *
+    prod(kernel).
+
+    Args:
+        tensor: The tensor to fill, which is also returned.
+        gain: A factor for the activation that follows: see `calculate_gain`.
+        generator: The source of random numbers. By default, the one that `manual_seed` seeds.
+
+    Example:
+        >>> w = nn.init.xavier_normal_(convlens.empty(100, 100))
+        >>> round(w.std().item(), 2)
+        0.1
+    """
     return normal_(tensor, 0, _xavier_std(tensor, gain), generator)
 
 
@@ -135,6 +259,25 @@ def kaiming_uniform_(
     nonlinearity: str = "leaky_relu",
     generator: Generator | None = None,
 ) -> Tensor:
+    """He's initialisation for ReLU networks, uniform within ±bound.
+
+        bound = gain * sqrt(3 / fan)
+
+    For a weight of shape (out, in, *kernel), fan_in is in * prod(kernel), and fan_out is out *
+    prod(kernel).
+
+    Args:
+        tensor: The tensor to fill, which is also returned.
+        a: The negative slope, for "leaky_relu".
+        mode: "fan_in" keeps the variance of the activations, and "fan_out" that of the gradients.
+        nonlinearity: The activation that follows, which sets the gain.
+        generator: The source of random numbers. By default, the one that `manual_seed` seeds.
+
+    Example:
+        >>> w = nn.init.kaiming_uniform_(convlens.empty(64, 24, 5, 5), nonlinearity="relu")
+        >>> round(w.min().item(), 1), round(w.max().item(), 1)
+        (-0.1, 0.1)
+    """
     bound = math.sqrt(3) * _kaiming_std(tensor, a, mode, nonlinearity)
     return uniform_(tensor, -bound, bound, generator)
 
@@ -146,11 +289,43 @@ def kaiming_normal_(
     nonlinearity: str = "leaky_relu",
     generator: Generator | None = None,
 ) -> Tensor:
+    """He's initialisation for ReLU networks, normal with mean 0.
+
+        std = gain / sqrt(fan)
+
+    For a weight of shape (out, in, *kernel), fan_in is in * prod(kernel), and fan_out is out *
+    prod(kernel).
+
+    Args:
+        tensor: The tensor to fill, which is also returned.
+        a: The negative slope, for "leaky_relu".
+        mode: "fan_in" keeps the variance of the activations, and "fan_out" that of the gradients.
+        nonlinearity: The activation that follows, which sets the gain.
+        generator: The source of random numbers. By default, the one that `manual_seed` seeds.
+
+    Example:
+        >>> w = nn.init.kaiming_normal_(convlens.empty(64, 8, 5, 5), nonlinearity="relu")
+        >>> round(w.std().item(), 2)
+        0.1
+    """
     return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
-    """Orthonormal rows, or columns if those are fewer. Axes after the first count as one."""
+    """Fills a weight with random orthonormal rows, or columns if those are fewer.
+
+    The axes after the first count as one.
+
+    Args:
+        tensor: The tensor to fill, which is also returned.
+        gain: Multiplies the result.
+        generator: The source of random numbers. By default, the one that `manual_seed` seeds.
+
+    Example:
+        >>> w = nn.init.orthogonal_(convlens.empty(3, 5))
+        >>> convlens.allclose(w @ w.T, convlens.eye(3), atol=1e-5)
+        True
+    """
     columns, _ = _calculate_fan_in_and_fan_out(tensor)
     if _is_shape_only(tensor):
         return tensor

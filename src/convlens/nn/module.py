@@ -21,7 +21,24 @@ __all__ = ["Module"]
 
 
 class Module(Tree):
-    """A layer or a network. Assign its layers in `__init__`, and use them in `forward`."""
+    """The base class of every layer and model.
+
+    Assign layers and parameters to attributes in `__init__`, which registers them, and use them in
+    `forward`. Then call the module itself, not its `forward`, so that hooks run and layers are
+    fused.
+
+    Example:
+        >>> class Net(nn.Module):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.conv = nn.Conv2d(1, 10, 3)
+        ...     def forward(self, x):
+        ...         return self.conv(x).mean(dim=(2, 3))
+        >>> Net()(convlens.ones(8, 1, 28, 28)).shape
+        torch.Size([8, 10])
+        >>> [name for name, _ in Net().named_parameters()]
+        ['conv.weight', 'conv.bias']
+    """
 
     _has_had_hooks = False
     _is_vetted = False  # the check that its caller has registered it is done

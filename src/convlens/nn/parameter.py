@@ -21,7 +21,18 @@ _is_shape_only = ContextVar("is_shape_only", default=False)
 
 
 class Parameter(Tensor):
-    """A tensor that is registered, and so is trained and saved, when assigned to a module."""
+    """A tensor that is registered when assigned to a module, so that it is trained and saved.
+
+    Args:
+        data: The starting values. The parameter shares their memory.
+        requires_grad: False freezes it.
+
+    Example:
+        >>> module = nn.Module()
+        >>> module.scale = nn.Parameter(convlens.ones(3))
+        >>> list(module.state_dict())
+        ['scale']
+    """
 
     def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
         if data is None:

@@ -24,7 +24,30 @@ def clip_grad_norm_(
     error_if_nonfinite: bool = False,
     foreach: bool | None = None,
 ) -> Tensor:
-    """Scales all gradients alike, to a norm of at most `max_norm`. Gives the norm they had."""
+    """Scales all gradients by one factor, so that their joint norm is at most `max_norm`.
+
+        grad *= min(1, max_norm / (norm + 1e-6))
+
+    Call it between `backward()` and `optimizer.step()`.
+
+    Args:
+        parameters: A tensor or several, such as `model.parameters()`.
+        max_norm: The largest norm to allow.
+        norm_type: The order of the norm, or "inf".
+        error_if_nonfinite: Raise an error if the norm is NaN or infinite.
+        foreach: Ignored.
+
+    Returns:
+        The norm before clipping.
+
+    Example:
+        >>> w = nn.Parameter(convlens.zeros(2))
+        >>> w.grad = convlens.tensor([3.0, -4.0])
+        >>> nn.utils.clip_grad_norm_([w], max_norm=1.0)
+        tensor(5.)
+        >>> w.grad
+        tensor([ 0.6000, -0.8000])
+    """
     if not max_norm >= 0:
         raise ArgumentError(f"clip_grad_norm_ got max_norm={max_norm}.\n  Use a positive value.")
     grads, order = _gradients(parameters), float(norm_type)
@@ -46,7 +69,22 @@ def clip_grad_norm_(
 def clip_grad_value_(
     parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None
 ) -> None:
-    """Cuts each cell of each gradient to the range from -clip_value to clip_value."""
+    """Clamps each element of each gradient, in place.
+
+        grad = min(max(grad, -clip_value), clip_value)
+
+    Args:
+        parameters: A tensor or several, such as `model.parameters()`.
+        clip_value: The largest magnitude to allow.
+        foreach: Ignored.
+
+    Example:
+        >>> w = nn.Parameter(convlens.zeros(2))
+        >>> w.grad = convlens.tensor([3.0, -4.0])
+        >>> nn.utils.clip_grad_value_([w], 3.5)
+        >>> w.grad
+        tensor([ 3.0000, -3.5000])
+    """
     limit = real("clip_grad_value_", "clip_value", clip_value, least=0)
     for grad in _gradients(parameters):
         cells = writable(grad)

@@ -20,7 +20,24 @@ Parameters = Iterable[Tensor] | Iterable[Group]
 
 
 class Optimizer:
-    """Subclass it and write `step` to make an optimiser of your own."""
+    """The base class of optimisers. To make your own, subclass it and write `step`.
+
+    Args:
+        params: The parameters to update, or dictionaries that each give a group its own settings.
+        defaults: The settings of each group that does not give its own.
+
+    Example:
+        >>> class SignSGD(convlens.optim.Optimizer):
+        ...     def step(self):
+        ...         for group in self.param_groups:
+        ...             for w in group["params"]:
+        ...                 w.data -= group["lr"] * w.grad.sign()
+        >>> w = nn.Parameter(convlens.tensor([1.0]))
+        >>> (w**2).sum().backward()
+        >>> SignSGD([w], {"lr": 0.25}).step()
+        >>> w.detach()
+        tensor([0.7500])
+    """
 
     def __init__(self, params: Parameters, defaults: Group) -> None:
         if isinstance(params, Tensor) or not isinstance(params, Iterable):

@@ -114,7 +114,31 @@ def _arrays(parameter: Tensor, state: dict[str, Any], names: Sequence[str]) -> l
 
 
 class SGD(_FusedOptimizer):
-    """Gradient descent, with momentum if asked."""
+    """Stochastic gradient descent, with optional momentum.
+
+    For each weight w with gradient g:
+
+        v = momentum * v + (1 - dampening) * g    (at the first step, v = g)
+        w = w - lr * v
+
+    Args:
+        params: The parameters to update, or dictionaries that each give a group its own settings.
+        lr: The learning rate.
+        momentum: The share of the velocity that is kept from step to step.
+        dampening: Reduces the weight of each new gradient in the velocity.
+        weight_decay: Adds weight_decay * w to the gradient: an L2 penalty.
+        nesterov: Step along g + momentum * v, not along v.
+        maximize: Go up the gradient, not down.
+        hints: PyTorch's `foreach`, `fused` and `capturable`, which change nothing here.
+
+    Example:
+        >>> w = nn.Parameter(convlens.tensor([1.0]))
+        >>> optimizer = convlens.optim.SGD([w], lr=0.1, momentum=0.9)
+        >>> (w**2).sum().backward()
+        >>> optimizer.step()
+        >>> w.detach()
+        tensor([0.8000])
+    """
 
     rule = updates.sgd
 
@@ -144,7 +168,33 @@ class SGD(_FusedOptimizer):
 
 
 class Adam(_FusedOptimizer):
-    """Steps by the gradient's running mean over its running root mean square."""
+    """Adam: scales each weight's step by running averages of its gradient and its square.
+
+    For each weight w with gradient g, at step t:
+
+        m = beta1 * m + (1 - beta1) * g
+        v = beta2 * v + (1 - beta2) * g ** 2
+        w = w - lr * (m / (1 - beta1 ** t)) / (sqrt(v / (1 - beta2 ** t)) + eps)
+
+    Args:
+        params: The parameters to update, or dictionaries that each give a group its own settings.
+        lr: The learning rate.
+        betas: The decay rates of m and v.
+        eps: Added to the denominator, to avoid dividing by zero.
+        weight_decay: Adds weight_decay * w to the gradient: an L2 penalty.
+        amsgrad: Divide by the largest v so far.
+        maximize: Go up the gradient, not down.
+        decoupled_weight_decay: Decay the weights as `AdamW` does.
+        hints: PyTorch's `foreach`, `fused` and `capturable`, which change nothing here.
+
+    Example:
+        >>> w = nn.Parameter(convlens.tensor([1.0]))
+        >>> optimizer = convlens.optim.Adam([w], lr=0.1)
+        >>> (w**2).sum().backward()
+        >>> optimizer.step()
+        >>> w.detach()
+        tensor([0.9000])
+    """
 
     rule = updates.adam
 
@@ -175,7 +225,29 @@ class Adam(_FusedOptimizer):
 
 
 class AdamW(Adam):
-    """Adam whose weight decay shrinks the weights directly, and not through the gradient."""
+    """Adam with decoupled weight decay, which does not pass through the running averages.
+
+    Before each of `Adam`'s steps:
+
+        w = w * (1 - lr * weight_decay)
+
+    Args:
+        params: The parameters to update, or dictionaries that each give a group its own settings.
+        lr: The learning rate.
+        betas: The decay rates of the averages of the gradient and of its square.
+        eps: Added to the denominator, to avoid dividing by zero.
+        weight_decay: The rate of decay.
+        amsgrad: Divide by the largest average square so far.
+        options: `maximize` and the hints, as for `Adam`.
+
+    Example:
+        >>> w = nn.Parameter(convlens.tensor([1.0]))
+        >>> optimizer = convlens.optim.AdamW([w], lr=0.1, weight_decay=0.5)
+        >>> (w**2).sum().backward()
+        >>> optimizer.step()
+        >>> w.detach()
+        tensor([0.8500])
+    """
 
     def __init__(
         self,
@@ -192,7 +264,33 @@ class AdamW(Adam):
 
 
 class RMSprop(_FusedOptimizer):
-    """Steps by the gradient over its running root mean square."""
+    """RMSprop: divides each gradient by its running root mean square.
+
+    For each weight w with gradient g:
+
+        v = alpha * v + (1 - alpha) * g ** 2
+        w = w - lr * g / (sqrt(v) + eps)
+
+    Args:
+        params: The parameters to update, or dictionaries that each give a group its own settings.
+        lr: The learning rate.
+        alpha: The decay rate of v.
+        eps: Added to the denominator, to avoid dividing by zero.
+        weight_decay: Adds weight_decay * w to the gradient: an L2 penalty.
+        momentum: The share of the velocity that is kept from step to step.
+        centered: Subtract the square of the gradient's running mean from v, which gives its
+            variance.
+        maximize: Go up the gradient, not down.
+        hints: PyTorch's `foreach`, `fused` and `capturable`, which change nothing here.
+
+    Example:
+        >>> w = nn.Parameter(convlens.tensor([1.0]))
+        >>> optimizer = convlens.optim.RMSprop([w], lr=0.01)
+        >>> (w**2).sum().backward()
+        >>> optimizer.step()
+        >>> w.detach()
+        tensor([0.9000])
+    """
 
     rule = updates.rmsprop
 
@@ -221,7 +319,32 @@ class RMSprop(_FusedOptimizer):
 
 
 class Adadelta(_FusedOptimizer):
-    """Like RMSprop, scaled by the running size of its own steps."""
+    """Adadelta: like RMSprop, but scaled by the running size of its own steps.
+
+    For each weight w with gradient g:
+
+        v = rho * v + (1 - rho) * g ** 2
+        d = g * sqrt(u + eps) / sqrt(v + eps)
+        u = rho * u + (1 - rho) * d ** 2
+        w = w - lr * d
+
+    Args:
+        params: The parameters to update, or dictionaries that each give a group its own settings.
+        lr: The learning rate.
+        rho: The decay rate of u and v.
+        eps: Avoids dividing by zero, and sets the size of the first steps.
+        weight_decay: Adds weight_decay * w to the gradient: an L2 penalty.
+        maximize: Go up the gradient, not down.
+        hints: PyTorch's `foreach`, `fused` and `capturable`, which change nothing here.
+
+    Example:
+        >>> w = nn.Parameter(convlens.tensor([1.0]))
+        >>> optimizer = convlens.optim.Adadelta([w])
+        >>> (w**2).sum().backward()
+        >>> optimizer.step()
+        >>> w.detach()
+        tensor([0.9968])
+    """
 
     rule = updates.adadelta
 

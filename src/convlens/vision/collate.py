@@ -14,7 +14,19 @@ __all__ = ["default_collate"]
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
-    """Stacks tensors, arrays and numbers along a new first axis, inside tuples, lists and dicts."""
+    """Makes a batch by stacking tensors, arrays and numbers along a new first axis.
+
+    Tuples, lists and dictionaries are collated field by field. Strings stay as they are.
+
+    Args:
+        batch: A list of items of the same structure and shapes.
+
+    Example:
+        >>> from convlens.utils.data import default_collate
+        >>> default_collate([(convlens.zeros(2), 7), (convlens.ones(2), 8)])
+        [tensor([[0., 0.],
+                [1., 1.]]), tensor([7, 8])]
+    """
     first = batch[0]
     if isinstance(first, Tensor):
         if first.requires_grad:

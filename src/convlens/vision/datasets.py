@@ -23,7 +23,18 @@ Item = TypeVar("Item", covariant=True)
 
 
 class Dataset(Generic[Item]):
-    """Numbered items. A subclass defines `__getitem__` and `__len__`."""
+    """The base class of data sets. A subclass defines `__getitem__` and `__len__`.
+
+    Example:
+        >>> from convlens.utils.data import DataLoader, Dataset
+        >>> class Squares(Dataset):
+        ...     def __len__(self):
+        ...         return 4
+        ...     def __getitem__(self, index):
+        ...         return index, index**2
+        >>> next(iter(DataLoader(Squares(), batch_size=4)))
+        [tensor([0, 1, 2, 3]), tensor([0, 1, 4, 9])]
+    """
 
     def __getitem__(self, index: Any) -> Item:
         raise NotImplementedError(
@@ -89,7 +100,16 @@ def row_numbers(indices: Sequence[Any]) -> Array | None:
 
 
 class TensorDataset(BatchedDataset[tuple[Tensor, ...]]):
-    """Item i is row i of each tensor."""
+    """A data set whose item i is row i of each tensor.
+
+    Args:
+        tensors: Tensors whose first axes have the same size, such as images and labels.
+
+    Example:
+        >>> from convlens.utils.data import TensorDataset
+        >>> TensorDataset(convlens.eye(3), convlens.tensor([7, 8, 9]))[1]
+        (tensor([0., 1., 0.]), tensor(8))
+    """
 
     def __init__(self, *tensors: Tensor) -> None:
         for tensor in tensors:
@@ -126,7 +146,17 @@ class TensorDataset(BatchedDataset[tuple[Tensor, ...]]):
 
 
 class Subset(BatchedDataset[Item]):
-    """The items of `dataset` at `indices`."""
+    """Some of the items of a data set.
+
+    Args:
+        dataset: Anything with `__getitem__` and `__len__`.
+        indices: The items to keep, in their new order.
+
+    Example:
+        >>> from convlens.utils.data import Subset
+        >>> list(Subset(["a", "b", "c", "d"], [3, 0]))
+        ['d', 'a']
+    """
 
     def __init__(self, dataset: Dataset[Item], indices: Sequence[int]) -> None:
         self.dataset = dataset
@@ -150,7 +180,17 @@ class Subset(BatchedDataset[Item]):
 
 
 class ConcatDataset(Dataset[Item]):
-    """Several data sets, one after another."""
+    """Several data sets, one after another.
+
+    Args:
+        datasets: The data sets, in order.
+
+    Example:
+        >>> from convlens.utils.data import ConcatDataset
+        >>> both = ConcatDataset([["a", "b"], ["c"]])
+        >>> len(both), both[2]
+        (3, 'c')
+    """
 
     def __init__(self, datasets: Iterable[Any]) -> None:
         self.datasets = list(datasets)
@@ -174,7 +214,20 @@ class ConcatDataset(Dataset[Item]):
 def random_split(
     dataset: Any, lengths: Sequence[float], generator: Generator | None = None
 ) -> list[Subset[Any]]:
-    """Deals the items at random into parts. `lengths` are counts, or fractions that sum to 1."""
+    """Splits a data set at random into subsets that do not overlap.
+
+    Args:
+        dataset: Anything with `__getitem__` and `__len__`.
+        lengths: The subsets' sizes: counts that sum to the data set's length, or fractions that sum
+            to 1.
+        generator: The source of random numbers. By default, the one that `manual_seed` seeds.
+
+    Example:
+        >>> from convlens.utils.data import random_split
+        >>> train, validation = random_split(range(100), [0.8, 0.2])
+        >>> len(train), len(validation)
+        (80, 20)
+    """
     total = len(dataset)
     counts = [int(length) for length in lengths]
     if math.isclose(sum(lengths), 1) and sum(lengths) <= 1:

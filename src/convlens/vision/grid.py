@@ -28,7 +28,25 @@ def make_grid(
     scale_each: bool = False,
     pad_value: float = 0.0,
 ) -> Tensor:
-    """Lays out (N, C, H, W) images, `nrow` to a row, as one (3, height, width) image."""
+    """Lays out a batch of images as one image.
+
+    Args:
+        tensor: The batch, or a list of images of one size.
+        nrow: The number of images in each row.
+        padding: The gap between images, in pixels.
+        normalize: Rescale the values to run from 0 to 1.
+        value_range: The values that become 0 and 1. By default, the smallest and the largest.
+        scale_each: Normalise each image by itself.
+        pad_value: The value of the gaps.
+
+    Shape:
+        Input: (N, C, H, W). Grey images are repeated to three channels.
+        Output: (C, rows * (H + padding) + padding, columns * (W + padding) + padding)
+
+    Example:
+        >>> convlens.utils.make_grid(convlens.rand(6, 1, 28, 28), nrow=3).shape
+        torch.Size([3, 62, 92])
+    """
     if nrow < 1 or padding < 0:
         raise ArgumentError(f"make_grid needs nrow ≥ 1 and padding ≥ 0, not {nrow} and {padding}.")
     images = _colour_images(tensor)
@@ -58,7 +76,19 @@ def save_image(
     format: str | None = None,
     **layout: Any,
 ) -> None:
-    """Writes `make_grid(tensor, **layout)` to an image file, with 0 as black and 1 as white."""
+    """Writes an image, or a batch as a grid, to a file. 0 is black and 1 is white.
+
+    Args:
+        tensor: (C, H, W), (N, C, H, W), or a list of images.
+        fp: A path, or a file that is open for writing bytes.
+        format: Pillow's name for the format. By default, the path's suffix decides.
+        layout: The options of `make_grid`.
+
+    Example:
+        >>> convlens.utils.save_image(convlens.rand(6, 3, 28, 28), "grid.png", nrow=3)
+        >>> convlens.data.read_image("grid.png").shape
+        (62, 92, 3)
+    """
     grid = read(make_grid(tensor, **layout)).transpose(1, 2, 0)
     pixels = np.clip(grid * np.float32(255) + 0.5, 0, 255).astype(np.uint8)
     if not isinstance(fp, str | os.PathLike):

@@ -115,7 +115,24 @@ class StoredImages(LabelledImages):
 
 
 class CIFAR10(StoredImages):
-    """Colour photos in ten classes. `data` is a uint8 array, (N, 32, 32, 3); `targets` a list."""
+    """Photos in ten classes: 50,000 training and 10,000 test images, in colour and 32 × 32.
+
+    Each item is (image, label). `data` holds all images as a uint8 array, (N, 32, 32, 3), and
+    `targets` is a list of the labels.
+
+    Args:
+        root: The folder that holds the files, or that they are downloaded to.
+        train: The training split, or with False the test split.
+        transform: Applied to each PIL image, such as `transforms.ToTensor()`.
+        target_transform: Applied to each label.
+        download: Download the files if they are missing.
+
+    Example:
+        >>> convlens.datasets.CIFAR10("data")  # nothing is downloaded unless you ask
+        Traceback (most recent call last):
+        convlens.errors.DataError: cifar-10-binary.tar.gz, of cifar10, is not there, ...
+        >>> train = convlens.datasets.CIFAR10("data", download=True)  # doctest: +SKIP
+    """
 
     name = "cifar10"
 
@@ -136,13 +153,48 @@ class GreyImages(StoredImages):
 
 
 class FashionMNIST(GreyImages):
-    """Clothes in ten classes."""
+    """Clothes in ten classes: 60,000 training and 10,000 test images, grey and 28 × 28.
+
+    Each item is (image, label). `data` holds all images as a uint8 tensor, (N, 28, 28), and
+    `targets` the labels.
+
+    Args:
+        root: The folder that holds the files, or that they are downloaded to.
+        train: The training split, or with False the test split.
+        transform: Applied to each PIL image, such as `transforms.ToTensor()`.
+        target_transform: Applied to each label.
+        download: Download the files if they are missing.
+
+    Example:
+        >>> convlens.datasets.FashionMNIST("data")  # nothing is downloaded unless you ask
+        Traceback (most recent call last):
+        convlens.errors.DataError: train-images-idx3-ubyte.gz, of fashion-mnist, is not there, ...
+        >>> train = convlens.datasets.FashionMNIST("data", download=True)  # doctest: +SKIP
+    """
 
     name = "fashion-mnist"
 
 
 class MNIST(GreyImages):
-    """Handwritten digits."""
+    """Handwritten digits: 60,000 training and 10,000 test images, grey and 28 × 28.
+
+    Each item is (image, label). `data` holds all images as a uint8 tensor, (N, 28, 28), and
+    `targets` the labels.
+
+    Args:
+        root: The folder that holds the files, or that they are downloaded to.
+        train: The training split, or with False the test split.
+        transform: Applied to each PIL image, such as `transforms.ToTensor()`.
+        target_transform: Applied to each label.
+        download: Download the files if they are missing.
+
+    Example:
+        >>> from convlens import datasets, transforms
+        >>> from convlens.data.loading import SAMPLE  # a few of the digits come with convlens
+        >>> image, label = datasets.MNIST(SAMPLE, transform=transforms.ToTensor())[0]
+        >>> image.shape
+        torch.Size([1, 28, 28])
+    """
 
     name = "mnist"
 
@@ -166,7 +218,28 @@ def read_colour_image(path: str) -> Any:
 
 
 class ImageFolder(LabelledImages):
-    """Images in one folder for each class. `samples` lists each one's path and label."""
+    """Images in one folder for each class, as in `root/cat/1.png`.
+
+    Each item is (image, label). Classes are numbered in order of name. `samples` lists each image's
+    path and label.
+
+    Args:
+        root: The folder that holds the class folders.
+        transform: Applied to each PIL image, such as `transforms.ToTensor()`.
+        target_transform: Applied to each label.
+        loader: Reads a path. By default it gives an upright RGB PIL image.
+        is_valid_file: Given the path of an image, says whether to use it.
+        allow_empty: Accept a class that has no images.
+
+    Example:
+        >>> from pathlib import Path
+        >>> for name in ("cat", "dog"):
+        ...     Path("pets", name).mkdir(parents=True)
+        ...     convlens.utils.save_image(convlens.rand(3, 8, 8), f"pets/{name}/1.png")
+        >>> pets = convlens.datasets.ImageFolder("pets")
+        >>> len(pets), pets.class_to_idx
+        (2, {'cat': 0, 'dog': 1})
+    """
 
     def __init__(
         self,

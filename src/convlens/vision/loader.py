@@ -18,8 +18,30 @@ __all__ = ["DataLoader"]
 class DataLoader(Generic[Item]):
     """Iterates over a data set in batches.
 
-    Batches are made in the calling process, so the arguments about workers and pinned memory
-    change nothing.
+    Args:
+        dataset: Anything with `__getitem__` and `__len__`.
+        batch_size: The number of items in a batch. None gives single items.
+        shuffle: Visit the items in a new random order each epoch.
+        sampler: Gives the indices to visit, in place of `shuffle`.
+        batch_sampler: Gives the indices of whole batches.
+        num_workers, pin_memory, timeout, multiprocessing_context, prefetch_factor,
+            persistent_workers, pin_memory_device, in_order: Accepted and ignored, since batches are
+            made in the calling process.
+        collate_fn: Makes a batch of a list of items. By default, `default_collate`.
+        drop_last: Leave out a last batch that is smaller.
+        worker_init_fn: Never called, so it is refused if `num_workers` is above 0.
+        generator: The source of random numbers. By default, the one that `manual_seed` seeds.
+
+    Shape:
+        Items of (image, label), with images (C, H, W), give batches of (N, C, H, W) and (N,).
+
+    Example:
+        >>> from convlens.utils.data import DataLoader, TensorDataset
+        >>> dataset = TensorDataset(convlens.rand(10, 1, 28, 28), convlens.arange(10))
+        >>> for images, labels in DataLoader(dataset, batch_size=6):
+        ...     print(tuple(images.shape), labels)
+        (6, 1, 28, 28) tensor([0, 1, 2, 3, 4, 5])
+        (4, 1, 28, 28) tensor([6, 7, 8, 9])
     """
 
     def __init__(

@@ -23,14 +23,32 @@ Index = TypeVar("Index", covariant=True)
 
 
 class Sampler(Generic[Index]):
-    """A subclass defines `__iter__`, which gives one epoch's indices, and `__len__`."""
+    """The base class of samplers. A subclass's `__iter__` gives the indices of one epoch.
+
+    Example:
+        >>> from convlens.utils.data import DataLoader, Sampler
+        >>> class Backwards(Sampler):
+        ...     def __iter__(self):
+        ...         return iter([2, 1, 0])
+        >>> list(DataLoader([10, 20, 30], batch_size=3, sampler=Backwards()))
+        [tensor([30, 20, 10])]
+    """
 
     def __iter__(self) -> Iterator[Index]:
         raise NotImplementedError(f"{type(self).__name__} has no __iter__.")
 
 
 class SequentialSampler(Sampler[int]):
-    """Every index, in order."""
+    """Gives every index, in order.
+
+    Args:
+        data_source: The data set. Only its length is used.
+
+    Example:
+        >>> from convlens.utils.data import SequentialSampler
+        >>> list(SequentialSampler(["a", "b", "c"]))
+        [0, 1, 2]
+    """
 
     def __init__(self, data_source: Sized) -> None:
         self.data_source = data_source
@@ -43,7 +61,19 @@ class SequentialSampler(Sampler[int]):
 
 
 class RandomSampler(Sampler[int]):
-    """Every index, in a new order each epoch."""
+    """Gives the indices in a new random order each epoch.
+
+    Args:
+        data_source: The data set. Only its length is used.
+        replacement: Allow an index to be drawn more than once.
+        num_samples: How many to draw. By default, the length of the data set.
+        generator: The source of random numbers. By default, the one that `manual_seed` seeds.
+
+    Example:
+        >>> from convlens.utils.data import RandomSampler
+        >>> sorted(RandomSampler(["a", "b", "c"]))
+        [0, 1, 2]
+    """
 
     def __init__(
         self,
@@ -79,7 +109,17 @@ class RandomSampler(Sampler[int]):
 
 
 class SubsetRandomSampler(Sampler[int]):
-    """The given indices, in a new order each epoch."""
+    """Gives the chosen indices in a new random order each epoch.
+
+    Args:
+        indices: The indices to visit.
+        generator: The source of random numbers. By default, the one that `manual_seed` seeds.
+
+    Example:
+        >>> from convlens.utils.data import SubsetRandomSampler
+        >>> sorted(SubsetRandomSampler([8, 2, 5]))
+        [2, 5, 8]
+    """
 
     def __init__(self, indices: Sequence[int], generator: Generator | None = None) -> None:
         self.indices = indices
@@ -94,7 +134,21 @@ class SubsetRandomSampler(Sampler[int]):
 
 
 class WeightedRandomSampler(Sampler[int]):
-    """Draws index i with a chance in proportion to `weights[i]`."""
+    """Draws indices at random by their weights, as for balancing classes.
+
+        probability[i] = weights[i] / sum(weights)
+
+    Args:
+        weights: One weight for each item, not for each class.
+        num_samples: How many to draw each epoch.
+        replacement: Allow an index to be drawn more than once.
+        generator: The source of random numbers. By default, the one that `manual_seed` seeds.
+
+    Example:
+        >>> from convlens.utils.data import WeightedRandomSampler
+        >>> list(WeightedRandomSampler([0.0, 1.0, 0.0], num_samples=4))
+        [1, 1, 1, 1]
+    """
 
     def __init__(
         self,
@@ -129,7 +183,18 @@ class WeightedRandomSampler(Sampler[int]):
 
 
 class BatchSampler(Sampler[list[int]]):
-    """Another sampler's indices, in lists of `batch_size`."""
+    """Groups another sampler's indices into batches.
+
+    Args:
+        sampler: Gives single indices.
+        batch_size: The number of items in a batch.
+        drop_last: Leave out a last batch that is smaller.
+
+    Example:
+        >>> from convlens.utils.data import BatchSampler
+        >>> list(BatchSampler(range(5), batch_size=2, drop_last=False))
+        [[0, 1], [2, 3], [4]]
+    """
 
     def __init__(self, sampler: Iterable[int], batch_size: int, drop_last: bool) -> None:
         self.sampler: Any = sampler

@@ -46,9 +46,21 @@ class Picture(NamedTuple):
 
 
 def read_image(path: str | os.PathLike[str]) -> Pixels:
-    """An image as upright uint8, (H, W) if it is stored as grey and (H, W, 3) otherwise.
+    """Reads an image file as an upright uint8 array.
 
-    What is transparent becomes white. A deep image that would be nearly black is stretched.
+    What is transparent becomes white. An image of over 8 bits that would be nearly black is
+    stretched.
+
+    Args:
+        path: The file.
+
+    Shape:
+        (H, W) if the file is stored as grey, and otherwise (H, W, 3).
+
+    Example:
+        >>> convlens.utils.save_image(convlens.rand(3, 40, 60), "photo.png")
+        >>> convlens.data.read_image("photo.png").shape
+        (40, 60, 3)
     """
     return np.array(read_picture(path).image)
 

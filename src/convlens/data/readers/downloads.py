@@ -71,7 +71,23 @@ Root = str | os.PathLike[str] | None
 def read_named(
     name: str, root: Root = None, *, train: bool = True, download: bool = False
 ) -> tuple[Pixels, NDArray[np.int64], list[str]]:
-    """One split of "mnist", "fashion-mnist" or "cifar10": (N, H, W, C) images, labels, classes."""
+    """Reads one split of a published data set.
+
+    Args:
+        name: "mnist", "fashion-mnist" or "cifar10".
+        root: The folder that holds the files. By default, the user's cache folder.
+        train: The training split, or with False the test split.
+        download: Download the files if they are missing.
+
+    Returns:
+        The images, uint8 (N, H, W, C); the labels, (N,); and the class names.
+
+    Example:
+        >>> from convlens.data.loading import SAMPLE  # a few of the digits come with convlens
+        >>> images, labels, classes = convlens.data.read_named("mnist", SAMPLE)
+        >>> images.shape[1:], classes[:3]
+        ((28, 28, 1), ['0', '1', '2'])
+    """
     if name not in NAMED_SETS:
         raise ArgumentError(f"The data sets with names are {', '.join(NAMED_SETS)}, not {name!r}.")
     subset = read_splits(name, root, ["train" if train else "test"], download, Reading())["all"]

@@ -112,10 +112,25 @@ def _examples_of(label: str, folder: Folder) -> list[Example]:
 
 
 def list_class_folders(root: str | os.PathLike[str]) -> tuple[list[str], list[tuple[str, int]]]:
-    """The classes and each image's (path, label), with classes numbered as `ImageFolder` does.
+    """Lists the images in class folders, with the classes numbered as `ImageFolder` does.
 
     The folders directly in `root` are the classes, but for hidden ones. One with no image is a
     class too: without it, the later labels would all shift.
+
+    Args:
+        root: The folder that holds the class folders.
+
+    Returns:
+        The class names, and each image's (path, label).
+
+    Example:
+        >>> from pathlib import Path
+        >>> for name in ("cat", "dog"):
+        ...     Path("pets", name).mkdir(parents=True)
+        ...     convlens.utils.save_image(convlens.rand(3, 8, 8), f"pets/{name}/1.png")
+        >>> classes, samples = convlens.data.list_class_folders("pets")
+        >>> classes, [label for path, label in samples]
+        (['cat', 'dog'], [0, 1])
     """
     path = existing_path(root)
     filled = Folder([file for file in list_folder(path, Reading()) if file.is_image]).subfolders

@@ -27,47 +27,117 @@ _GELUS = {"none": Activation("gelu"), "tanh": Activation("gelu_tanh")}
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
-    """max(x, 0)."""
+    """max(x, 0), element by element. See `nn.ReLU`.
+
+    Args:
+        inplace: Write the result into the input.
+
+    Example:
+        >>> F.relu(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([0., 0., 2.])
+    """
     return _activate("ReLU", _RELU, input, inplace)
 
 
 def relu_(input: Tensor) -> Tensor:
+    """`relu`, written into its input.
+
+    Example:
+        >>> x = convlens.tensor([-2.0, 0.0, 2.0])
+        >>> _ = F.relu_(x)
+        >>> x
+        tensor([0., 0., 2.])
+    """
     return relu(input, inplace=True)
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
-    """x where it is positive, and `negative_slope` * x elsewhere."""
+    """x if x > 0, else negative_slope * x, element by element. See `nn.LeakyReLU`.
+
+    Args:
+        negative_slope: The slope for negative inputs.
+        inplace: Write the result into the input.
+
+    Example:
+        >>> F.leaky_relu(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([-0.0200,  0.0000,  2.0000])
+    """
     return _activate("LeakyReLU", _leaky_layer(negative_slope), input, inplace)
 
 
 def sigmoid(input: Tensor) -> Tensor:
-    """1 / (1 + exp(-x))."""
+    """1 / (1 + exp(-x)), element by element. See `nn.Sigmoid`.
+
+    Example:
+        >>> F.sigmoid(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([0.1192, 0.5000, 0.8808])
+    """
     return _activate("Sigmoid", _SIGMOID, input, False)
 
 
 def tanh(input: Tensor) -> Tensor:
+    """(exp(x) - exp(-x)) / (exp(x) + exp(-x)), element by element. See `nn.Tanh`.
+
+    Example:
+        >>> F.tanh(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([-0.9640,  0.0000,  0.9640])
+    """
     return _activate("Tanh", _TANH, input, False)
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
-    """x * sigmoid(x)."""
+    """x * sigmoid(x), element by element. See `nn.SiLU`.
+
+    Args:
+        inplace: Write the result into the input.
+
+    Example:
+        >>> F.silu(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([-0.2384,  0.0000,  1.7616])
+    """
     return _activate("SiLU", _SILU, input, inplace)
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
-    """x times the chance that a standard normal value is below x."""
+    """x * Φ(x), element by element. See `nn.GELU`.
+
+    Args:
+        approximate: "none" for the exact formula, or "tanh" for an approximation of Φ by tanh.
+
+    Example:
+        >>> F.gelu(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([-0.0455,  0.0000,  1.9545])
+    """
     layer = _GELUS[choice("GELU", "approximate", approximate, _GELUS)]
     return _activate("GELU", layer, input, False)
 
 
 def softmax(input: Tensor, dim: int | None = None, *, dtype: Any = None) -> Tensor:
-    """Scores to probabilities that add up to 1 along `dim`."""
+    """Turns logits into probabilities along `dim`. See `nn.Softmax`.
+
+    Args:
+        dim: The axis to normalise over: 1 for logits of shape (N, classes).
+        dtype: Convert the input to this type first.
+
+    Example:
+        >>> F.softmax(convlens.tensor([[1.0, 2.0, 3.0]]), dim=1)
+        tensor([[0.0900, 0.2447, 0.6652]])
+    """
     axis = _class_axis("Softmax", input, dim)
     return (input if dtype is None else input.to(dtype)).softmax(axis)
 
 
 def log_softmax(input: Tensor, dim: int | None = None, *, dtype: Any = None) -> Tensor:
-    """The logarithm of `softmax`, without its rounding to zero."""
+    """Turns logits into log-probabilities along `dim`. See `nn.LogSoftmax`.
+
+    Args:
+        dim: The axis to normalise over: 1 for logits of shape (N, classes).
+        dtype: Convert the input to this type first.
+
+    Example:
+        >>> F.log_softmax(convlens.tensor([[1.0, 2.0, 3.0]]), dim=1)
+        tensor([[-2.4076, -1.4076, -0.4076]])
+    """
     axis = _class_axis("LogSoftmax", input, dim)
     return (input if dtype is None else input.to(dtype)).log_softmax(axis)
 

@@ -32,7 +32,22 @@ def cross_entropy(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """The loss of raw scores (N, C, …) against labels (N, …), or against probabilities."""
+    """The loss of logits against labels. See `nn.CrossEntropyLoss` for the formula.
+
+    Args:
+        input: Logits, (N, C) or (N, C, ...).
+        target: Labels, (N,) or (N, ...); or probabilities of the input's shape.
+        weight: One weight for each class.
+        size_average, reduce: The older way to choose `reduction`.
+        ignore_index: Items with this label add nothing to the loss or the gradient.
+        reduction: "mean", "sum", or "none" for the loss of each item.
+        label_smoothing: The share of each target that is spread evenly over all classes.
+
+    Example:
+        >>> logits, labels = convlens.tensor([[2.0, 0.0, 0.0]]), convlens.tensor([0])
+        >>> F.cross_entropy(logits, labels)
+        tensor(0.2395)
+    """
     name = "CrossEntropyLoss"
     layer = cross_entropy_layer(size_average, reduce, reduction, ignore_index, label_smoothing)
     shape, labels = shape_of(name, input), shape_of(name, target, "target")
@@ -57,7 +72,20 @@ def nll_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """The loss of log-probabilities (N, C, …), as from `log_softmax`, against labels (N, …)."""
+    """The negative log-likelihood of the labels. See `nn.NLLLoss`.
+
+    Args:
+        input: Log-probabilities, (N, C) or (N, C, ...).
+        target: Labels, (N,) or (N, ...).
+        weight: One weight for each class.
+        size_average, reduce: The older way to choose `reduction`.
+        ignore_index: Items with this label add nothing to the loss or the gradient.
+        reduction: "mean", "sum", or "none" for the loss of each item.
+
+    Example:
+        >>> F.nll_loss(convlens.tensor([[-0.5, -1.0]]), convlens.tensor([1]))
+        tensor(1.)
+    """
     name = "NLLLoss"
     loss = _likelihood_loss(size_average, reduce, reduction, ignore_index)
     rows, labels = _as_rows(name, input, target)
@@ -68,7 +96,21 @@ def nll_loss(
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
-    """A new last axis with a 1 at each label. By default the largest label sets its length."""
+    """Turns each label into a vector of zeros with a 1 at that label.
+
+    Args:
+        tensor: Integer labels.
+        num_classes: The length of each vector. By default, the largest label plus 1.
+
+    Shape:
+        Input: (...)
+        Output: (..., num_classes), of int64
+
+    Example:
+        >>> F.one_hot(convlens.tensor([0, 2]), num_classes=3)
+        tensor([[1, 0, 0],
+                [0, 0, 1]])
+    """
     shape_of("one_hot", tensor)
     _require_labels("one_hot", tensor)
     labels = read(tensor)

@@ -31,7 +31,23 @@ def conv1d(
     dilation: Sizes = 1,
     groups: int = 1,
 ) -> Tensor:
-    """Slides weight (O, C / groups, K) along input (N, C, L) or (C, L)."""
+    """Slides the given filters over signals. See `nn.Conv1d` for the formula and the output size.
+
+    Args:
+        input: (N, C, L) or (C, L).
+        weight: (out_channels, C / groups, K).
+        bias: (out_channels,), or None.
+        stride: The step from one window to the next.
+        padding: How much to add at each edge, or "valid" for none, or "same" to keep the size at
+            stride 1.
+        dilation: The spacing of a filter's taps. 1 leaves no gaps.
+        groups: Splits the channels into this many groups that are convolved separately.
+
+    Example:
+        >>> x = convlens.tensor([[[1.0, 2.0, 4.0, 8.0]]])
+        >>> F.conv1d(x, convlens.tensor([[[-1.0, 1.0]]]))
+        tensor([[[1., 2., 4.]]])
+    """
     kernel = shape_of("Conv1d", weight, "weight")[2:]
     layer = conv_layer(1, kernel, stride, padding, dilation, groups, "zeros")
     return convolve("Conv1d", layer, input, weight, bias)
@@ -46,7 +62,24 @@ def conv2d(
     dilation: Sizes = 1,
     groups: int = 1,
 ) -> Tensor:
-    """Slides weight (O, C / groups, KH, KW) over input (N, C, H, W) or (C, H, W)."""
+    """Slides the given filters over images. See `nn.Conv2d` for the formula and the output size.
+
+    Args:
+        input: (N, C, H, W) or (C, H, W).
+        weight: (out_channels, C / groups, KH, KW).
+        bias: (out_channels,), or None.
+        stride: The step from one window to the next.
+        padding: How much to add at each edge, or "valid" for none, or "same" to keep the size at
+            stride 1.
+        dilation: The spacing of a filter's taps. 1 leaves no gaps.
+        groups: Splits the channels into this many groups that are convolved separately.
+
+    Example:
+        >>> x = convlens.arange(9.0).view(1, 1, 3, 3)
+        >>> F.conv2d(x, convlens.ones(1, 1, 2, 2))
+        tensor([[[[ 8., 12.],
+                  [20., 24.]]]])
+    """
     kernel = shape_of("Conv2d", weight, "weight")[2:]
     layer = conv_layer(2, kernel, stride, padding, dilation, groups, "zeros")
     return convolve("Conv2d", layer, input, weight, bias)
@@ -62,7 +95,24 @@ def conv_transpose1d(
     groups: int = 1,
     dilation: Sizes = 1,
 ) -> Tensor:
-    """Stamps weight (C, O / groups, K) at each cell of the input."""
+    """A transposed convolution with the given filters. See `nn.ConvTranspose1d`.
+
+    Args:
+        input: (N, C, L) or (C, L).
+        weight: (C, out_channels / groups, K).
+        bias: (out_channels,), or None.
+        stride: The step in the output from one input position to the next: the upsampling factor.
+        padding: How much to crop from each edge of the output.
+        output_padding: Extra size at the far edge of the output, since several input sizes give one
+            size under a strided convolution.
+        groups: Splits the channels into this many groups that are convolved separately.
+        dilation: The spacing of a filter's taps. 1 leaves no gaps.
+
+    Example:
+        >>> x = convlens.tensor([[[1.0, 2.0]]])
+        >>> F.conv_transpose1d(x, convlens.ones(1, 1, 2), stride=2)
+        tensor([[[1., 1., 2., 2.]]])
+    """
     layer = transposed_layer(1, stride, padding, output_padding, dilation, groups)
     return convolve("ConvTranspose1d", layer, input, weight, bias)
 
@@ -77,7 +127,25 @@ def conv_transpose2d(
     groups: int = 1,
     dilation: Sizes = 1,
 ) -> Tensor:
-    """Stamps weight (C, O / groups, KH, KW) at each cell of the input."""
+    """A transposed convolution with the given filters. See `nn.ConvTranspose2d`.
+
+    Args:
+        input: (N, C, H, W) or (C, H, W).
+        weight: (C, out_channels / groups, KH, KW).
+        bias: (out_channels,), or None.
+        stride: The step in the output from one input position to the next: the upsampling factor.
+        padding: How much to crop from each edge of the output.
+        output_padding: Extra size at the far edge of the output, since several input sizes give one
+            size under a strided convolution.
+        groups: Splits the channels into this many groups that are convolved separately.
+        dilation: The spacing of a filter's taps. 1 leaves no gaps.
+
+    Example:
+        >>> x = convlens.tensor([[[[1.0, 2.0]]]])
+        >>> F.conv_transpose2d(x, convlens.ones(1, 1, 2, 2), stride=2)
+        tensor([[[[1., 1., 2., 2.],
+                  [1., 1., 2., 2.]]]])
+    """
     layer = transposed_layer(2, stride, padding, output_padding, dilation, groups)
     return convolve("ConvTranspose2d", layer, input, weight, bias)
 
@@ -85,7 +153,27 @@ def conv_transpose2d(
 def unfold(
     input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
 ) -> Tensor:
-    """im2col: each window of (N, C, H, W) as a column of (N, C * KH * KW, windows)."""
+    """im2col: copies each window of an image into a column.
+
+    A convolution is then one matrix product: `weight.flatten(1) @ unfold(x, kernel_size)`.
+
+    Args:
+        kernel_size: The size of a window, (KH, KW) or one number.
+        dilation: The spacing of a window's elements.
+        padding: How many zeros to add at each edge.
+        stride: The step from one window to the next.
+
+    Shape:
+        Input: (N, C, H, W), or one image without N
+        Output: (N, C * KH * KW, windows)
+
+    Example:
+        >>> F.unfold(convlens.arange(6.0).view(1, 1, 2, 3), kernel_size=2)
+        tensor([[[0., 1.],
+                 [1., 2.],
+                 [3., 4.],
+                 [4., 5.]]])
+    """
     shape = shape_of("unfold", input)
     if len(shape) not in (3, 4):
         raise ShapeError(
@@ -103,7 +191,17 @@ def unfold(
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """input @ weight.T + bias, on the last axis."""
+    """input @ weight.T + bias, on the last axis. See `nn.Linear`.
+
+    Args:
+        input: (..., in_features).
+        weight: (out_features, in_features).
+        bias: (out_features,), or None.
+
+    Example:
+        >>> F.linear(convlens.tensor([[1.0, 2.0]]), convlens.tensor([[10.0, 1.0], [0.0, -1.0]]))
+        tensor([[12., -2.]])
+    """
     shape, matrix = shape_of("Linear", input), shape_of("Linear", weight, "weight")
     if len(matrix) == 2 and shape[-1:] != matrix[1:]:
         _explain_features(input, *matrix)

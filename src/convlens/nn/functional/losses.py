@@ -30,7 +30,18 @@ def mse_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
-    """(input - target) ** 2, reduced."""
+    """(input - target) ** 2, for two tensors of one shape. See `nn.MSELoss`.
+
+    Args:
+        size_average, reduce: The older way to choose `reduction`.
+        reduction: "mean", "sum", or "none" for the loss of each element.
+        weight: Not supported: leave it None.
+
+    Example:
+        >>> output, target = convlens.tensor([1.0, 5.0]), convlens.tensor([0.0, 2.0])
+        >>> F.mse_loss(output, target)
+        tensor(5.)
+    """
     refuse("mse_loss", weight=weight is not None)
     loss = SquaredError(chosen_reduction("MSELoss", size_average, reduce, reduction))
     return apply(loss, input, _comparable("MSELoss", input, target, may_broadcast=True))
@@ -44,7 +55,18 @@ def l1_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
-    """|input - target|, reduced."""
+    """|input - target|, for two tensors of one shape. See `nn.L1Loss`.
+
+    Args:
+        size_average, reduce: The older way to choose `reduction`.
+        reduction: "mean", "sum", or "none" for the loss of each element.
+        weight: Not supported: leave it None.
+
+    Example:
+        >>> output, target = convlens.tensor([1.0, 5.0]), convlens.tensor([0.0, 2.0])
+        >>> F.l1_loss(output, target)
+        tensor(2.)
+    """
     refuse("l1_loss", weight=weight is not None)
     loss = AbsoluteError(chosen_reduction("L1Loss", size_average, reduce, reduction))
     return apply(loss, input, _comparable("L1Loss", input, target, may_broadcast=True))
@@ -58,7 +80,18 @@ def binary_cross_entropy(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """The loss of probabilities against targets between 0 and 1."""
+    """The loss of probabilities against targets of the same shape. See `nn.BCELoss`.
+
+    Args:
+        weight: Multiplies each element's loss. It is broadcast to the input.
+        size_average, reduce: The older way to choose `reduction`.
+        reduction: "mean", "sum", or "none" for the loss of each element.
+
+    Example:
+        >>> probabilities, target = convlens.tensor([0.9, 0.2]), convlens.tensor([1.0, 0.0])
+        >>> F.binary_cross_entropy(probabilities, target)
+        tensor(0.1643)
+    """
     name = "BCELoss"
     loss = BinaryCrossEntropy(chosen_reduction(name, size_average, reduce, reduction))
     target = _comparable(name, input, target, may_broadcast=False)
@@ -84,7 +117,19 @@ def binary_cross_entropy_with_logits(
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
-    """A sigmoid and `binary_cross_entropy` in one, which stays exact for large scores."""
+    """The loss of logits against targets of the same shape. See `nn.BCEWithLogitsLoss`.
+
+    Args:
+        weight: Multiplies each element's loss. It is broadcast to the input.
+        size_average, reduce: The older way to choose `reduction`.
+        reduction: "mean", "sum", or "none" for the loss of each element.
+        pos_weight: Multiplies the loss of positive targets: one value for each column.
+
+    Example:
+        >>> logits, target = convlens.tensor([2.0, -1.0]), convlens.tensor([1.0, 0.0])
+        >>> F.binary_cross_entropy_with_logits(logits, target)
+        tensor(0.2201)
+    """
     name = "BCEWithLogitsLoss"
     return apply(
         LogitCrossEntropy(chosen_reduction(name, size_average, reduce, reduction)),

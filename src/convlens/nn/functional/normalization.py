@@ -27,7 +27,21 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
-    """Normalises each channel: by the batch in training, otherwise by the running statistics."""
+    """Normalises each channel of (N, C, ...). See `nn.BatchNorm2d` for the formula.
+
+    Args:
+        running_mean, running_var: (C,). Updated in place in training, when they may also be None.
+        weight, bias: (C,), or None.
+        training: Use the batch's statistics, not the running ones.
+        momentum: The weight of this batch in the running statistics.
+        eps: Added to the variance, to avoid dividing by zero.
+
+    Example:
+        >>> x = convlens.tensor([[10.0], [30.0]])
+        >>> F.batch_norm(x, None, None, training=True)
+        tensor([[-1.0000],
+                [ 1.0000]])
+    """
     shape_of("BatchNorm", input)
     layer = _batch_norm_layer(training, eps)
     return apply(layer, input, weight, bias, running_mean, running_var, float(momentum))
@@ -40,7 +54,17 @@ def layer_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
-    """Normalises over the last axes, which must have `normalized_shape`."""
+    """Normalises over the last axes. See `nn.LayerNorm` for the formula.
+
+    Args:
+        normalized_shape: The sizes of the last axes, which are normalised together.
+        weight, bias: Of `normalized_shape`, or None.
+        eps: Added to the variance, to avoid dividing by zero.
+
+    Example:
+        >>> F.layer_norm(convlens.tensor([[1.0, 3.0]]), (2,))
+        tensor([[-1.0000,  1.0000]])
+    """
     shape = shape_of("LayerNorm", input)
     layer, last = _layer_norm_layer(eps), trailing_shape(normalized_shape)
     if shape[-len(last) :] != last:
@@ -63,13 +87,37 @@ def layer_norm(
 def local_response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Tensor:
-    """AlexNet's normalisation of each cell by its `size` neighbouring channels."""
+    """Normalises (N, C, ...) across neighbouring channels. See `nn.LocalResponseNorm`.
+
+    Args:
+        size: How many neighbouring channels are averaged.
+        alpha: Scales their mean square.
+        beta: The exponent.
+        k: The constant that is added.
+
+    Example:
+        >>> x = convlens.tensor([3.0, 4.0]).view(1, 2, 1, 1)
+        >>> F.local_response_norm(x, 3, alpha=3, beta=0.5, k=0).flatten()
+        tensor([0.6000, 0.8000])
+    """
     shape_of("LocalResponseNorm", input)
     return apply(response_layer(size, alpha, beta, k), input)
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """In training, zeroes each cell with probability `p` and scales the rest to keep the mean."""
+    """Zeroes elements at random and scales up the rest. See `nn.Dropout`.
+
+    In a module's `forward`, pass `training=self.training`.
+
+    Args:
+        p: The probability of being zeroed.
+        training: If False, the input is returned as it is.
+        inplace: Write the result into the input.
+
+    Example:
+        >>> F.dropout(convlens.ones(100), p=0.75).unique()
+        tensor([0., 4.])
+    """
     shape_of("Dropout", input)
     return _drop(dropout_layer(p, training, False), input, inplace)
 
@@ -77,7 +125,17 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
 def dropout2d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
-    """Dropout of whole channels. Axis 1 holds them, so on (N, C) this is plain dropout."""
+    """Zeroes whole channels at random. See `nn.Dropout2d`. On (N, C) it is plain dropout.
+
+    Args:
+        p: The probability of being zeroed.
+        training: If False, the input is returned as it is.
+        inplace: Write the result into the input.
+
+    Example:
+        >>> F.dropout2d(convlens.ones(1, 100, 2, 2), p=0.5).sum(dim=(2, 3)).unique()
+        tensor([0., 8.])
+    """
     has_planes = len(shape_of("Dropout2d", input)) != 2
     return _drop(dropout_layer(p, training, has_planes), input, inplace)
 

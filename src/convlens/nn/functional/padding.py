@@ -15,7 +15,24 @@ __all__ = ["pad"]
 def pad(
     input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> Tensor:
-    """Adds cells from the last axis backwards: `pad` is (left, right, top, bottom, …)."""
+    """Pads the last axes of a tensor.
+
+    Args:
+        pad: Two widths for each padded axis, last axis first: (left, right, top, bottom, ...). A
+            negative width crops.
+        mode: "constant", "reflect", "replicate" or "circular".
+        value: The value of a constant border. By default, 0.
+
+    Shape:
+        Each padded axis grows by the sum of its two widths.
+
+    Example:
+        >>> x = convlens.tensor([[1.0, 2.0, 3.0]])
+        >>> F.pad(x, (1, 2))
+        tensor([[0., 1., 2., 3., 0., 0.]])
+        >>> F.pad(x, (1, 2), mode="circular")
+        tensor([[3., 1., 2., 3., 1., 2.]])
+    """
     shape = shape_of("pad", input)
     choice("pad", "mode", mode, ("constant", "reflect", "replicate", "circular"))
     if not isinstance(pad, Sequence) or not pad or len(pad) % 2 or len(pad) > 2 * len(shape):

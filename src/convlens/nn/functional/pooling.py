@@ -57,6 +57,21 @@ def max_pool1d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Tensor:
+    """The maximum of each window of (N, C, L) or (C, L). See `nn.MaxPool1d`.
+
+    Args:
+        kernel_size: The size of a window.
+        stride: The step from one window to the next. By default, `kernel_size`.
+        padding: How much to add at each edge. The padding is never the maximum.
+        dilation: The spacing of a window's elements.
+        ceil_mode: Round the output's size up, which keeps a last window that overhangs the edge.
+        return_indices: Not supported: leave it False.
+
+    Example:
+        >>> x = convlens.tensor([[[1.0, 3.0, 2.0, 8.0]]])
+        >>> F.max_pool1d(x, 2)
+        tensor([[[3., 8.]]])
+    """
     layer = max_layer(1, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
     return on_images("MaxPool1d", 1, layer, input)
 
@@ -70,6 +85,22 @@ def max_pool2d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Tensor:
+    """The maximum of each window of (N, C, H, W) or (C, H, W). See `nn.MaxPool2d`.
+
+    Args:
+        kernel_size: The size of a window.
+        stride: The step from one window to the next. By default, `kernel_size`.
+        padding: How much to add at each edge. The padding is never the maximum.
+        dilation: The spacing of a window's elements.
+        ceil_mode: Round the output's size up, which keeps a last window that overhangs the edge.
+        return_indices: Not supported: leave it False.
+
+    Example:
+        >>> x = convlens.arange(16.0).view(1, 1, 4, 4)
+        >>> F.max_pool2d(x, 2)
+        tensor([[[[ 5.,  7.],
+                  [13., 15.]]]])
+    """
     layer = max_layer(2, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
     return on_images("MaxPool2d", 2, layer, input)
 
@@ -82,6 +113,20 @@ def avg_pool1d(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> Tensor:
+    """The mean of each window of (N, C, L) or (C, L). See `nn.AvgPool1d`.
+
+    Args:
+        kernel_size: The size of a window.
+        stride: The step from one window to the next. By default, `kernel_size`.
+        padding: How many zeros to add at each edge.
+        ceil_mode: Round the output's size up, which keeps a last window that overhangs the edge.
+        count_include_pad: Whether the padding counts towards the divisor.
+
+    Example:
+        >>> x = convlens.tensor([[[1.0, 3.0, 2.0, 8.0]]])
+        >>> F.avg_pool1d(x, 2)
+        tensor([[[2., 5.]]])
+    """
     layer = average_layer(1, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
     return on_images("AvgPool1d", 1, layer, input)
 
@@ -95,6 +140,22 @@ def avg_pool2d(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Tensor:
+    """The mean of each window of (N, C, H, W) or (C, H, W). See `nn.AvgPool2d`.
+
+    Args:
+        kernel_size: The size of a window.
+        stride: The step from one window to the next. By default, `kernel_size`.
+        padding: How many zeros to add at each edge.
+        ceil_mode: Round the output's size up, which keeps a last window that overhangs the edge.
+        count_include_pad: Whether the padding counts towards the divisor.
+        divisor_override: Divide each sum by this, not by the size of the window.
+
+    Example:
+        >>> x = convlens.arange(16.0).view(1, 1, 4, 4)
+        >>> F.avg_pool2d(x, 2)
+        tensor([[[[ 2.5000,  4.5000],
+                  [10.5000, 12.5000]]]])
+    """
     layer = average_layer(
         2, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
     )
@@ -102,16 +163,49 @@ def avg_pool2d(
 
 
 def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
+    """Pools (N, C, L) to `output_size`, by the mean. See `nn.AdaptiveAvgPool1d`.
+
+    Args:
+        output_size: The length of the output.
+
+    Example:
+        >>> x = convlens.tensor([[[1.0, 3.0, 2.0, 8.0]]])
+        >>> F.adaptive_avg_pool1d(x, 2)
+        tensor([[[2., 5.]]])
+    """
     return _adapt("AdaptiveAvgPool1d", AdaptiveAvgPool, 1, input, output_size)
 
 
 def adaptive_avg_pool2d(input: Tensor, output_size: OutputSize) -> Tensor:
+    """Pools (N, C, H, W) to `output_size`, by the mean. See `nn.AdaptiveAvgPool2d`.
+
+    Args:
+        output_size: (H_out, W_out), or one number for both. None keeps the input's size on that
+            axis.
+
+    Example:
+        >>> x = convlens.arange(16.0).view(1, 1, 4, 4)
+        >>> F.adaptive_avg_pool2d(x, 2)
+        tensor([[[[ 2.5000,  4.5000],
+                  [10.5000, 12.5000]]]])
+    """
     return _adapt("AdaptiveAvgPool2d", AdaptiveAvgPool, 2, input, output_size)
 
 
 def adaptive_max_pool1d(
     input: Tensor, output_size: OutputSize, return_indices: bool = False
 ) -> Tensor:
+    """Pools (N, C, L) to `output_size`, by the maximum. See `nn.AdaptiveMaxPool1d`.
+
+    Args:
+        output_size: The length of the output.
+        return_indices: Not supported: leave it False.
+
+    Example:
+        >>> x = convlens.tensor([[[1.0, 3.0, 2.0, 8.0]]])
+        >>> F.adaptive_max_pool1d(x, 2)
+        tensor([[[3., 8.]]])
+    """
     refuse("AdaptiveMaxPool1d", return_indices=return_indices)
     return _adapt("AdaptiveMaxPool1d", AdaptiveMaxPool, 1, input, output_size)
 
@@ -119,6 +213,19 @@ def adaptive_max_pool1d(
 def adaptive_max_pool2d(
     input: Tensor, output_size: OutputSize, return_indices: bool = False
 ) -> Tensor:
+    """Pools (N, C, H, W) to `output_size`, by the maximum. See `nn.AdaptiveMaxPool2d`.
+
+    Args:
+        output_size: (H_out, W_out), or one number for both. None keeps the input's size on that
+            axis.
+        return_indices: Not supported: leave it False.
+
+    Example:
+        >>> x = convlens.arange(16.0).view(1, 1, 4, 4)
+        >>> F.adaptive_max_pool2d(x, 2)
+        tensor([[[[ 5.,  7.],
+                  [13., 15.]]]])
+    """
     refuse("AdaptiveMaxPool2d", return_indices=return_indices)
     return _adapt("AdaptiveMaxPool2d", AdaptiveMaxPool, 2, input, output_size)
 
@@ -132,7 +239,23 @@ def interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Tensor:
-    """Resizes (N, C, L) or (N, C, H, W), to a `size` or by a `scale_factor`."""
+    """Resizes (N, C, L) or (N, C, H, W). See `nn.Upsample`.
+
+    Args:
+        size: The size of the output. Give this or `scale_factor`.
+        scale_factor: Multiplies each side, and the result is rounded down.
+        mode: "nearest", "area", "linear" for signals, or "bilinear" for images.
+        align_corners: For the linear modes: line up the centres of the corner pixels, not their
+            outer edges.
+        recompute_scale_factor: Interpolate by the ratio of the rounded sizes, not by
+            `scale_factor`.
+        antialias: Not supported: leave it False.
+
+    Example:
+        >>> x = convlens.tensor([[[0.0, 4.0]]])
+        >>> F.interpolate(x, size=5, mode="linear", align_corners=True)
+        tensor([[[0., 1., 2., 3., 4.]]])
+    """
     refuse("interpolate", antialias=antialias)
     shape = shape_of("Upsample", input)
     if len(shape) not in (3, 4):

@@ -27,21 +27,61 @@ class _MaybeInPlace(Module):
 
 
 class ReLU(_MaybeInPlace):
-    """max(x, 0)."""
+    """The rectified linear unit.
+
+        y = max(x, 0)
+
+    Args:
+        inplace: Write the result into the input.
+
+    Shape:
+        Any shape, and the output has the same.
+
+    Example:
+        >>> nn.ReLU()(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([0., 0., 2.])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return activation.relu(input, self.inplace)
 
 
 class SiLU(_MaybeInPlace):
-    """x * sigmoid(x)."""
+    """The sigmoid linear unit, also called swish.
+
+        y = x * sigmoid(x)
+
+    Args:
+        inplace: Write the result into the input.
+
+    Shape:
+        Any shape, and the output has the same.
+
+    Example:
+        >>> nn.SiLU()(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([-0.2384,  0.0000,  1.7616])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return activation.silu(input, self.inplace)
 
 
 class LeakyReLU(_MaybeInPlace):
-    """x where it is positive, and `negative_slope` * x elsewhere."""
+    """A ReLU that lets a small gradient through for negative inputs.
+
+        y = x if x > 0, else negative_slope * x
+
+    Args:
+        negative_slope: The slope for negative inputs.
+        inplace: Write the result into the input.
+
+    Shape:
+        Any shape, and the output has the same.
+
+    Example:
+        >>> nn.LeakyReLU()(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([-0.0200,  0.0000,  2.0000])
+    """
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -56,21 +96,56 @@ class LeakyReLU(_MaybeInPlace):
 
 
 class Sigmoid(Module):
-    """1 / (1 + exp(-x))."""
+    """The logistic function, which maps any number to between 0 and 1.
+
+        y = 1 / (1 + exp(-x))
+
+    Shape:
+        Any shape, and the output has the same.
+
+    Example:
+        >>> nn.Sigmoid()(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([0.1192, 0.5000, 0.8808])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return activation.sigmoid(input)
 
 
 class Tanh(Module):
-    """The hyperbolic tangent."""
+    """The hyperbolic tangent, which maps any number to between -1 and 1.
+
+        y = (exp(x) - exp(-x)) / (exp(x) + exp(-x))
+
+    Shape:
+        Any shape, and the output has the same.
+
+    Example:
+        >>> nn.Tanh()(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([-0.9640,  0.0000,  0.9640])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return activation.tanh(input)
 
 
 class GELU(Module):
-    """x times the chance that a standard normal value is below x."""
+    """The Gaussian error linear unit.
+
+        y = x * Φ(x)
+
+    Φ is the cumulative distribution function of the standard normal distribution.
+
+    Args:
+        approximate: "none" for the exact formula, or "tanh" for an approximation of Φ by tanh.
+
+    Shape:
+        Any shape, and the output has the same.
+
+    Example:
+        >>> nn.GELU()(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([-0.0455,  0.0000,  1.9545])
+    """
 
     def __init__(self, approximate: str = "none") -> None:
         super().__init__()
@@ -93,14 +168,44 @@ class _AlongAxis(Module):
 
 
 class Softmax(_AlongAxis):
-    """Scores to probabilities. `CrossEntropyLoss` does this itself, so leave it out there."""
+    """Turns logits into probabilities that sum to 1 along one axis.
+
+        y[i] = exp(x[i]) / sum_j exp(x[j])
+
+    `CrossEntropyLoss` does this itself, so leave it out of a model that is trained with that loss.
+
+    Args:
+        dim: The axis to normalise over: 1 for logits of shape (N, classes).
+
+    Shape:
+        Any shape, and the output has the same.
+
+    Example:
+        >>> nn.Softmax(dim=1)(convlens.tensor([[1.0, 2.0, 3.0]]))
+        tensor([[0.0900, 0.2447, 0.6652]])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return activation.softmax(input, self.dim)
 
 
 class LogSoftmax(_AlongAxis):
-    """Scores to the log-probabilities that `NLLLoss` takes."""
+    """Turns logits into the log-probabilities that `NLLLoss` takes.
+
+        y[i] = x[i] - log(sum_j exp(x[j]))
+
+    Unlike `log(softmax(x))`, it stays finite where a probability rounds to zero.
+
+    Args:
+        dim: The axis to normalise over: 1 for logits of shape (N, classes).
+
+    Shape:
+        Any shape, and the output has the same.
+
+    Example:
+        >>> nn.LogSoftmax(dim=1)(convlens.tensor([[1.0, 2.0, 3.0]]))
+        tensor([[-2.4076, -1.4076, -0.4076]])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return activation.log_softmax(input, self.dim)

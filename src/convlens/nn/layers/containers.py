@@ -78,7 +78,20 @@ class _ListLike(Module):
 
 
 class Sequential(_ListLike):
-    """Layers that run in order. Give it the layers, or one dictionary that names them."""
+    """Runs layers in order, each on the output of the one before.
+
+    It can be indexed, sliced and changed like a list.
+
+    Args:
+        layers: The layers, or one dictionary that names them.
+
+    Example:
+        >>> model = nn.Sequential(nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Flatten())
+        >>> model(convlens.ones(8, 1, 5, 5)).shape
+        torch.Size([8, 36])
+        >>> model[1]
+        ReLU()
+    """
 
     def __init__(self, *layers: Any) -> None:
         super().__init__()
@@ -98,7 +111,18 @@ class Sequential(_ListLike):
 
 
 class ModuleList(_ListLike):
-    """A list whose layers are registered, and so are trained and saved."""
+    """A list whose layers are registered, so that they are trained and saved.
+
+    It cannot be called: loop over it in `forward`.
+
+    Args:
+        modules: The layers to start with.
+
+    Example:
+        >>> layers = nn.ModuleList(nn.Linear(4, 4) for _ in range(2))
+        >>> list(layers.state_dict())
+        ['0.weight', '0.bias', '1.weight', '1.bias']
+    """
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
@@ -124,7 +148,16 @@ class ModuleList(_ListLike):
 
 
 class ModuleDict(Module):
-    """A dictionary whose layers are registered, and so are trained and saved."""
+    """A dictionary whose layers are registered, so that they are trained and saved.
+
+    Args:
+        modules: The layers by name: a dictionary, or (name, layer) pairs.
+
+    Example:
+        >>> heads = nn.ModuleDict({"digit": nn.Linear(4, 10), "parity": nn.Linear(4, 2)})
+        >>> heads["parity"](convlens.ones(8, 4)).shape
+        torch.Size([8, 2])
+    """
 
     def __init__(self, modules: Any = None) -> None:
         super().__init__()

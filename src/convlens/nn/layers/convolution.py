@@ -36,7 +36,28 @@ class _Weighted(Module):
 
 
 class Linear(_Weighted):
-    """A fully connected layer: (…, in_features) to (…, out_features)."""
+    """A fully connected layer.
+
+        y = x @ weight.T + bias
+
+    The weight and bias start uniform within ±1 / sqrt(fan_in).
+
+    Args:
+        in_features: The size of each input vector.
+        out_features: The size of each output vector.
+        bias: Whether to learn a bias.
+        device, dtype: Only the CPU and float32 are accepted.
+
+    Shape:
+        Input: (..., in_features)
+        Output: (..., out_features)
+        Weight: (out_features, in_features)
+
+    Example:
+        >>> layer = nn.Linear(20, 5)
+        >>> layer(convlens.randn(8, 20)).shape
+        torch.Size([8, 5])
+    """
 
     def __init__(
         self,
@@ -146,15 +167,82 @@ class _Conv(_ConvBase):
 
 
 class Conv1d(_Conv):
-    """Learned filters that slide along signals: (N, C, L) or (C, L)."""
+    """Slides learned filters over signals.
+
+        y[n, o, i] = bias[o] + sum over c, k of
+            weight[o, c, k] * x[n, c, i * stride + k * dilation]
+
+    Here x is the padded input. The filter is not flipped, so this is a cross-correlation. The
+    weight and bias start uniform within ±1 / sqrt(fan_in).
+
+    Args:
+        in_channels: The channels of the input.
+        out_channels: The channels of the output: one for each filter.
+        kernel_size: The size of each filter.
+        stride: The step from one window to the next.
+        padding: How much to add at each edge, or "valid" for none, or "same" to keep the size at
+            stride 1.
+        dilation: The spacing of a filter's taps. 1 leaves no gaps.
+        groups: Splits the channels into this many groups that are convolved separately. With
+            `in_channels` groups, the convolution is depthwise.
+        bias: Whether to learn a bias.
+        padding_mode: "zeros", "reflect", "replicate" or "circular".
+        device, dtype: Only the CPU and float32 are accepted.
+
+    Shape:
+        Input: (N, in_channels, L), or one item without N
+        Output: (N, out_channels, L_out)
+        Weight: (out_channels, in_channels / groups, K)
+        L_out = (L + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1
+
+    Example:
+        >>> conv = nn.Conv1d(3, 16, kernel_size=3, stride=2, padding=1)
+        >>> conv(convlens.randn(8, 3, 50)).shape
+        torch.Size([8, 16, 25])
+        >>> conv.weight.shape
+        torch.Size([16, 3, 3])
+    """
 
     _name, _axes = "Conv1d", 1
 
 
 class Conv2d(_Conv):
-    """Learned filters that slide over images: (N, C, H, W) or (C, H, W).
+    """Slides learned filters over images.
 
-    Each side becomes (side + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1.
+        y[n, o, i, j] = bias[o] + sum over c, p, q of
+            weight[o, c, p, q] * x[n, c, i * stride + p * dilation, j * stride + q * dilation]
+
+    Here x is the padded input. The filter is not flipped, so this is a cross-correlation. Each size
+    is one number, or a (height, width) pair. The weight and bias start uniform within ±1 /
+    sqrt(fan_in).
+
+    Args:
+        in_channels: The channels of the input.
+        out_channels: The channels of the output: one for each filter.
+        kernel_size: The size of each filter.
+        stride: The step from one window to the next.
+        padding: How much to add at each edge, or "valid" for none, or "same" to keep the size at
+            stride 1.
+        dilation: The spacing of a filter's taps. 1 leaves no gaps.
+        groups: Splits the channels into this many groups that are convolved separately. With
+            `in_channels` groups, the convolution is depthwise.
+        bias: Whether to learn a bias.
+        padding_mode: "zeros", "reflect", "replicate" or "circular".
+        device, dtype: Only the CPU and float32 are accepted.
+
+    Shape:
+        Input: (N, in_channels, H, W), or one item without N
+        Output: (N, out_channels, H_out, W_out)
+        Weight: (out_channels, in_channels / groups, KH, KW)
+        H_out = (H + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1
+        W_out follows from W in the same way.
+
+    Example:
+        >>> conv = nn.Conv2d(3, 16, kernel_size=3, stride=2, padding=1)
+        >>> conv(convlens.randn(8, 3, 32, 32)).shape
+        torch.Size([8, 16, 16, 16])
+        >>> conv.weight.shape
+        torch.Size([16, 3, 3, 3])
     """
 
     _name, _axes = "Conv2d", 2
@@ -210,12 +298,74 @@ class _ConvTranspose(_ConvBase):
 
 
 class ConvTranspose1d(_ConvTranspose):
-    """A learned way to lengthen signals: the gradient of `Conv1d`, as a layer."""
+    """Upsamples signals with learned filters: the gradient of `Conv1d`, as a layer.
+
+    Each input value adds a scaled copy of the filter to the output, which starts at the bias:
+
+        y[n, o, i * stride + k * dilation - padding] += x[n, c, i] * weight[c, o, k]
+
+    Args:
+        in_channels: The channels of the input.
+        out_channels: The channels of the output: one for each filter.
+        kernel_size: The size of each filter.
+        stride: The step in the output from one input position to the next: the upsampling factor.
+        padding: How much to crop from each edge of the output.
+        output_padding: Extra size at the far edge of the output, since several input sizes give one
+            size under a strided convolution.
+        groups: Splits the channels into this many groups that are convolved separately.
+        bias: Whether to learn a bias.
+        dilation: The spacing of a filter's taps. 1 leaves no gaps.
+        padding_mode: Only "zeros".
+        device, dtype: Only the CPU and float32 are accepted.
+
+    Shape:
+        Input: (N, in_channels, L), or one item without N
+        Output: (N, out_channels, L_out)
+        Weight: (in_channels, out_channels / groups, K)
+        L_out = (L - 1) * stride - 2 * padding + dilation * (kernel_size - 1) + output_padding + 1
+
+    Example:
+        >>> up = nn.ConvTranspose1d(16, 8, kernel_size=4, stride=2, padding=1)
+        >>> up(convlens.randn(2, 16, 7)).shape
+        torch.Size([2, 8, 14])
+    """
 
     _name, _axes = "ConvTranspose1d", 1
 
 
 class ConvTranspose2d(_ConvTranspose):
-    """A learned way to enlarge images: the gradient of `Conv2d`, as a layer."""
+    """Upsamples images with learned filters: the gradient of `Conv2d`, as a layer.
+
+    Each input value adds a scaled copy of the filter to the output, which starts at the bias:
+
+        y[n, o, i * stride + p * dilation - padding, j * stride + q * dilation - padding]
+            += x[n, c, i, j] * weight[c, o, p, q]
+
+    Args:
+        in_channels: The channels of the input.
+        out_channels: The channels of the output: one for each filter.
+        kernel_size: The size of each filter.
+        stride: The step in the output from one input position to the next: the upsampling factor.
+        padding: How much to crop from each edge of the output.
+        output_padding: Extra size at the far edge of the output, since several input sizes give one
+            size under a strided convolution.
+        groups: Splits the channels into this many groups that are convolved separately.
+        bias: Whether to learn a bias.
+        dilation: The spacing of a filter's taps. 1 leaves no gaps.
+        padding_mode: Only "zeros".
+        device, dtype: Only the CPU and float32 are accepted.
+
+    Shape:
+        Input: (N, in_channels, H, W), or one item without N
+        Output: (N, out_channels, H_out, W_out)
+        Weight: (in_channels, out_channels / groups, KH, KW)
+        H_out = (H - 1) * stride - 2 * padding + dilation * (kernel_size - 1) + output_padding + 1
+        W_out follows from W in the same way.
+
+    Example:
+        >>> up = nn.ConvTranspose2d(16, 8, kernel_size=4, stride=2, padding=1)
+        >>> up(convlens.randn(2, 16, 7, 7)).shape
+        torch.Size([2, 8, 14, 14])
+    """
 
     _name, _axes = "ConvTranspose2d", 2

@@ -34,7 +34,28 @@ class _WeightedLoss(_Loss):
 
 
 class CrossEntropyLoss(_WeightedLoss):
-    """A classifier's loss: raw scores (N, C), with no softmax, against labels from 0 to C - 1."""
+    """The usual loss of a classifier. It takes logits, so the model needs no softmax.
+
+        loss[n] = -log(softmax(input[n])[target[n]])
+
+    Args:
+        weight: One weight for each class. The mean then divides by the sum of the weights of the
+            labels.
+        size_average, reduce: The older way to choose `reduction`.
+        ignore_index: Items with this label add nothing to the loss or the gradient.
+        reduction: "mean", "sum", or "none" for the loss of each item.
+        label_smoothing: The share of each target that is spread evenly over all classes.
+
+    Shape:
+        Input: (N, C) or (N, C, ...)
+        Target: labels from 0 to C - 1, (N,) or (N, ...); or probabilities of the input's shape
+        Output: a scalar, or the shape of the labels with reduction="none"
+
+    Example:
+        >>> logits, labels = convlens.tensor([[2.0, 0.0, 0.0]]), convlens.tensor([0])
+        >>> nn.CrossEntropyLoss()(logits, labels)
+        tensor(0.2395)
+    """
 
     def __init__(
         self,
@@ -61,7 +82,27 @@ class CrossEntropyLoss(_WeightedLoss):
 
 
 class NLLLoss(_WeightedLoss):
-    """The loss of log-probabilities, as from `LogSoftmax`, against labels."""
+    """The negative log-likelihood. After `LogSoftmax`, it equals `CrossEntropyLoss`.
+
+        loss[n] = -input[n, target[n]]
+
+    Args:
+        weight: One weight for each class. The mean then divides by the sum of the weights of the
+            labels.
+        size_average, reduce: The older way to choose `reduction`.
+        ignore_index: Items with this label add nothing to the loss or the gradient.
+        reduction: "mean", "sum", or "none" for the loss of each item.
+
+    Shape:
+        Input: log-probabilities, (N, C) or (N, C, ...)
+        Target: labels from 0 to C - 1, (N,) or (N, ...)
+        Output: a scalar, or the shape of the labels with reduction="none"
+
+    Example:
+        >>> logits, labels = convlens.tensor([[2.0, 0.0, 0.0]]), convlens.tensor([0])
+        >>> nn.NLLLoss()(logits.log_softmax(1), labels)
+        tensor(0.2395)
+    """
 
     def __init__(
         self,
@@ -81,28 +122,96 @@ class NLLLoss(_WeightedLoss):
 
 
 class MSELoss(_Loss):
-    """The mean of (input - target) ** 2."""
+    """The mean squared error.
+
+        loss = (input - target) ** 2
+
+    Args:
+        size_average, reduce: The older way to choose `reduction`.
+        reduction: "mean", "sum", or "none" for the loss of each element.
+
+    Shape:
+        Input and target: any one shape
+        Output: a scalar, or that shape with reduction="none"
+
+    Example:
+        >>> output, target = convlens.tensor([1.0, 5.0]), convlens.tensor([0.0, 2.0])
+        >>> nn.MSELoss()(output, target)
+        tensor(5.)
+    """
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return losses.mse_loss(input, target, reduction=self.reduction)
 
 
 class L1Loss(_Loss):
-    """The mean of |input - target|."""
+    """The mean absolute error.
+
+        loss = |input - target|
+
+    Args:
+        size_average, reduce: The older way to choose `reduction`.
+        reduction: "mean", "sum", or "none" for the loss of each element.
+
+    Shape:
+        Input and target: any one shape
+        Output: a scalar, or that shape with reduction="none"
+
+    Example:
+        >>> output, target = convlens.tensor([1.0, 5.0]), convlens.tensor([0.0, 2.0])
+        >>> nn.L1Loss()(output, target)
+        tensor(2.)
+    """
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return losses.l1_loss(input, target, reduction=self.reduction)
 
 
 class BCELoss(_WeightedLoss):
-    """The loss of probabilities, as from `Sigmoid`, against targets between 0 and 1."""
+    """The binary cross-entropy of probabilities, as from `Sigmoid`, against targets from 0 to 1.
+
+        loss = -target * log(input) - (1 - target) * log(1 - input)
+
+    Args:
+        weight: Multiplies each element's loss. It is broadcast to the input.
+        size_average, reduce: The older way to choose `reduction`.
+        reduction: "mean", "sum", or "none" for the loss of each element.
+
+    Shape:
+        Input and target: any one shape
+        Output: a scalar, or that shape with reduction="none"
+
+    Example:
+        >>> probabilities, target = convlens.tensor([0.9, 0.2]), convlens.tensor([1.0, 0.0])
+        >>> nn.BCELoss()(probabilities, target)
+        tensor(0.1643)
+    """
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return losses.binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
 
 
 class BCEWithLogitsLoss(_WeightedLoss):
-    """`Sigmoid` and `BCELoss` in one, which stays exact for large scores."""
+    """`Sigmoid` and `BCELoss` in one, which stays accurate for large logits.
+
+        p = sigmoid(input)
+        loss = -pos_weight * target * log(p) - (1 - target) * log(1 - p)
+
+    Args:
+        weight: Multiplies each element's loss. It is broadcast to the input.
+        size_average, reduce: The older way to choose `reduction`.
+        reduction: "mean", "sum", or "none" for the loss of each element.
+        pos_weight: Multiplies the loss of positive targets: one value for each column.
+
+    Shape:
+        Input and target: any one shape
+        Output: a scalar, or that shape with reduction="none"
+
+    Example:
+        >>> logits, target = convlens.tensor([2.0, -1.0]), convlens.tensor([1.0, 0.0])
+        >>> nn.BCEWithLogitsLoss()(logits, target)
+        tensor(0.2201)
+    """
 
     pos_weight: Tensor | None
 

@@ -109,14 +109,75 @@ class _BatchNorm(_Affine):
 
 
 class BatchNorm1d(_BatchNorm):
-    """Normalises each feature of (N, C), or channel of (N, C, L), over the batch."""
+    """Normalises each feature, or each channel of a signal, over the batch.
+
+        y = (x - mean) / sqrt(var + eps) * weight + bias
+
+    In training, mean and var are the batch's, over every axis but the channels, and they update the
+    running statistics:
+
+        running = (1 - momentum) * running + momentum * batch_statistic
+
+    After `eval()`, the running statistics are used.
+
+    Args:
+        num_features: The number of channels, C.
+        eps: Added to the variance, to avoid dividing by zero.
+        momentum: The weight of each new batch in the running statistics. None gives every batch the
+            same weight.
+        affine: Whether to learn a weight and a bias for each channel.
+        track_running_stats: If False, evaluation uses each batch's own statistics too.
+        device, dtype: Only the CPU and float32 are accepted.
+        bias: Whether to learn the bias.
+
+    Shape:
+        (N, C) or (N, C, L), and the output has the same.
+
+    Example:
+        >>> norm = nn.BatchNorm1d(1)
+        >>> norm(convlens.tensor([[10.0], [30.0]])).detach()
+        tensor([[-1.0000],
+                [ 1.0000]])
+        >>> norm.running_mean
+        tensor([2.])
+    """
 
     _name, _ranks = "BatchNorm1d", (2, 3)
     _advice = "expects (N, C) or (N, C, L) but got {}.\n  For images use nn.BatchNorm2d."
 
 
 class BatchNorm2d(_BatchNorm):
-    """Normalises each channel over the batch; in `eval()`, by the statistics seen in training."""
+    """Normalises each channel of a batch of images.
+
+        y = (x - mean) / sqrt(var + eps) * weight + bias
+
+    In training, mean and var are the batch's, over every axis but the channels, and they update the
+    running statistics:
+
+        running = (1 - momentum) * running + momentum * batch_statistic
+
+    After `eval()`, the running statistics are used.
+
+    Args:
+        num_features: The number of channels, C.
+        eps: Added to the variance, to avoid dividing by zero.
+        momentum: The weight of each new batch in the running statistics. None gives every batch the
+            same weight.
+        affine: Whether to learn a weight and a bias for each channel.
+        track_running_stats: If False, evaluation uses each batch's own statistics too.
+        device, dtype: Only the CPU and float32 are accepted.
+        bias: Whether to learn the bias.
+
+    Shape:
+        (N, C, H, W), and the output has the same.
+
+    Example:
+        >>> norm = nn.BatchNorm2d(1)
+        >>> norm(convlens.tensor([[[[10.0, 30.0]]]])).detach()
+        tensor([[[[-1.0000,  1.0000]]]])
+        >>> norm.running_mean
+        tensor([2.])
+    """
 
     _name, _ranks = "BatchNorm2d", (4,)
     _advice = (
@@ -126,7 +187,27 @@ class BatchNorm2d(_BatchNorm):
 
 
 class LayerNorm(_Affine):
-    """Normalises each item by itself, over the last axes."""
+    """Normalises each item by itself, over its last axes.
+
+        y = (x - mean) / sqrt(var + eps) * weight + bias
+
+    The batch plays no part, so training and evaluation are the same.
+
+    Args:
+        normalized_shape: The sizes of the last axes, which are normalised together.
+        eps: Added to the variance, to avoid dividing by zero.
+        elementwise_affine: Whether to learn a weight and a bias of `normalized_shape`.
+        bias: Whether to learn the bias.
+        device, dtype: Only the CPU and float32 are accepted.
+
+    Shape:
+        (..., *normalized_shape), and the output has the same.
+
+    Example:
+        >>> nn.LayerNorm(2)(convlens.tensor([[1.0, 3.0], [50.0, 10.0]])).detach()
+        tensor([[-1.0000,  1.0000],
+                [ 1.0000, -1.0000]])
+    """
 
     def __init__(
         self,
@@ -156,7 +237,24 @@ class LayerNorm(_Affine):
 
 
 class LocalResponseNorm(Module):
-    """AlexNet's normalisation of each cell by its `size` neighbouring channels."""
+    """AlexNet's normalisation, which divides each value by the activity of neighbouring channels.
+
+        y[c] = x[c] / (k + alpha / size * sum of x[d] ** 2 over channels d near c) ** beta
+
+    Args:
+        size: How many neighbouring channels are averaged.
+        alpha: Scales their mean square.
+        beta: The exponent.
+        k: The constant that is added.
+
+    Shape:
+        (N, C, H, W) or (N, C, L), and the output has the same.
+
+    Example:
+        >>> x = convlens.tensor([3.0, 4.0]).view(1, 2, 1, 1)
+        >>> nn.LocalResponseNorm(3, alpha=3, beta=0.5, k=0)(x).flatten()
+        tensor([0.6000, 0.8000])
+    """
 
     def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
         super().__init__()
@@ -181,14 +279,50 @@ class _Dropout(Module):
 
 
 class Dropout(_Dropout):
-    """In training, zeroes each cell with probability `p`. In `eval()` it does nothing."""
+    """In training, zeroes each element at random. After `eval()` it does nothing.
+
+        y = 0 with probability p, else x / (1 - p)
+
+    The scaling keeps the expected value of each element.
+
+    Args:
+        p: The probability of being zeroed.
+        inplace: Write the result into the input.
+
+    Shape:
+        Any shape, and the output has the same.
+
+    Example:
+        >>> dropout = nn.Dropout(0.5)
+        >>> dropout(convlens.ones(100)).unique()
+        tensor([0., 2.])
+        >>> dropout.eval()(convlens.ones(100)).unique()
+        tensor([1.])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return normalization.dropout(input, self.p, self.training, self.inplace)
 
 
 class Dropout2d(_Dropout):
-    """In training, zeroes each channel of each image with probability `p`."""
+    """In training, zeroes whole channels at random. After `eval()` it does nothing.
+
+        y[n, c] = 0 with probability p, else x[n, c] / (1 - p)
+
+    Neighbouring pixels are much alike, so dropping single ones would hide little.
+
+    Args:
+        p: The probability of being zeroed.
+        inplace: Write the result into the input.
+
+    Shape:
+        (N, C, H, W), and the output has the same.
+
+    Example:
+        >>> y = nn.Dropout2d(0.5)(convlens.ones(1, 100, 2, 2))
+        >>> y.sum(dim=(2, 3)).unique()  # each channel is all 0 or all 2
+        tensor([0., 8.])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return normalization.dropout2d(input, self.p, self.training, self.inplace)

@@ -47,48 +47,160 @@ class _ConstantPad(_Pad):
 
 
 class ZeroPad1d(_Pad):
-    """Surrounds a signal with zeros."""
+    """Pads a signal with zeros.
+
+    Args:
+        padding: One width for both ends, or (left, right).
+
+    Shape:
+        Input: (N, C, L)
+        Output: (N, C, left + L + right)
+
+    Example:
+        >>> nn.ZeroPad1d(2)(convlens.tensor([[[1.0, 2.0, 3.0]]]))
+        tensor([[[0., 0., 1., 2., 3., 0., 0.]]])
+    """
 
     _axes = 1
 
 
 class ZeroPad2d(_Pad):
-    """Surrounds an image with zeros."""
+    """Pads an image with zeros.
+
+    Args:
+        padding: One width for every edge, or (left, right, top, bottom).
+
+    Shape:
+        Input: (N, C, H, W)
+        Output: (N, C, top + H + bottom, left + W + right)
+
+    Example:
+        >>> x = convlens.tensor([[[[1.0, 2.0], [3.0, 4.0]]]])
+        >>> nn.ZeroPad2d((1, 1, 1, 0))(x)
+        tensor([[[[0., 0., 0., 0.],
+                  [0., 1., 2., 0.],
+                  [0., 3., 4., 0.]]]])
+    """
 
     _axes = 2
 
 
 class ConstantPad1d(_ConstantPad):
-    """Surrounds a signal with one value."""
+    """Pads a signal with one value.
+
+    Args:
+        padding: One width for both ends, or (left, right).
+        value: The value of the border.
+
+    Shape:
+        Input: (N, C, L)
+        Output: (N, C, left + L + right)
+
+    Example:
+        >>> nn.ConstantPad1d(2, 9.0)(convlens.tensor([[[1.0, 2.0, 3.0]]]))
+        tensor([[[9., 9., 1., 2., 3., 9., 9.]]])
+    """
 
     _axes = 1
 
 
 class ConstantPad2d(_ConstantPad):
-    """Surrounds an image with one value."""
+    """Pads an image with one value.
+
+    Args:
+        padding: One width for every edge, or (left, right, top, bottom).
+        value: The value of the border.
+
+    Shape:
+        Input: (N, C, H, W)
+        Output: (N, C, top + H + bottom, left + W + right)
+
+    Example:
+        >>> x = convlens.tensor([[[[1.0, 2.0], [3.0, 4.0]]]])
+        >>> nn.ConstantPad2d((1, 1, 1, 0), 9.0)(x)
+        tensor([[[[9., 9., 9., 9.],
+                  [9., 1., 2., 9.],
+                  [9., 3., 4., 9.]]]])
+    """
 
     _axes = 2
 
 
 class ReflectionPad1d(_Pad):
-    """Mirrors a signal at its edges."""
+    """Pads a signal with its mirror image, without repeating the edge itself.
+
+    Args:
+        padding: One width for both ends, or (left, right). It must be less than the size of the
+            input.
+
+    Shape:
+        Input: (N, C, L)
+        Output: (N, C, left + L + right)
+
+    Example:
+        >>> nn.ReflectionPad1d(2)(convlens.tensor([[[1.0, 2.0, 3.0]]]))
+        tensor([[[3., 2., 1., 2., 3., 2., 1.]]])
+    """
 
     _axes, _mode = 1, "reflect"
 
 
 class ReflectionPad2d(_Pad):
-    """Mirrors an image at its edges."""
+    """Pads an image with its mirror image, without repeating the edge itself.
+
+    Args:
+        padding: One width for every edge, or (left, right, top, bottom). It must be less than the
+            size of the input.
+
+    Shape:
+        Input: (N, C, H, W)
+        Output: (N, C, top + H + bottom, left + W + right)
+
+    Example:
+        >>> x = convlens.tensor([[[[1.0, 2.0], [3.0, 4.0]]]])
+        >>> nn.ReflectionPad2d((1, 1, 1, 0))(x)
+        tensor([[[[4., 3., 4., 3.],
+                  [2., 1., 2., 1.],
+                  [4., 3., 4., 3.]]]])
+    """
 
     _axes, _mode = 2, "reflect"
 
 
 class ReplicationPad1d(_Pad):
-    """Repeats the cells at the edges of a signal."""
+    """Pads a signal by repeating the values at its edges.
+
+    Args:
+        padding: One width for both ends, or (left, right).
+
+    Shape:
+        Input: (N, C, L)
+        Output: (N, C, left + L + right)
+
+    Example:
+        >>> nn.ReplicationPad1d(2)(convlens.tensor([[[1.0, 2.0, 3.0]]]))
+        tensor([[[1., 1., 1., 2., 3., 3., 3.]]])
+    """
 
     _axes, _mode = 1, "replicate"
 
 
 class ReplicationPad2d(_Pad):
-    """Repeats the cells at the edges of an image."""
+    """Pads an image by repeating the values at its edges.
+
+    Args:
+        padding: One width for every edge, or (left, right, top, bottom).
+
+    Shape:
+        Input: (N, C, H, W)
+        Output: (N, C, top + H + bottom, left + W + right)
+
+    Example:
+        >>> x = convlens.tensor([[[[1.0, 2.0], [3.0, 4.0]]]])
+        >>> nn.ReplicationPad2d((1, 1, 1, 0))(x)
+        tensor([[[[1., 1., 2., 2.],
+                  [1., 1., 2., 2.],
+                  [3., 3., 4., 4.]]]])
+    """
 
     _axes, _mode = 2, "replicate"

@@ -65,13 +65,58 @@ class _MaxPool(Module):
 
 
 class MaxPool1d(_MaxPool):
-    """The largest value of each window of a signal."""
+    """Takes the maximum of each window of a signal, channel by channel.
+
+        y[n, c, i] = max over k of x[n, c, i * stride + k * dilation]
+
+    Args:
+        kernel_size: The size of a window.
+        stride: The step from one window to the next. By default, `kernel_size`.
+        padding: How much to add at each edge. The padding is never the maximum.
+        dilation: The spacing of a window's elements.
+        return_indices: Not supported: leave it False.
+        ceil_mode: Round the output's size up, which keeps a last window that overhangs the edge.
+
+    Shape:
+        Input: (N, C, L), or one item without N
+        Output: (N, C, L_out)
+        L_out = (L + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1
+
+    Example:
+        >>> x = convlens.tensor([[[1.0, 3.0, 2.0, 8.0]]])
+        >>> nn.MaxPool1d(2)(x)
+        tensor([[[3., 8.]]])
+    """
 
     _name, _axes = "MaxPool1d", 1
 
 
 class MaxPool2d(_MaxPool):
-    """The largest value of each window of an image. The stride defaults to the kernel's size."""
+    """Takes the maximum of each window of an image, channel by channel.
+
+        y[n, c, i, j] = max over p, q of
+            x[n, c, i * stride + p * dilation, j * stride + q * dilation]
+
+    Args:
+        kernel_size: The size of a window.
+        stride: The step from one window to the next. By default, `kernel_size`.
+        padding: How much to add at each edge. The padding is never the maximum.
+        dilation: The spacing of a window's elements.
+        return_indices: Not supported: leave it False.
+        ceil_mode: Round the output's size up, which keeps a last window that overhangs the edge.
+
+    Shape:
+        Input: (N, C, H, W), or one item without N
+        Output: (N, C, H_out, W_out)
+        H_out = (H + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1
+        W_out follows from W in the same way.
+
+    Example:
+        >>> x = convlens.arange(16.0).view(1, 1, 4, 4)
+        >>> nn.MaxPool2d(2)(x)
+        tensor([[[[ 5.,  7.],
+                  [13., 15.]]]])
+    """
 
     _name, _axes = "MaxPool2d", 2
 
@@ -117,13 +162,57 @@ class _AvgPool(Module):
 
 
 class AvgPool1d(_AvgPool):
-    """The mean of each window of a signal."""
+    """Takes the mean of each window of a signal, channel by channel.
+
+        y[n, c, i] = mean over k of x[n, c, i * stride + k]
+
+    Args:
+        kernel_size: The size of a window.
+        stride: The step from one window to the next. By default, `kernel_size`.
+        padding: How many zeros to add at each edge.
+        ceil_mode: Round the output's size up, which keeps a last window that overhangs the edge.
+        count_include_pad: Whether the padding counts towards the divisor.
+
+    Shape:
+        Input: (N, C, L), or one item without N
+        Output: (N, C, L_out)
+        L_out = (L + 2 * padding - kernel_size) // stride + 1
+
+    Example:
+        >>> x = convlens.tensor([[[1.0, 3.0, 2.0, 8.0]]])
+        >>> nn.AvgPool1d(2)(x)
+        tensor([[[2., 5.]]])
+    """
 
     _name, _axes = "AvgPool1d", 1
 
 
 class AvgPool2d(_AvgPool):
-    """The mean of each window of an image. The stride defaults to the kernel's size."""
+    """Takes the mean of each window of an image, channel by channel.
+
+        y[n, c, i, j] = mean over p, q of
+            x[n, c, i * stride + p, j * stride + q]
+
+    Args:
+        kernel_size: The size of a window.
+        stride: The step from one window to the next. By default, `kernel_size`.
+        padding: How many zeros to add at each edge.
+        ceil_mode: Round the output's size up, which keeps a last window that overhangs the edge.
+        count_include_pad: Whether the padding counts towards the divisor.
+        divisor_override: Divide each sum by this, not by the size of the window.
+
+    Shape:
+        Input: (N, C, H, W), or one item without N
+        Output: (N, C, H_out, W_out)
+        H_out = (H + 2 * padding - kernel_size) // stride + 1
+        W_out follows from W in the same way.
+
+    Example:
+        >>> x = convlens.arange(16.0).view(1, 1, 4, 4)
+        >>> nn.AvgPool2d(2)(x)
+        tensor([[[[ 2.5000,  4.5000],
+                  [10.5000, 12.5000]]]])
+    """
 
     _name, _axes = "AvgPool2d", 2
 
@@ -150,14 +239,47 @@ class _AdaptivePool(Module):
 
 
 class AdaptiveAvgPool1d(_AdaptivePool):
-    """Averages a signal of any length down to `output_size`."""
+    """Pools a signal of any size to `output_size`, by the mean of each window.
+
+    Along an axis of size L, output i covers the inputs from floor(i * L / L_out) up to, but not
+    including, ceil((i + 1) * L / L_out). With `output_size=1` this is global average pooling.
+
+    Args:
+        output_size: The length of the output.
+
+    Shape:
+        Input: (N, C, L), or one item without N
+        Output: (N, C, L_out)
+
+    Example:
+        >>> x = convlens.tensor([[[1.0, 3.0, 2.0, 8.0]]])
+        >>> nn.AdaptiveAvgPool1d(1)(x)
+        tensor([[[3.5000]]])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return pooling.adaptive_avg_pool1d(input, self.output_size)
 
 
 class AdaptiveAvgPool2d(_AdaptivePool):
-    """Averages an image of any size down to `output_size`. With 1 it is the global average."""
+    """Pools an image of any size to `output_size`, by the mean of each window.
+
+    Along an axis of size L, output i covers the inputs from floor(i * L / L_out) up to, but not
+    including, ceil((i + 1) * L / L_out). With `output_size=1` this is global average pooling.
+
+    Args:
+        output_size: (H_out, W_out), or one number for both. None keeps the input's size on that
+            axis.
+
+    Shape:
+        Input: (N, C, H, W), or one item without N
+        Output: (N, C, H_out, W_out)
+
+    Example:
+        >>> x = convlens.arange(16.0).view(1, 1, 4, 4)
+        >>> nn.AdaptiveAvgPool2d(1)(x)
+        tensor([[[[7.5000]]]])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return pooling.adaptive_avg_pool2d(input, self.output_size)
@@ -170,21 +292,78 @@ class _AdaptiveMaxPool(_AdaptivePool):
 
 
 class AdaptiveMaxPool1d(_AdaptiveMaxPool):
-    """Maxima of a signal of any length, `output_size` of them."""
+    """Pools a signal of any size to `output_size`, by the maximum of each window.
+
+    Along an axis of size L, output i covers the inputs from floor(i * L / L_out) up to, but not
+    including, ceil((i + 1) * L / L_out). With `output_size=1` this is global max pooling.
+
+    Args:
+        output_size: The length of the output.
+        return_indices: Not supported: leave it False.
+
+    Shape:
+        Input: (N, C, L), or one item without N
+        Output: (N, C, L_out)
+
+    Example:
+        >>> x = convlens.tensor([[[1.0, 3.0, 2.0, 8.0]]])
+        >>> nn.AdaptiveMaxPool1d(1)(x)
+        tensor([[[8.]]])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return pooling.adaptive_max_pool1d(input, self.output_size)
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPool):
-    """Maxima of an image of any size, in a grid of `output_size`."""
+    """Pools an image of any size to `output_size`, by the maximum of each window.
+
+    Along an axis of size L, output i covers the inputs from floor(i * L / L_out) up to, but not
+    including, ceil((i + 1) * L / L_out). With `output_size=1` this is global max pooling.
+
+    Args:
+        output_size: (H_out, W_out), or one number for both. None keeps the input's size on that
+            axis.
+        return_indices: Not supported: leave it False.
+
+    Shape:
+        Input: (N, C, H, W), or one item without N
+        Output: (N, C, H_out, W_out)
+
+    Example:
+        >>> x = convlens.arange(16.0).view(1, 1, 4, 4)
+        >>> nn.AdaptiveMaxPool2d(1)(x)
+        tensor([[[[15.]]]])
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return pooling.adaptive_max_pool2d(input, self.output_size)
 
 
 class Upsample(Module):
-    """Resizes to a `size` or by a `scale_factor`, with nothing to learn."""
+    """Resizes signals or images by interpolation. It has no parameters.
+
+    With "nearest", output i is input floor(i / scale). The linear modes interpolate at position (i
+    + 0.5) / scale - 0.5.
+
+    Args:
+        size: The size of the output. Give this or `scale_factor`.
+        scale_factor: Multiplies each side, and the result is rounded down.
+        mode: "nearest", "area", "linear" for signals, or "bilinear" for images.
+        align_corners: For the linear modes: line up the centres of the corner pixels, not their
+            outer edges.
+        recompute_scale_factor: Interpolate by the ratio of the rounded sizes, not by
+            `scale_factor`.
+
+    Shape:
+        Input: (N, C, L) or (N, C, H, W)
+        Output: (N, C, L_out) or (N, C, H_out, W_out)
+
+    Example:
+        >>> nn.Upsample(scale_factor=2)(convlens.tensor([[[[1.0, 2.0]]]]))
+        tensor([[[[1., 1., 2., 2.],
+                  [1., 1., 2., 2.]]]])
+    """
 
     def __init__(
         self,

@@ -16,7 +16,20 @@ __all__ = ["Flatten", "Identity", "Unflatten"]
 
 
 class Identity(Module):
-    """Passes its input on. It stands in for any layer, so it takes any arguments."""
+    """Returns its input. Use it to take a layer out of a model.
+
+    Args:
+        args, kwargs: Ignored.
+
+    Shape:
+        Any shape, and the output has the same.
+
+    Example:
+        >>> model = nn.Sequential(nn.Flatten(), nn.Linear(4, 10))
+        >>> model[1] = nn.Identity()
+        >>> model(convlens.ones(8, 2, 2)).shape
+        torch.Size([8, 4])
+    """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
@@ -26,7 +39,19 @@ class Identity(Module):
 
 
 class Flatten(Module):
-    """Joins axes into one: by default (N, C, H, W) to (N, C * H * W)."""
+    """Merges a range of axes into one, as between the convolutions and a `Linear`.
+
+    Args:
+        start_dim: The first axis to merge.
+        end_dim: The last axis to merge.
+
+    Shape:
+        By default, (N, C, H, W) becomes (N, C * H * W).
+
+    Example:
+        >>> nn.Flatten()(convlens.ones(8, 16, 5, 5)).shape
+        torch.Size([8, 400])
+    """
 
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()
@@ -48,7 +73,19 @@ class Flatten(Module):
 
 
 class Unflatten(Module):
-    """Splits one axis into several, one of which may be -1."""
+    """Splits one axis into several.
+
+    Args:
+        dim: The axis to split.
+        unflattened_size: The new sizes, whose product is the old one. One of them may be -1.
+
+    Shape:
+        (..., size, ...) becomes (..., *unflattened_size, ...).
+
+    Example:
+        >>> nn.Unflatten(1, (16, 5, 5))(convlens.ones(8, 400)).shape
+        torch.Size([8, 16, 5, 5])
+    """
 
     def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
         super().__init__()

@@ -14,7 +14,25 @@ __all__ = ["LRScheduler"]
 
 
 class LRScheduler:
-    """The base of every schedule. A subclass defines `get_lr`, from `last_epoch`."""
+    """The base class of schedules. A subclass defines `get_lr`, from `last_epoch` and `base_lrs`.
+
+    Args:
+        optimizer: The optimiser whose learning rate is set.
+        last_epoch: The last step that was taken, to resume from. -1 starts afresh.
+
+    Example:
+        >>> from convlens.optim import SGD, lr_scheduler
+        >>> class Warmup(lr_scheduler.LRScheduler):
+        ...     def get_lr(self):
+        ...         return [lr * min(1, (self.last_epoch + 1) / 4) for lr in self.base_lrs]
+        >>> optimizer = SGD(nn.Linear(2, 2).parameters(), lr=1.0)
+        >>> scheduler = Warmup(optimizer)
+        >>> for epoch in range(5):
+        ...     print(round(scheduler.get_last_lr()[0], 3), end=" ")
+        ...     optimizer.step()
+        ...     scheduler.step()
+        0.25 0.5 0.75 1.0 1.0
+    """
 
     _unsaved = ("optimizer", "lr_lambdas")
 

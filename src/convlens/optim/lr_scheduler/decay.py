@@ -12,7 +12,26 @@ __all__ = ["CosineAnnealingLR", "ExponentialLR", "LambdaLR", "MultiStepLR", "Ste
 
 
 class StepLR(LRScheduler):
-    """Multiplies the rate by `gamma` every `step_size` steps."""
+    """Multiplies the learning rate by `gamma` every `step_size` steps.
+
+        lr = initial_lr * gamma ** (step // step_size)
+
+    Args:
+        optimizer: The optimiser whose learning rate is set.
+        step_size: The steps between two decays.
+        gamma: The factor.
+        last_epoch: The last step that was taken, to resume from. -1 starts afresh.
+
+    Example:
+        >>> from convlens.optim import SGD, lr_scheduler
+        >>> optimizer = SGD(nn.Linear(2, 2).parameters(), lr=1.0)
+        >>> scheduler = lr_scheduler.StepLR(optimizer, step_size=2, gamma=0.1)
+        >>> for epoch in range(5):
+        ...     print(round(scheduler.get_last_lr()[0], 3), end=" ")
+        ...     optimizer.step()
+        ...     scheduler.step()
+        1.0 1.0 0.1 0.1 0.01
+    """
 
     def __init__(
         self, optimizer: Any, step_size: int, gamma: float = 0.1, last_epoch: int = -1
@@ -27,7 +46,26 @@ class StepLR(LRScheduler):
 
 
 class MultiStepLR(LRScheduler):
-    """Multiplies the rate by `gamma` at each of the `milestones`."""
+    """Multiplies the learning rate by `gamma` at each milestone.
+
+        lr = initial_lr * gamma ** (the number of milestones reached)
+
+    Args:
+        optimizer: The optimiser whose learning rate is set.
+        milestones: The steps at which to decay.
+        gamma: The factor.
+        last_epoch: The last step that was taken, to resume from. -1 starts afresh.
+
+    Example:
+        >>> from convlens.optim import SGD, lr_scheduler
+        >>> optimizer = SGD(nn.Linear(2, 2).parameters(), lr=1.0)
+        >>> scheduler = lr_scheduler.MultiStepLR(optimizer, milestones=[1, 4], gamma=0.1)
+        >>> for epoch in range(5):
+        ...     print(round(scheduler.get_last_lr()[0], 3), end=" ")
+        ...     optimizer.step()
+        ...     scheduler.step()
+        1.0 0.1 0.1 0.1 0.01
+    """
 
     def __init__(
         self, optimizer: Any, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
@@ -41,7 +79,25 @@ class MultiStepLR(LRScheduler):
 
 
 class ExponentialLR(LRScheduler):
-    """Multiplies the rate by `gamma` at every step."""
+    """Multiplies the learning rate by `gamma` at every step.
+
+        lr = initial_lr * gamma ** step
+
+    Args:
+        optimizer: The optimiser whose learning rate is set.
+        gamma: The factor.
+        last_epoch: The last step that was taken, to resume from. -1 starts afresh.
+
+    Example:
+        >>> from convlens.optim import SGD, lr_scheduler
+        >>> optimizer = SGD(nn.Linear(2, 2).parameters(), lr=1.0)
+        >>> scheduler = lr_scheduler.ExponentialLR(optimizer, gamma=0.5)
+        >>> for epoch in range(4):
+        ...     print(round(scheduler.get_last_lr()[0], 3), end=" ")
+        ...     optimizer.step()
+        ...     scheduler.step()
+        1.0 0.5 0.25 0.125
+    """
 
     def __init__(self, optimizer: Any, gamma: float, last_epoch: int = -1) -> None:
         self.gamma = real("ExponentialLR", "gamma", gamma, least=0)
@@ -52,7 +108,25 @@ class ExponentialLR(LRScheduler):
 
 
 class LambdaLR(LRScheduler):
-    """The starting rate times `lr_lambda(step)`. The function is not part of the saved state."""
+    """Scales the learning rate by any function of the step.
+
+        lr = initial_lr * lr_lambda(step)
+
+    Args:
+        optimizer: The optimiser whose learning rate is set.
+        lr_lambda: The function, or one for each parameter group. It is not saved in `state_dict()`.
+        last_epoch: The last step that was taken, to resume from. -1 starts afresh.
+
+    Example:
+        >>> from convlens.optim import SGD, lr_scheduler
+        >>> optimizer = SGD(nn.Linear(2, 2).parameters(), lr=1.0)
+        >>> scheduler = lr_scheduler.LambdaLR(optimizer, lambda step: 1 / (step + 1))
+        >>> for epoch in range(4):
+        ...     print(round(scheduler.get_last_lr()[0], 3), end=" ")
+        ...     optimizer.step()
+        ...     scheduler.step()
+        1.0 0.5 0.333 0.25
+    """
 
     def __init__(
         self,
@@ -70,7 +144,26 @@ class LambdaLR(LRScheduler):
 
 
 class CosineAnnealingLR(LRScheduler):
-    """Lowers the rate to `eta_min` along half a cosine wave, over `T_max` steps."""
+    """Lowers the learning rate along half a cosine wave.
+
+        lr = eta_min + (initial_lr - eta_min) * (1 + cos(pi * step / T_max)) / 2
+
+    Args:
+        optimizer: The optimiser whose learning rate is set.
+        T_max: The steps that it takes to reach `eta_min`.
+        eta_min: The lowest learning rate.
+        last_epoch: The last step that was taken, to resume from. -1 starts afresh.
+
+    Example:
+        >>> from convlens.optim import SGD, lr_scheduler
+        >>> optimizer = SGD(nn.Linear(2, 2).parameters(), lr=1.0)
+        >>> scheduler = lr_scheduler.CosineAnnealingLR(optimizer, T_max=4)
+        >>> for epoch in range(5):
+        ...     print(round(scheduler.get_last_lr()[0], 3), end=" ")
+        ...     optimizer.step()
+        ...     scheduler.step()
+        1.0 0.854 0.5 0.146 0.0
+    """
 
     def __init__(
         self, optimizer: Any, T_max: int, eta_min: float = 0.0, last_epoch: int = -1

@@ -13,9 +13,35 @@ __all__ = ["OneCycleLR"]
 
 
 class OneCycleLR(LRScheduler):
-    """Raises the rate to `max_lr` and lowers it far below its start. Step it after every batch.
+    """Warms the learning rate up, then anneals it to far below its start. Step it every batch.
 
-    With `cycle_momentum`, the momentum (or Adam's first beta) moves the opposite way.
+    The rate goes from max_lr / div_factor up to max_lr, and then down to max_lr / (div_factor *
+    final_div_factor).
+
+    Args:
+        optimizer: The optimiser whose learning rate is set.
+        max_lr: The peak learning rate, or one for each parameter group.
+        total_steps: The length of the run, in batches.
+        epochs, steps_per_epoch: Their product is the length, if `total_steps` is not given.
+        pct_start: The share of the run that is warm-up.
+        anneal_strategy: "cos" or "linear".
+        cycle_momentum: Move the momentum, or Adam's first beta, the opposite way to the rate.
+        base_momentum: The momentum at the peak.
+        max_momentum: The momentum at the start and the end.
+        div_factor: The peak rate over the first.
+        final_div_factor: The first rate over the last.
+        three_phase: Return to the first rate as fast as the warm-up left it, and only then anneal.
+        last_epoch: The last step that was taken, to resume from. -1 starts afresh.
+
+    Example:
+        >>> from convlens.optim import SGD, lr_scheduler
+        >>> optimizer = SGD(nn.Linear(2, 2).parameters(), lr=1.0)
+        >>> scheduler = lr_scheduler.OneCycleLR(optimizer, max_lr=1.0, total_steps=10)
+        >>> for batch in range(10):
+        ...     print(round(scheduler.get_last_lr()[0], 3), end=" ")
+        ...     optimizer.step()
+        ...     scheduler.step()
+        0.04 0.52 1.0 0.95 0.812 0.611 0.389 0.188 0.05 0.0
     """
 
     def __init__(

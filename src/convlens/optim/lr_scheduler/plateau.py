@@ -14,7 +14,31 @@ __all__ = ["ReduceLROnPlateau"]
 
 
 class ReduceLROnPlateau(LRScheduler):
-    """Multiplies the rate by `factor` when a score has not improved for over `patience` steps."""
+    """Lowers the learning rate when a metric stops improving. Call `step(metric)` every epoch.
+
+        lr = max(lr * factor, min_lr)
+
+    Args:
+        optimizer: The optimiser whose learning rate is set.
+        mode: "min" for a loss, "max" for an accuracy.
+        factor: Multiplies the rate.
+        patience: How many steps without improvement are tolerated.
+        threshold: The smallest change that counts as an improvement.
+        threshold_mode: "rel" if that is a share of the best value, or "abs".
+        cooldown: The steps to wait after a reduction before counting again.
+        min_lr: The lowest rate, or one for each parameter group.
+        eps: A smaller change to the rate is skipped.
+
+    Example:
+        >>> from convlens.optim import SGD, lr_scheduler
+        >>> optimizer = SGD(nn.Linear(2, 2).parameters(), lr=1.0)
+        >>> scheduler = lr_scheduler.ReduceLROnPlateau(optimizer, patience=1)
+        >>> for validation_loss in [0.9, 0.5, 0.6, 0.6, 0.4]:
+        ...     print(round(scheduler.get_last_lr()[0], 3), end=" ")
+        ...     optimizer.step()
+        ...     scheduler.step(validation_loss)
+        1.0 1.0 1.0 1.0 0.1
+    """
 
     def __init__(
         self,

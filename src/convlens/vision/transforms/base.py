@@ -67,7 +67,17 @@ class Transform:
 
 
 class Compose:
-    """Applies transforms one after another."""
+    """Applies transforms one after another.
+
+    Args:
+        transforms: The transforms, or any functions of one image, in order.
+
+    Example:
+        >>> from convlens import transforms
+        >>> transform = transforms.Compose([transforms.ToTensor(), transforms.Normalize(0.5, 0.5)])
+        >>> transform(np.array([[0, 255]], np.uint8))
+        tensor([[[-1.,  1.]]])
+    """
 
     def __init__(self, transforms: Sequence[Callable[[Any], Any]]) -> None:
         for step in transforms:
@@ -89,7 +99,16 @@ class Compose:
 
 
 class Lambda:
-    """Any function as a transform."""
+    """Makes a transform of any function.
+
+    Args:
+        lambd: A function of one image.
+
+    Example:
+        >>> from convlens import transforms
+        >>> transforms.Lambda(lambda image: 1 - image)(convlens.tensor([[[0.0, 0.25]]]))
+        tensor([[[1.0000, 0.7500]]])
+    """
 
     def __init__(self, lambd: Callable[[Any], Any]) -> None:
         self.lambd = lambd

@@ -22,7 +22,22 @@ ADJUSTMENTS = ("brightness", "contrast", "saturation", "hue")
 
 
 class Grayscale(Transform, built_in=True):
-    """Makes an image grey, in one channel or in three equal ones."""
+    """Converts an image to grey.
+
+        grey = 0.299 * red + 0.587 * green + 0.114 * blue
+
+    Args:
+        num_output_channels: 1, or 3 for three equal channels.
+
+    Shape:
+        A PIL image or a (..., 3, H, W) tensor. The output has `num_output_channels`.
+
+    Example:
+        >>> from convlens import transforms
+        >>> image = convlens.rand(3, 40, 60)
+        >>> transforms.Grayscale()(image).shape
+        torch.Size([1, 40, 60])
+    """
 
     def __init__(self, num_output_channels: int = 1) -> None:
         if num_output_channels not in (1, 3):
@@ -42,7 +57,22 @@ class Grayscale(Transform, built_in=True):
 
 
 class ColorJitter(Transform, built_in=True):
-    """Changes brightness, contrast, saturation and hue by random amounts, in a random order."""
+    """Changes brightness, contrast, saturation and hue by random amounts, in a random order.
+
+    Args:
+        brightness, contrast, saturation: A number b draws a factor from max(0, 1 - b) to 1 + b. A
+            pair gives the range itself.
+        hue: A number h draws a shift from -h to h, in turns of the colour wheel, up to 0.5. A pair
+            gives the range itself.
+
+    Shape:
+        A PIL image or a (..., C, H, W) tensor. The size stays the same.
+
+    Example:
+        >>> from convlens import transforms
+        >>> transforms.ColorJitter(brightness=(2, 2))(convlens.tensor([[[0.1, 0.3, 0.8]]]))
+        tensor([[[0.2000, 0.6000, 1.0000]]])
+    """
 
     draw_count = 2 * len(ADJUSTMENTS)
 

@@ -19,7 +19,19 @@ WHITE = np.float32(255)
 
 
 class ToTensor(Transform, built_in=True):
-    """A PIL image or an (H, W, C) array as a (C, H, W) tensor. 0 to 255 becomes 0 to 1."""
+    """Converts a PIL image or an array to a tensor with its channels first.
+
+    uint8 pixels are divided by 255, and become float32. Other types keep their values.
+
+    Shape:
+        Input: a PIL image, or an (H, W, C) or (H, W) array
+        Output: (C, H, W)
+
+    Example:
+        >>> from convlens import transforms
+        >>> transforms.ToTensor()(np.array([[0, 51, 255]], np.uint8))
+        tensor([[[0.0000, 0.2000, 1.0000]]])
+    """
 
     takes_arrays = makes_tensor = True
 
@@ -44,7 +56,22 @@ class ToTensor(Transform, built_in=True):
 
 
 class ToPILImage(Transform, built_in=True):
-    """A (C, H, W) tensor or an (H, W, C) array as a PIL image. 0 to 1 becomes 0 to 255."""
+    """Converts a tensor or an array to a PIL image.
+
+    Floating-point pixels are multiplied by 255, and become uint8.
+
+    Args:
+        mode: Pillow's mode for the image. By default it follows from the channels.
+
+    Shape:
+        Input: a (C, H, W) tensor, or an (H, W, C) array, with up to 4 channels
+
+    Example:
+        >>> from convlens import transforms
+        >>> image = transforms.ToPILImage()(convlens.rand(3, 40, 60))
+        >>> image.mode, image.size
+        ('RGB', (60, 40))
+    """
 
     takes_arrays = True
     batches_pil_images = False
@@ -88,7 +115,23 @@ class ToPILImage(Transform, built_in=True):
 
 
 class Normalize(Transform, built_in=True):
-    """(image - mean) / std, with one mean and one deviation for each channel, or for all."""
+    """Standardises each channel of a floating-point tensor.
+
+        y[c] = (x[c] - mean[c]) / std[c]
+
+    Args:
+        mean: One mean for each channel, or one for all.
+        std: One standard deviation for each channel, or one for all.
+        inplace: Write the result into the input.
+
+    Shape:
+        (..., C, H, W), and the output has the same.
+
+    Example:
+        >>> from convlens import transforms
+        >>> transforms.Normalize((0.5,), (0.25,))(convlens.tensor([[[0.0, 0.5, 1.0]]]))
+        tensor([[[-2.,  0.,  2.]]])
+    """
 
     batches_pil_images = False
     batches_tensors = True

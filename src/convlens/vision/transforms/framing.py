@@ -60,15 +60,64 @@ class _RandomFlip(Framing):
 
 
 class RandomHorizontalFlip(_RandomFlip, built_in=True):
+    """Mirrors an image from left to right, at random.
+
+    Args:
+        p: The probability of flipping.
+
+    Shape:
+        A PIL image or a (..., C, H, W) tensor. The size stays the same.
+
+    Example:
+        >>> from convlens import transforms
+        >>> image = convlens.tensor([[[1, 2], [3, 4]]])
+        >>> transforms.RandomHorizontalFlip(p=1.0)(image)
+        tensor([[[2, 1],
+                 [4, 3]]])
+    """
+
     _is_vertical = False
 
 
 class RandomVerticalFlip(_RandomFlip, built_in=True):
+    """Mirrors an image from top to bottom, at random.
+
+    Args:
+        p: The probability of flipping.
+
+    Shape:
+        A PIL image or a (..., C, H, W) tensor. The size stays the same.
+
+    Example:
+        >>> from convlens import transforms
+        >>> image = convlens.tensor([[[1, 2], [3, 4]]])
+        >>> transforms.RandomVerticalFlip(p=1.0)(image)
+        tensor([[[3, 4],
+                 [1, 2]]])
+    """
+
     _is_vertical = True
 
 
 class Pad(Framing, built_in=True):
-    """Adds a border. Negative padding cuts one off."""
+    """Adds a border to an image.
+
+    Args:
+        padding: One width, (left and right, top and bottom), or (left, top, right, bottom). A
+            negative width crops.
+        fill: The value of new pixels: one number, or one for each channel.
+        padding_mode: "constant", "edge", "reflect" or "symmetric".
+
+    Shape:
+        A PIL image or a (..., C, H, W) tensor. It grows to (top + H + bottom, left + W + right).
+
+    Example:
+        >>> from convlens import transforms
+        >>> image = convlens.tensor([[[1, 2], [3, 4]]])
+        >>> transforms.Pad((1, 0), fill=9)(image)
+        tensor([[[9, 1, 2, 9],
+                 [9, 3, 4, 9]]])
+    """
 
     def __init__(self, padding: Size, fill: Fill = 0, padding_mode: str = "constant") -> None:
         Margins.of(padding)
@@ -81,7 +130,20 @@ class Pad(Framing, built_in=True):
 
 
 class CenterCrop(Framing, built_in=True):
-    """Keeps the middle. An image that is too small gets a black border."""
+    """Crops the middle of an image. One that is too small gets a black border.
+
+    Args:
+        size: (height, width), or one number for a square.
+
+    Shape:
+        A PIL image or a (..., C, H, W) tensor. The output has the given size.
+
+    Example:
+        >>> from convlens import transforms
+        >>> transforms.CenterCrop(2)(convlens.arange(16).view(1, 4, 4))
+        tensor([[[ 5,  6],
+                 [ 9, 10]]])
+    """
 
     def __init__(self, size: Size) -> None:
         self.size = images.height_and_width(size)
@@ -96,7 +158,23 @@ class CenterCrop(Framing, built_in=True):
 
 
 class RandomCrop(Framing, built_in=True):
-    """Pads, if asked to, and then keeps a part of the given size from a random place."""
+    """Crops an image at a random position, after optional padding.
+
+    Args:
+        size: (height, width), or one number for a square.
+        padding: The border to add first, as for `Pad`.
+        pad_if_needed: Pad an image that is smaller than `size`, which is otherwise an error.
+        fill: The value of new pixels: one number, or one for each channel.
+        padding_mode: "constant", "edge", "reflect" or "symmetric".
+
+    Shape:
+        A PIL image or a (..., C, H, W) tensor. The output has the given size.
+
+    Example:
+        >>> from convlens import transforms
+        >>> transforms.RandomCrop(32, padding=4)(convlens.rand(3, 32, 32)).shape
+        torch.Size([3, 32, 32])
+    """
 
     draw_count = 2
 

@@ -23,7 +23,16 @@ Fill = float | Sequence[float]
 
 
 class InterpolationMode(enum.Enum):
-    """How values between pixels are found."""
+    """How a transform computes values between pixels.
+
+    BOX, HAMMING and LANCZOS are for resizing PIL images only.
+
+    Example:
+        >>> from convlens import transforms
+        >>> resize = transforms.Resize((1, 4), transforms.InterpolationMode.NEAREST)
+        >>> resize(convlens.tensor([[[1, 2]]]))
+        tensor([[[1, 1, 2, 2]]])
+    """
 
     NEAREST = "nearest"
     NEAREST_EXACT = "nearest-exact"

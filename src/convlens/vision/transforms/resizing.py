@@ -24,7 +24,25 @@ CROP_ATTEMPTS = 10
 
 
 class Resize(Transform, built_in=True):
-    """Scales to (height, width). One number is the shorter side, and the proportions stay."""
+    """Scales an image.
+
+    Args:
+        size: (height, width). One number sets the shorter side, and keeps the aspect ratio.
+        interpolation: An `InterpolationMode`.
+        max_size: A limit on the longer side, when `size` is one number.
+        antialias: Smooth a tensor when shrinking it. PIL images are always smoothed.
+
+    Shape:
+        A PIL image or a (..., C, H, W) tensor. The output has the given size.
+
+    Example:
+        >>> from convlens import transforms
+        >>> image = convlens.rand(3, 40, 60)
+        >>> transforms.Resize(20)(image).shape
+        torch.Size([3, 20, 30])
+        >>> transforms.Resize((20, 20))(image).shape
+        torch.Size([3, 20, 20])
+    """
 
     def __init__(
         self,
@@ -63,7 +81,24 @@ class Resize(Transform, built_in=True):
 
 
 class RandomResizedCrop(Transform, built_in=True):
-    """Scales a random part to `size`. `scale` bounds its share of the area, `ratio` its shape."""
+    """Crops a region of random area and aspect ratio, and scales it to `size`.
+
+    Args:
+        size: (height, width), or one number for a square.
+        scale: The range of the region's area, as a share of the image's.
+        ratio: The range of the region's width over its height.
+        interpolation: An `InterpolationMode`.
+        antialias: Smooth a tensor when shrinking it. PIL images are always smoothed.
+
+    Shape:
+        A PIL image or a (..., C, H, W) tensor. The output has the given size.
+
+    Example:
+        >>> from convlens import transforms
+        >>> image = convlens.rand(3, 40, 60)
+        >>> transforms.RandomResizedCrop(24, scale=(0.5, 1.0))(image).shape
+        torch.Size([3, 24, 24])
+    """
 
     draw_count = 2 + 2 * CROP_ATTEMPTS
 

@@ -40,7 +40,25 @@ class Affine(NamedTuple):
 
 
 class RandomRotation(Transform, built_in=True):
-    """Turns anticlockwise by an angle within ±`degrees`, or within a (least, most) pair."""
+    """Rotates an image anticlockwise by a random angle.
+
+    Args:
+        degrees: The range of angles: (min, max), or one number for ±degrees.
+        interpolation: An `InterpolationMode`.
+        expand: Enlarge the output to hold the whole rotated image.
+        center: The (x, y) to rotate about, from the top left corner. By default, the middle.
+        fill: The value of new pixels: one number, or one for each channel.
+
+    Shape:
+        A PIL image or a (..., C, H, W) tensor. The size stays the same, unless `expand` is set.
+
+    Example:
+        >>> from convlens import transforms
+        >>> image = convlens.tensor([[[1, 2], [3, 4]]])
+        >>> transforms.RandomRotation((90, 90))(image)
+        tensor([[[2, 4],
+                 [1, 3]]])
+    """
 
     draw_count = 1
 
@@ -77,7 +95,27 @@ class RandomRotation(Transform, built_in=True):
 
 
 class RandomAffine(Transform, built_in=True):
-    """Turns, shifts, scales and shears. `translate` is the most shift, as shares of (W, H)."""
+    """Rotates, shifts, scales and shears an image by random amounts.
+
+    Args:
+        degrees: The range of angles: (min, max), or one number for ±degrees.
+        translate: The largest shift, as shares of the (width, height).
+        scale: The range of the scale factor, (min, max).
+        shear: The range of angles along x, given as `degrees` is; or four numbers, for x and then
+            y.
+        interpolation: An `InterpolationMode`.
+        fill: The value of new pixels: one number, or one for each channel.
+        center: The (x, y) to rotate about, from the top left corner. By default, the middle.
+
+    Shape:
+        A PIL image or a (..., C, H, W) tensor. The size stays the same.
+
+    Example:
+        >>> from convlens import transforms
+        >>> image = convlens.rand(3, 40, 60)
+        >>> transforms.RandomAffine(15, translate=(0.1, 0.1), scale=(0.9, 1.1))(image).shape
+        torch.Size([3, 40, 60])
+    """
 
     draw_count = 6
 
