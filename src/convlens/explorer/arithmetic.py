@@ -10,19 +10,17 @@ import numpy as np
 
 from convlens.data import Preprocessing
 from convlens.explorer.packing import Json, plain
-from convlens.explorer.wiring import pool_taps, taps
 from convlens.graph.operation import Array, Operation, Shape
 from convlens.graph.ops import arithmetic, convolution, layout, normalization, pooling, reductions
 from convlens.graph.ops.activation import Activation
 from convlens.graph.ops.joins import Add
 from convlens.graph.ops.softmax import LogSoftmax, Softmax
-from convlens.graph.shape_inference import is_cell_by_cell
+from convlens.graph.shape_inference import infer
 
 MOST_CHANNELS = 16  # of a convolution, shown in order. Past that, only the largest terms are
 MOST_TERMS = 10  # the rest are added into one
 LARGEST_WINDOW = 16 * 16
 _SIGNS = {Add: "+", arithmetic.Subtract: "−", arithmetic.Multiply: "×", arithmetic.Divide: "÷"}
-_PADDINGS: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 class Cell(NamedTuple):
@@ -38,11 +36,11 @@ def explain(operation: Operation, operands: list[Any], cell: Cell, before: Shape
         case convolution.Conv() if x.ndim == 4:
             return _convolution(operation, operands, cell)
         case convolution.Linear():
-            return _votes(operands, cell.channel, before)
+            return _linear(operands, cell.channel, before)
         case pooling.Pool() | pooling.AdaptiveAvgPool() | pooling.AdaptiveMaxPool() if x.ndim == 4:
             return _pool(operation, x, cell)
         case reductions.Mean(axes=axes) if x.ndim == 4 and sorted(axes) == [2, 3]:
-            return _pool(pooling.AdaptiveAvgPool((1, 1)), x, cell)
+            return _pool(operation, x, cell)
         case normalization.BatchNorm(training=False):
             return _batch_norm(operation, operands, cell)
         case Activation():
@@ -52,8 +50,8 @@ def explain(operation: Operation, operands: list[Any], cell: Cell, before: Shape
         case layout.Concatenate(axis=1):
             copied = _number("copied", _at(np.concatenate(operands, axis=1), cell))
             return {"sentence": "The inputs' channels are laid side by side.", "formula": [copied]}
-    if is_cell_by_cell(operation):
-        return _cell_by_cell(operation, operands, cell)
+    if operation.is_elementwise:
+        return _elementwise(operation, operands, cell)
     return {"sentence": "This kind of layer's arithmetic is not drawn.", "formula": []}
 
 
@@ -88,17 +86,22 @@ def _sum(sentence: str, terms: list[Json], rest: Array, noun: str, bias: float |
     return {"sentence": sentence, "terms": terms, "formula": [_number("sum of the terms", total)]}
 
 
+def _window(layer: Operation, operands: list[Any], cell: Cell) -> list[list[Array]]:
+    """For the rows and for the columns, the cell's row of `AxisMap.table`."""
+    shapes = [np.shape(operand) for operand in operands]
+    maps = layer.dependence(0, shapes, infer(layer, operands).shape)
+    assert maps is not None
+    sides = zip(maps[2:], cell[1:], strict=True)
+    return [[array[at] for array in axis.table(at + 1)] for axis, at in sides]
+
+
 def _convolution(conv: convolution.Conv, operands: list[Any], cell: Cell) -> Json:
     x, weight, bias = operands
     kernels = weight[cell.channel].astype(np.float64)
     first = cell.channel // (len(weight) // conv.groups) * len(kernels)
-    mode = _PADDINGS.get(conv.padding_mode, "constant")
-    padded = np.pad(x[0, first : first + len(kernels)], [(0, 0), *conv.padding], mode)
-    rows, columns = (
-        np.array(taps(window, at)) + window.before
-        for window, at in zip(conv.windows(weight.shape), cell[1:], strict=True)
-    )
-    windows = padded[:, rows][:, :, columns]
+    (rows, real_rows, _), (columns, real_columns, _) = _window(conv, operands, cell)
+    windows = x[0, first : first + len(kernels)].take(rows, 1, mode="clip")
+    windows = np.where(np.outer(real_rows, real_columns), windows.take(columns, 2, mode="clip"), 0)
     shares = (windows * kernels).sum(axis=(1, 2))
     shown = _largest(shares) if len(shares) > MOST_CHANNELS else list(range(len(shares)))
     terms = [
@@ -113,7 +116,7 @@ def _convolution(conv: convolution.Conv, operands: list[Any], cell: Cell) -> Jso
     return _sum(sentence, terms, np.delete(shares, shown), "maps", own_bias)
 
 
-def _votes(operands: list[Any], unit: int, before: Shape) -> Json:
+def _linear(operands: list[Any], unit: int, before: Shape) -> Json:
     x, weight, bias = operands
     inputs = x.reshape(-1)
     if len(inputs) != weight.shape[1]:
@@ -133,11 +136,8 @@ def _votes(operands: list[Any], unit: int, before: Shape) -> Json:
 
 
 def _pool(pool: Operation, x: Array, cell: Cell) -> Json:
-    spans = [pool_taps(pool, x.shape, axis, at) for axis, at in enumerate(cell[1:])]
-    rows, columns = (
-        [at for at in span if 0 <= at < size] for span, size in zip(spans, x.shape[2:], strict=True)
-    )
-    window = x[0, cell.channel][np.ix_(rows, columns)].astype(np.float64)
+    (rows, real_rows, down), (columns, real_columns, across) = _window(pool, [x], cell)
+    window = x[0, cell.channel][np.ix_(rows[real_rows], columns[real_columns])].astype(np.float64)
     shown = {"window": plain(window)} if window.size <= LARGEST_WINDOW else {}
     if isinstance(pool, pooling.MaxPool | pooling.AdaptiveMaxPool):
         return shown | {
@@ -145,13 +145,7 @@ def _pool(pool: Operation, x: Array, cell: Cell) -> Json:
             "winner": int(window.argmax()),
             "formula": [_number("the winner", window.max())],
         }
-    divisor = window.size
-    if isinstance(pool, pooling.AvgPool):
-        if pool.count_include_pad:
-            ends = np.add(x.shape[2:], pool.padding)  # a window may hang over the padding too
-            down, across = (sum(at < end for at in s) for s, end in zip(spans, ends, strict=True))
-            divisor = down * across
-        divisor = pool.divisor or divisor
+    divisor = round(1 / (down[real_rows][0] * across[real_columns][0]))
     return shown | {
         "sentence": "The window's values are averaged.",
         "formula": [_number("their sum", window.sum()), "÷", _number("cells", divisor)],
@@ -198,7 +192,7 @@ def _softmax(scores: Array, unit: int, is_log: bool) -> Json:
     }
 
 
-def _cell_by_cell(operation: Operation, operands: list[Any], cell: Cell) -> Json:
+def _elementwise(operation: Operation, operands: list[Any], cell: Cell) -> Json:
     given = [operand for operand in operands if operand is not None]
     rank = max(map(np.ndim, given))
     sign = _SIGNS.get(type(operation))

@@ -8,7 +8,7 @@ import numpy as np
 from convlens import filters
 from convlens.data.store import Pixels
 from convlens.errors import ArgumentError
-from convlens.explorer import pictures, wiring
+from convlens.explorer import pictures
 from convlens.explorer.packing import Json, pack_picture, pack_shades, plain, unpack_picture, whole
 from convlens.graph.operation import Array
 from convlens.graph.windows import Window
@@ -58,7 +58,7 @@ def apply(request: Json) -> Json:
     place = whole(request.get("place", 0), "place", 0, 2**31) % output.size
     y, x = divmod(place, output.shape[1])
     down, across = (Window(size, stride, padding, padding, dilation) for size in kernel.shape)
-    rows, columns = np.add(wiring.taps(down, y), padding), np.add(wiring.taps(across, x), padding)
+    rows, columns = np.add(down.taps(y), padding), np.add(across.taps(x), padding)
     padded = np.pad(image, padding)
     return {
         "input": pack_picture(padded[..., None]),

@@ -11,10 +11,14 @@ from typing import Any, ClassVar, NamedTuple, dataclass_transform
 import numpy as np
 from numpy.typing import NDArray
 
+from convlens.graph.dependence import AxisMap, broadcast, whole
+
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+Dependence = list[AxisMap]
+"""One map for each axis of an operand. More may follow, as if it had further axes of size 1."""
 Pullback = Callable[[Array, bool], Sequence[Array | None]]
-"""Takes the output's gradient, and whether it will be called again; gives each operand's."""
+"""Takes the output's gradient, and `retain_graph`; gives each operand's."""
 
 OUTPUT = -1
 """Stands for the result among the positions of the operands that a pullback reads."""
@@ -33,19 +37,26 @@ class Outcome(NamedTuple):
 
 @dataclass_transform(frozen_default=True)
 class Operation:
-    """One step of a computation. A subclass's annotated fields are its fixed, hashable settings.
+    """A function of arrays. A subclass's annotated fields are its fixed, hashable settings.
 
     Operands are arrays, Python numbers or None. An operation is written in NumPy, as `forward`
-    and `gradient`, or is a `Layer`, which the engine turns into kernels.
+    and `gradient`; or is a `Layer`, which the engine turns into kernels; or is a `Composite`.
+    It also declares here all that the summary, receptive fields and the explorer ask of it.
     """
 
+    # A subclass sets these without an annotation, which would make it a dataclass.
     keeps_operands: ClassVar[bool] = False  # `gradient` reads the operands' values
     keeps_output: ClassVar[bool] = False  # `gradient` reads the output's values
     is_view: ClassVar[bool] = False  # the output may share memory with its only operand
+    is_elementwise: ClassVar[bool] = False  # a cell reads the same cell of each broadcast operand
+    is_reshape: ClassVar[bool] = False  # the output has the same cells, in the same order
+    only_moves_cells: ClassVar[bool] = False  # so the output has the first operand's type
+    # What each operand may be, from `graph/settings.py`. A `Layer` needs these to be stored.
+    operand_kinds: ClassVar[Sequence[Callable[[Any], bool]]] = ()
 
     def __init_subclass__(cls) -> None:
         OPERATIONS[cls.__name__] = cls
-        # Making a dataclass takes most of a millisecond of start-up, so skip it where it is idle.
+        # Making a dataclass takes most of a millisecond of start-up, so skip it if it adds nothing.
         if inspect.get_annotations(cls):
             dataclasses.dataclass(frozen=True)(cls)
         elif "__init__" in vars(cls):  # it may set more than the fields that it inherits
@@ -62,11 +73,40 @@ class Operation:
         return f"{type(self).__name__}()"
 
     def shape(self, *operands: Any, **_: Any) -> Shape | None:
-        """The output's shape, from the shapes of float32 operands.
+        """The output's shape, if the engine can run this on float32 operands of these shapes.
 
-        With a shape, the operation can wait in a recording; with None it runs at once.
+        With a shape, the operation joins a recording; with None it runs at once.
         """
         return None
+
+    def result_shape(self, *operands: Any, **_: Any) -> Shape | None:
+        """The output's shape for operands of any type, or None if `forward` must be run for it."""
+        shapes = [shape for shape in operands if shape is not None]
+        return np.broadcast_shapes(*shapes) if self.is_elementwise else None
+
+    def result_dtype(self, *operands: Any) -> Any:
+        """The output's type. By default it is found by running `forward` on one cell."""
+        if self.only_moves_cells:
+            return operands[0].dtype
+        ones = [
+            np.ones((1,) * x.ndim, x.dtype) if isinstance(x, np.ndarray) else x for x in operands
+        ]
+        return self.run(ones, [False] * len(ones)).value.dtype
+
+    def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence | None:
+        """Which cells of one operand feed each output cell, or None if no `AxisMap`s can say."""
+        x = operands[position]
+        return (
+            broadcast(x, output) if self.is_elementwise or (self.is_view and x == output) else None
+        )
+
+    def multiply_adds(self, operands: list[Shape], output: Shape) -> int:
+        """The cost. Only convolutions and matrix products count: the rest is small beside them."""
+        return 0
+
+    def size_formula(self, operands: list[Shape], output: Shape) -> list[str]:
+        """Python arithmetic that gives each size that changed, for the summary."""
+        return []
 
     def display_name(self, output: Shape) -> str:
         """What the operation would be called as a module."""
@@ -90,7 +130,9 @@ class Operation:
         def pullback(grad: Array, retain_graph: bool) -> list[Array | None]:
             with np.errstate(all="ignore"):
                 return [
-                    _fitted(self.gradient(position, grad, output, *operands), operands[position])
+                    _unbroadcast(
+                        self.gradient(position, grad, output, *operands), operands[position]
+                    )
                     if is_wanted
                     else None
                     for position, is_wanted in enumerate(wanted)
@@ -104,7 +146,24 @@ class Layer(Operation):
     """An operation on float32 tensors that the engine runs on kernels."""
 
     def shape(self, *operands: Any, **_: Any) -> Shape:
+        """The output's shape. It raises ShapeError for all that the kernels cannot take."""
         raise NotImplementedError
+
+    def result_shape(self, *operands: Any, **_: Any) -> Shape:
+        return self.shape(*operands)
+
+    def result_dtype(self, *operands: Any) -> Any:
+        has_only_kernels = type(self).forward is Operation.forward
+        return np.float32 if has_only_kernels else super().result_dtype(*operands)
+
+    def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence | None:
+        if position:  # a weight or a statistic, which counts as feeding every cell
+            return [whole(size) for size in operands[position]]
+        return self.input_dependence(operands, output)
+
+    def input_dependence(self, operands: list[Shape], output: Shape) -> Dependence | None:
+        """The `dependence` on the first operand."""
+        return super().dependence(0, operands, output)
 
     def written(self) -> tuple[int, ...]:
         """The positions of the operands that running this changes, such as running statistics."""
@@ -118,7 +177,7 @@ class Layer(Operation):
 class Composite(Operation):
     """An operation that is made of others. It runs, saves and exports as they do."""
 
-    def decompose(self, apply: Callable[..., Any], *operands: Any) -> Any:
+    def decompose(self, apply: Callable[..., Any], *operands: Any, **_: Any) -> Any:
         """The result, from the operands' tensor methods and `apply(operation, *operands)`."""
         raise NotImplementedError
 
@@ -129,7 +188,7 @@ def output_shape(operation: Operation, *operands: Shape | None) -> Shape | None:
     return operation.shape(*operands)
 
 
-def _fitted(grad: Any, operand: Array) -> Array:
+def _unbroadcast(grad: Any, operand: Array) -> Array:
     """`grad` in the operand's shape and type: summed where the operand was broadcast."""
     grad = np.asarray(grad)
     if grad.shape != operand.shape:

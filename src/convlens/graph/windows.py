@@ -1,5 +1,6 @@
 """The arithmetic of a sliding window along one axis."""
 
+import math
 from typing import NamedTuple
 
 from convlens.errors import ShapeError
@@ -29,6 +30,27 @@ class Window(NamedTuple):
         count = -(-room // self.stride) + 1
         starts_in_padding = (count - 1) * self.stride >= size + self.before
         return count - starts_in_padding
+
+    def taps(self, place: int) -> range:
+        """The cells under the window at one place. Those outside the input are padding."""
+        first = place * self.stride - self.before
+        return range(first, first + self.reach, self.dilation)
+
+    def reach_formula(self) -> str:
+        if self.dilation == 1:
+            return str(self.kernel)
+        return f"({self.dilation} * {self.kernel - 1} + 1)"
+
+    def count_formula(self, size: int) -> str:
+        """Python arithmetic that gives `count`."""
+        padding = self.before + self.after
+        room = f"{size} + {padding}" if padding else str(size)
+        room = f"({room} - {self.reach_formula()})"
+        if not self.ceil_mode:
+            return f"{room} // {self.stride} + 1"
+        # The last window is dropped if it would start in the padding.
+        steps = math.ceil((size + padding - self.reach) / self.stride)
+        return f"ceil({room} / {self.stride})" + (" + 1" if self.count(size) > steps else "")
 
 
 def times(sizes: Shape) -> str:

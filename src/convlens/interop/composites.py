@@ -1,10 +1,13 @@
-"""Layers that other tools have and convlens lacks, made of operations that it has."""
+"""Operators that PyTorch and ONNX both have, written once for the two importers."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
-from convlens.autograd import Tensor, names
+from convlens.autograd import Tensor, apply, names
 from convlens.errors import UnsupportedError
+from convlens.graph.ops.activation import RULES, Activation, Spelling
 from convlens.nn import functional as F
 
 
@@ -13,34 +16,28 @@ def require(condition: object, what: str) -> None:
         raise UnsupportedError(f"convlens lacks {what}.")
 
 
-def hard_sigmoid(x: Tensor, alpha: float = 1 / 6, beta: float = 0.5) -> Tensor:
-    return (x * alpha + beta).clamp(0, 1)
+def activation_rows(tool: Literal["torch", "onnx"]) -> dict[str, Callable[..., Tensor]]:
+    """An importer's row for each activation, under the name that its rule gives for that tool."""
+    by_name: dict[str, dict[str, Spelling]] = {}
+    for function, rule in RULES.items():
+        if isinstance(spelling := getattr(rule, tool), Spelling):
+            by_name.setdefault(spelling.name, {})[function] = spelling
+    return {name: functools.partial(_activation, found) for name, found in by_name.items()}
+
+
+def _activation(spellings: dict[str, Spelling], x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    for function, spelling in spellings.items():
+        keywords = dict(kwargs)
+        parameter = args[0] if args else keywords.pop(spelling.parameter, spelling.default)
+        if len(args) <= bool(spelling.parameter) and all(
+            pair in spelling.keywords for pair in keywords.items()
+        ):
+            return apply(Activation(function, float(parameter)), x)
+    raise TypeError  # as from any row that is given an argument that it does not take
 
 
 def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
     return names.where(x > 0, x, alpha * x.clamp(max=0).expm1())
-
-
-def prelu(x: Tensor, slope: Tensor) -> Tensor:
-    return names.where(x > 0, x, x * slope)
-
-
-def softplus(x: Tensor) -> Tensor:
-    return names.maximum(x, x * 0) + (-x.abs()).exp().log1p()
-
-
-def mish(x: Tensor) -> Tensor:
-    return x * softplus(x).tanh()
-
-
-def erf(x: Tensor) -> Tensor:
-    """Abramowitz and Stegun's formula 7.1.26, whose error is that of float32's rounding."""
-    sign = (x >= 0).float() * 2 - 1
-    t = 1 / (1 + 0.3275911 * sign * x)
-    series = 1.061405429 * t
-    for coefficient in (-1.453152027, 1.421413741, -0.284496736, 0.254829592):
-        series = (series + coefficient) * t
-    return sign * (1 - series * (-x * x).exp())
 
 
 def per_channel(vector: Tensor, x: Tensor) -> Tensor:

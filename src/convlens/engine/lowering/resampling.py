@@ -1,4 +1,4 @@
-"""Which input cells each output cell draws on, and how much: for pools, upsampling and padding."""
+"""Tables of the cells that each output cell reads, for pools, upsampling and padding."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlens.graph.operation import Array, Operation
-from convlens.graph.ops.pooling import AvgPool, Pool, Upsample
+from convlens.graph.dependence import AxisMap, padding_sources
+from convlens.graph.operation import Array, Operation, Shape
 from convlens.graph.windows import Window
 
 
 class Taps(NamedTuple):
-    """Two (outputs, taps) arrays. A tap that is not there has no share, and repeats a cell."""
+    """Two (outputs, taps) arrays. An unused tap repeats a cell, with a share of zero."""
 
     cells: Array
     shares: Array
@@ -28,60 +28,21 @@ class Taps(NamedTuple):
 SINGLE = Taps(np.zeros((1, 1), int), np.ones((1, 1)))
 
 
-def image_taps(operation: Operation, sizes: tuple[int, ...], outputs: tuple[int, ...]) -> Taps:
-    axes = []
-    for axis, (size, count) in enumerate(zip(sizes, outputs, strict=True)):
-        if isinstance(operation, Pool):
-            axes.append(_sliding(operation, operation.windows()[axis], size, count))
-        elif isinstance(operation, Upsample):
-            axes.append(_upsampling(operation, axis, size, count))
-        else:
-            axes.append(_adaptive(size, count))
-    rows, columns = [SINGLE, *axes][-2:]
-    taps = rows.across(columns, sizes[-1])
-    if isinstance(operation, AvgPool) and operation.divisor:
-        return Taps(taps.cells, (taps.shares > 0) / operation.divisor)
-    return taps
+def image_taps(operation: Operation, sizes: Shape, outputs: Shape) -> Taps:
+    """For an operation that treats each channel alike, from the sides of its input and output."""
+    maps = operation.dependence(0, [(1, 1, *sizes)], (1, 1, *outputs))
+    assert maps is not None
+    rows, columns = [SINGLE, *map(_axis_taps, maps[2:], outputs)][-2:]
+    return rows.across(columns, sizes[-1])
 
 
 def padding_taps(mode: str, window: Window, size: int) -> Taps:
-    names = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
-    cells = np.pad(np.arange(size), (window.before, window.after), names[mode])  # type: ignore[call-overload]
+    cells = padding_sources(np.arange(-window.before, size + window.after), size, mode)
     return Taps(cells[:, None], np.ones((cells.size, 1)))
 
 
-def _sliding(pool: Pool, window: Window, size: int, count: int) -> Taps:
-    starts = np.arange(count)[:, None] * window.stride - window.before
-    cells = starts + np.arange(window.kernel) * window.dilation
-    inside = (cells >= 0) & (cells < size)
-    counted = cells < size + window.after if getattr(pool, "count_include_pad", False) else inside
-    return _among(cells, inside, counted.sum(1, keepdims=True), size)
-
-
-def _adaptive(size: int, count: int) -> Taps:
-    steps = np.arange(count)[:, None]
-    starts, ends = steps * size // count, -(-(steps + 1) * size // count)
-    cells = starts + np.arange((ends - starts).max())
-    return _among(cells, cells < ends, ends - starts, size)
-
-
-def _among(cells: Array, inside: Array, divisors: Array, size: int) -> Taps:
+def _axis_taps(axis: AxisMap, count: int) -> Taps:
+    cells, is_read, weights = axis.table(count)
     # Repeating the window's first real cell changes neither its maximum nor who wins a tie.
-    first = np.take_along_axis(cells, inside.argmax(1)[:, None], 1).clip(0, size - 1)
-    return Taps(np.where(inside, cells, first), inside / np.maximum(divisors, 1))
-
-
-def _upsampling(upsample: Upsample, axis: int, size: int, count: int) -> Taps:
-    # In float32, so that a position on the border of two cells falls as it does in PyTorch.
-    step = np.float32(1 / upsample.scale[axis] if upsample.scale else size / count)
-    outputs = np.arange(count, dtype=np.float32)[:, None]
-    if count == size:
-        return Taps(outputs.astype(int), np.ones((count, 1)))
-    if upsample.mode == "nearest":
-        return Taps((outputs * step).astype(int).clip(0, size - 1), np.ones((count, 1)))
-    if upsample.align_corners:
-        positions = outputs * np.float32((size - 1) / max(count - 1, 1))
-    else:
-        positions = np.maximum((outputs + 0.5) * step - 0.5, 0)
-    cells = positions.astype(int) + np.arange(2)
-    return Taps(cells.clip(0, size - 1), 1 - np.abs(positions - cells))
+    first = np.take_along_axis(cells, is_read.argmax(1)[:, None], 1).clip(0, axis.size - 1)
+    return Taps(np.where(is_read, cells, first), weights)

@@ -7,12 +7,11 @@ where the cell is. After upsampling, neighbours' fields differ, in a pattern tha
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from convlens.graph.ops.pooling import Upsample
-from convlens.graph.windows import Window
+from convlens.graph.dependence import AxisMap
 
 Span = tuple[int, int] | None  # the first and the last pixel, or None for no pixel
 LONGEST_PATTERN = 4096
@@ -55,66 +54,25 @@ class Field(NamedTuple):
         cell = min(spans)  # the first, unless it sees nothing
         return Extent(size, float(self.stride), float(sum(spans[cell]) / 2 - cell * self.stride))
 
-    def gathered(self, cells: Sequence[int] | None = None) -> Field:
+    def pooled(self, cells: Sequence[int] | None = None) -> Field:
         """One cell that reads these, or all."""
         seen = self.hull(range(self.length) if cells is None else cells)
         return Field(1, (None,), Fraction(0), _hull([seen, self.common]))
 
-    def resampled(self, count: int, step: Fraction, reads: Callable[[int], Sequence[int]]) -> Field:
-        """A row whose cell i reads `reads(i)` of this one, moving `step` cells each time."""
+    def through(self, axis: AxisMap, count: int) -> Field:
+        """The fields of `count` cells that read this row as `axis` says."""
+        assert axis.stride is not None
+        cells, outputs = map(Fraction, axis.stride)
+        step = cells / outputs.limit_denominator(LONGEST_PATTERN**2)
         period = _period((step / len(self.pattern)).denominator, count)
-        pattern = tuple(self.hull(reads(cell)) for cell in range(period))
+        pattern = tuple(map(self.hull, axis.ranges(period)))
         return Field(count, pattern, self.stride * step, self.common)
-
-    def slid(self, window: Window, count: int) -> Field:
-        def taps(cell: int) -> range:
-            first = cell * window.stride - window.before
-            return range(first, first + window.reach, window.dilation)
-
-        return self.resampled(count, Fraction(window.stride), taps)
-
-    def stamped(self, window: Window, count: int) -> Field:
-        """After a transposed convolution."""
-
-        def stampers(cell: int) -> list[int]:
-            starts = [cell + window.before - tap * window.dilation for tap in range(window.kernel)]
-            return [start // window.stride for start in starts if start % window.stride == 0]
-
-        return self.resampled(count, Fraction(1, window.stride), stampers)
-
-    def pooled_to(self, count: int) -> Field:
-        if count == 1:
-            return self.gathered()
-        step = Fraction(self.length, count)
-        return self.resampled(
-            count, step, lambda cell: range(math.floor(cell * step), math.ceil((cell + 1) * step))
-        )
-
-    def upsampled(self, layer: Upsample, axis: int) -> Field:
-        count = layer.size[axis]
-        if self.length == 1:
-            return self.gathered()._replace(length=count)
-        step = Fraction(self.length, count)
-        if layer.align_corners:
-            step = Fraction(self.length - 1, max(count - 1, 1))
-        elif layer.scale is not None:
-            step = 1 / Fraction(layer.scale[axis]).limit_denominator(LONGEST_PATTERN**2)
-
-        def neighbours(cell: int) -> range:
-            position = cell * step
-            if layer.mode == "nearest":
-                return range(math.floor(position), math.floor(position) + 1)
-            if not layer.align_corners:
-                position += (step - 1) / 2
-            return range(math.floor(position), math.ceil(position) + 1)
-
-        return self.resampled(count, step, neighbours)
 
 
 def joined(fields: Sequence[Field]) -> Field:
-    """Where branches meet cell by cell. Those of one cell are broadcast."""
+    """The fields after an elementwise operation on these rows. A row of one cell is broadcast."""
     count = max(field.length for field in fields)
-    fields = [field if field.length == count else field.gathered() for field in fields]
+    fields = [field if field.length == count else field.pooled() for field in fields]
     common = _hull(field.common for field in fields)
     moving = [field for field in fields if field.stride]
     if not moving:

@@ -13,7 +13,7 @@ from convlens.explain.attribution.heat_maps import SIDE
 from convlens.explain.attribution.methods import last_maps, layer_with_maps
 from convlens.explain.inputs import Inputs, prepare_inputs
 from convlens.explain.probing import Probe
-from convlens.explain.receptive_fields.masks import pixels_behind
+from convlens.explain.receptive_fields.masks import input_mask
 from convlens.explain.taps import Tap, titled
 from convlens.figures import layout, overlays
 from convlens.figures.drawing import Drawing
@@ -90,7 +90,7 @@ def mask_of(probe: Probe, layer: Tap, unit: tuple[int, int], channel: int | None
     tap = probe.find(layer)
     cells = np.zeros(tap.shape, bool)
     tap.channels_first(cells)[0, slice(None) if channel is None else channel, *unit] = True
-    return pixels_behind(probe.traced, tap.ref, cells)
+    return input_mask(probe.traced, tap.ref, cells)
 
 
 def box_of(mask: Array) -> tuple[slice, slice]:

@@ -10,7 +10,6 @@ from convlens.autograd.tracing import checked_input_shape, trace
 from convlens.errors import ArgumentError, ShapeError
 from convlens.explain.grouping import layers_of, weights_by_node
 from convlens.explain.receptive_fields.extents import receptive_fields
-from convlens.explain.summaries import layers
 from convlens.explain.summaries.table import Row, Summary
 from convlens.graph.ir import Node, Ref, Traced, output_refs
 from convlens.graph.operation import Layer, Shape
@@ -74,16 +73,19 @@ def _rows(model: nn.Module, traced: Traced, sizes: dict[Ref, int]) -> list[Row]:
         output = traced.shapes[refs[-1]]
         used = set().union(*[weights[index] for index in indexes])
         owners = [ref for ref in refs if not graph.nodes[ref.key].operation.is_view][-1:]
-        main = next((fact for fact in facts if isinstance(fact[0], Layer)), facts[-1])
+        main, operands, shape = next(
+            (fact for fact in facts if isinstance(fact[0], Layer)), facts[-1]
+        )
+        formulas = main.size_formula(operands, shape) if shape == output else []
         rows.append(
             Row(
                 name=name,
                 type=kind,
                 output_shape=for_one_input(output),
-                formula=layers.formula(*main) if main[2] == output else "",
+                formula=", ".join(dict.fromkeys(formulas)),
                 parameters=sum(sizes[ref] for ref in used - counted),
                 shares_parameters=bool(used & counted),
-                macs=sum(layers.multiply_adds(*fact) for fact in facts) // BATCH,
+                macs=sum(op.multiply_adds(inputs, result) for op, inputs, result in facts) // BATCH,
                 memory=sum(_bytes(traced, ref) for ref in owners) // BATCH,
                 field=fields.get(refs[-1]),
             )
@@ -94,8 +96,8 @@ def _rows(model: nn.Module, traced: Traced, sizes: dict[Ref, int]) -> list[Row]:
 
 def _notes(traced: Traced, unused: int) -> list[str]:
     notes = [
-        f"The model {doubt}, so other inputs may take other paths."
-        for doubt in traced.data_dependence
+        f"The model {cause}, so other inputs may take other paths."
+        for cause in traced.data_dependence
     ]
     if unused:
         notes.append(f"{unused:,} of the parameters are in no layer that ran.")

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from convlens.graph import settings
 from convlens.graph.operation import Array, Layer, Shape
 
 _erf = np.vectorize(math.erf, otypes=[float])
@@ -13,12 +14,28 @@ _ROOT = math.sqrt(2 / math.pi)
 _CUBIC = 0.044715
 
 
-class Rule(NamedTuple):
-    """A function and its slope. Both take x and the activation's own parameter."""
+class Spelling(NamedTuple):
+    """How PyTorch or ONNX writes an activation. The exporter and the importer both read this."""
 
-    name: str
+    name: str  # of the function in `torch.nn.functional`, or of ONNX's operator
+    parameter: str = ""  # its name for the activation's parameter, if there is one
+    default: float = 0.0  # of that parameter
+    # Other keywords, which tell apart those with one name. The first in `RULES` is the default.
+    keywords: tuple[tuple[str, Any], ...] = ()
+
+    def arguments(self, parameter: float) -> dict[str, Any]:
+        return dict(self.keywords) | ({self.parameter: float(parameter)} if self.parameter else {})
+
+
+class Rule(NamedTuple):
+    """One activation, but for its kernel. `value` and its derivative take x and the parameter."""
+
+    name: str  # as a module
     value: Callable[[Array, float], Any]
     slope: Callable[[Array, float], Any]
+    torch: Spelling
+    # Where ONNX has no such operator, a function of its `Writer`, x and the parameter.
+    onnx: Spelling | Callable[[Any, Any, float], Any]
 
 
 def _sigmoid(x: Array) -> Array:
@@ -40,32 +57,66 @@ def _gated_slope(x: Array, _: float) -> Array:
 
 
 RULES = {
-    "relu": Rule("ReLU", lambda x, _: np.maximum(x, 0), lambda x, _: x > 0),
+    "relu": Rule(
+        "ReLU",
+        value=lambda x, _: np.maximum(x, 0),
+        slope=lambda x, _: x > 0,
+        torch=Spelling("relu"),
+        onnx=Spelling("Relu"),
+    ),
     "leaky_relu": Rule(
         "LeakyReLU",
-        lambda x, leak: np.where(x > 0, x, leak * x),
-        lambda x, leak: np.where(x > 0, 1, leak),
+        value=lambda x, leak: np.where(x > 0, x, leak * x),
+        slope=lambda x, leak: np.where(x > 0, 1, leak),
+        torch=Spelling("leaky_relu", "negative_slope", 0.01),
+        onnx=Spelling("LeakyRelu", "alpha", 0.01),
     ),
-    "sigmoid": Rule("Sigmoid", lambda x, _: _sigmoid(x), lambda x, _: _sigmoid(x) * _sigmoid(-x)),
-    "tanh": Rule("Tanh", lambda x, _: np.tanh(x), lambda x, _: 1 - np.tanh(x) ** 2),
+    "sigmoid": Rule(
+        "Sigmoid",
+        value=lambda x, _: _sigmoid(x),
+        slope=lambda x, _: _sigmoid(x) * _sigmoid(-x),
+        torch=Spelling("sigmoid"),
+        onnx=Spelling("Sigmoid"),
+    ),
+    "tanh": Rule(
+        "Tanh",
+        value=lambda x, _: np.tanh(x),
+        slope=lambda x, _: 1 - np.tanh(x) ** 2,
+        torch=Spelling("tanh"),
+        onnx=Spelling("Tanh"),
+    ),
     "silu": Rule(
-        "SiLU", lambda x, _: x * _sigmoid(x), lambda x, _: _sigmoid(x) * (1 + x * _sigmoid(-x))
+        "SiLU",
+        value=lambda x, _: x * _sigmoid(x),
+        slope=lambda x, _: _sigmoid(x) * (1 + x * _sigmoid(-x)),
+        torch=Spelling("silu"),
+        onnx=lambda w, x, _: w("Mul", x, w("Sigmoid", x)),
     ),
     "gelu": Rule(
         "GELU",
-        lambda x, _: x * _normal_cdf(x),
-        lambda x, _: _normal_cdf(x) + x * np.exp(-x * x / 2) * _ROOT / 2,
+        value=lambda x, _: x * _normal_cdf(x),
+        slope=lambda x, _: _normal_cdf(x) + x * np.exp(-x * x / 2) * _ROOT / 2,
+        torch=Spelling("gelu", keywords=(("approximate", "none"),)),
+        onnx=Spelling("Gelu", keywords=(("approximate", "none"),)),
     ),
-    "gelu_tanh": Rule("GELU", lambda x, _: x * _gate(x), _gated_slope),
+    "gelu_tanh": Rule(
+        "GELU",
+        value=lambda x, _: x * _gate(x),
+        slope=_gated_slope,
+        torch=Spelling("gelu", keywords=(("approximate", "tanh"),)),
+        onnx=Spelling("Gelu", keywords=(("approximate", "tanh"),)),
+    ),
 }
 
 
 class Activation(Layer):
     """One of `RULES`, applied to each cell."""
 
-    keeps_operands: ClassVar[bool] = True
+    operand_kinds = (settings.tensor,)
+    is_elementwise = True
+    keeps_operands = True
 
-    function: str
+    function: Annotated[str, lambda name: name in RULES]
     parameter: float = 0.0
 
     def shape(self, x: Shape) -> Shape:

@@ -1,7 +1,7 @@
-"""Operations on pairs of cells, with broadcasting. The caller has given the operands one type."""
+"""Elementwise operations on two operands, with broadcasting. The operands have one type."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from convlens.graph.operation import Array, Operation, Outcome, Shape
 class Product(Operation):
     """An operation in which each operand's gradient reads only the other operands."""
 
-    keeps_operands: ClassVar[bool] = True
+    keeps_operands = True
 
     def run(self, operands: Sequence[Any], wanted: Sequence[bool]) -> Outcome:
         value, pullback, reads = super().run(operands, wanted)
@@ -19,6 +19,8 @@ class Product(Operation):
 
 
 class Subtract(Operation):
+    is_elementwise = True
+
     def forward(self, a: Any, b: Any) -> Any:
         return a - b
 
@@ -27,8 +29,10 @@ class Subtract(Operation):
 
 
 class Multiply(Product):
+    is_elementwise = True
+
     def shape(self, a: Shape, b: Shape) -> Shape | None:
-        """Waits if the shapes agree, or one operand scales the channels of the other's images."""
+        """The engine takes equal shapes, and images times one number for each channel."""
         for images, scales in ((a, b), (b, a)):
             by_channel = [(*batch, *images[1:2], 1, 1) for batch in (images[:1], (1,), ())]
             if images == scales or (len(images) == 4 and scales in by_channel):
@@ -43,7 +47,8 @@ class Multiply(Product):
 
 
 class Divide(Operation):
-    keeps_operands: ClassVar[bool] = True
+    is_elementwise = True
+    keeps_operands = True
 
     def forward(self, a: Any, b: Any) -> Any:
         return a / b
@@ -58,6 +63,8 @@ class Divide(Operation):
 
 class Quotient(Operation):
     """Division rounded to a whole number."""
+
+    is_elementwise = True
 
     rounding: str = "floor"  # or "trunc"
 
@@ -74,7 +81,8 @@ class Quotient(Operation):
 
 
 class Remainder(Operation):
-    keeps_operands: ClassVar[bool] = True
+    is_elementwise = True
+    keeps_operands = True
 
     def forward(self, a: Any, b: Any) -> Any:
         _refuse_integer_zero(a, b)
@@ -85,7 +93,8 @@ class Remainder(Operation):
 
 
 class Power(Operation):
-    keeps_operands: ClassVar[bool] = True
+    is_elementwise = True
+    keeps_operands = True
 
     def forward(self, a: Any, b: Any) -> Any:
         return a**b
@@ -99,7 +108,8 @@ class Power(Operation):
 class Maximum(Operation):
     """The larger of two cells. In a tie each gets half of the gradient."""
 
-    keeps_operands: ClassVar[bool] = True
+    is_elementwise = True
+    keeps_operands = True
 
     def forward(self, a: Any, b: Any) -> Any:
         return np.maximum(a, b)
@@ -109,7 +119,8 @@ class Maximum(Operation):
 
 
 class Minimum(Operation):
-    keeps_operands: ClassVar[bool] = True
+    is_elementwise = True
+    keeps_operands = True
 
     def forward(self, a: Any, b: Any) -> Any:
         return np.minimum(a, b)
@@ -121,7 +132,8 @@ class Minimum(Operation):
 class Clamp(Operation):
     """Operands: x, and its lower and upper bounds, either of which may be None."""
 
-    keeps_operands: ClassVar[bool] = True
+    is_elementwise = True
+    keeps_operands = True
 
     def forward(self, x: Array, low: Any, high: Any) -> Any:
         raised = x if low is None else np.maximum(x, low)
@@ -142,6 +154,8 @@ class Clamp(Operation):
 
 class Where(Operation):
     """Operands: a condition, the values where it holds, and those where it does not."""
+
+    is_elementwise = True
 
     def forward(self, condition: Array, a: Any, b: Any) -> Any:
         return np.where(condition, a, b)
@@ -176,9 +190,11 @@ PREDICATES = {
 
 
 class Predicate(Operation):
-    """One of `PREDICATES`: a comparison, a test or a step of logic. It has no gradient."""
+    """One of `PREDICATES`: a comparison, a test or a logical operator. It has no gradient."""
 
-    function: str
+    is_elementwise = True
+
+    function: Annotated[str, lambda name: name in PREDICATES]
 
     def forward(self, *operands: Any) -> Any:
         return PREDICATES[self.function](*operands)

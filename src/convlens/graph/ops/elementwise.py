@@ -1,23 +1,24 @@
-"""Operations on each cell by itself: mathematical functions, casts and copies."""
+"""Elementwise operations on one operand: mathematical functions, casts and copies."""
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from convlens.graph.operation import OUTPUT, Array, Operation, Outcome, Shape
+from convlens.graph.settings import DtypeName
 
 
 class Formula(NamedTuple):
-    """A function and its slope. The slope takes x, or the function's value if that is easier."""
+    """A function and its derivative, which takes x, or the function's value if that is easier."""
 
     value: Callable[[Array], Any]
     slope: Callable[[Array], Any]
     reads: tuple[int, ...] = (0,)
 
 
-def _whole(rounding: Callable[[Array], Any]) -> Formula:
+def _rounding(rounding: Callable[[Array], Any]) -> Formula:
     return Formula(lambda x: rounding(x) if x.dtype.kind == "f" else x.copy(), lambda _: 0, ())
 
 
@@ -25,10 +26,10 @@ FORMULAS = {
     "neg": Formula(np.negative, lambda _: -1, ()),
     "abs": Formula(np.abs, np.sign),
     "sign": Formula(lambda x: (x > 0).astype(x.dtype) - (x < 0), lambda _: 0, ()),
-    "floor": _whole(np.floor),
-    "ceil": _whole(np.ceil),
-    "round": _whole(np.rint),
-    "trunc": _whole(np.trunc),
+    "floor": _rounding(np.floor),
+    "ceil": _rounding(np.ceil),
+    "round": _rounding(np.rint),
+    "trunc": _rounding(np.trunc),
     "exp": Formula(np.exp, lambda y: y, (OUTPUT,)),
     "expm1": Formula(np.expm1, lambda y: y + 1, (OUTPUT,)),
     "sqrt": Formula(np.sqrt, lambda y: 0.5 / y, (OUTPUT,)),
@@ -50,7 +51,9 @@ FORMULAS = {
 class Elementwise(Operation):
     """One of `FORMULAS`, applied to each cell."""
 
-    function: str
+    is_elementwise = True
+
+    function: Annotated[str, lambda name: name in FORMULAS]
 
     def forward(self, x: Array) -> Any:
         return FORMULAS[self.function].value(x)
@@ -67,7 +70,9 @@ class Elementwise(Operation):
 
 
 class Cast(Operation):
-    dtype: str
+    is_elementwise = True
+
+    dtype: DtypeName
 
     def forward(self, x: Array) -> Array:
         return x.astype(self.dtype)
@@ -79,6 +84,8 @@ class Cast(Operation):
 class Clone(Operation):
     """The same values in new memory, in row-major order."""
 
+    is_elementwise = True
+
     def forward(self, x: Array) -> Array:
         return x.copy()
 
@@ -87,9 +94,11 @@ class Clone(Operation):
 
 
 class FillLike(Operation):
-    """Operands: a tensor that gives the shape, and the values to spread over it."""
+    """Operands: a tensor that gives the shape, and the values to broadcast over it."""
 
-    dtype: str
+    is_elementwise = True
+
+    dtype: DtypeName
 
     def forward(self, like: Array, values: Any) -> Array:
         return np.full(like.shape, values, self.dtype)

@@ -6,11 +6,18 @@ slice as (start, stop, step), ELLIPSIS, or OPERAND, which stands for the next in
 
 import functools
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from convlens.graph.operation import Array, Operation, Outcome, Shape
+from convlens.graph.dependence import (
+    AxisMap,
+    mixing,
+    same,
+    sliding,
+)
+from convlens.graph.operation import Array, Dependence, Operation, Outcome, Shape
+from convlens.graph.windows import Window
 
 ELLIPSIS = "..."
 OPERAND = "operand"
@@ -45,7 +52,7 @@ def locate(x: Array, key: Key, indices: Sequence[Array] = ()) -> tuple[Array, tu
 class Slice(Operation):
     """Indexing without index tensors."""
 
-    is_view: ClassVar[bool] = True
+    is_view = True
 
     key: Key
 
@@ -53,9 +60,26 @@ class Slice(Operation):
         return locate(x, self.key)[0]
 
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Array:
-        spread = np.zeros(x.shape, grad.dtype)
-        self.forward(spread)[...] = grad
-        return spread
+        scattered = np.zeros(x.shape, grad.dtype)
+        self.forward(scattered)[...] = grad
+        return scattered
+
+    def full_key(self, rank: int) -> list[Any]:
+        """The key with a part for every axis, and no ELLIPSIS."""
+        parts = list(self.key) if ELLIPSIS in self.key else [*self.key, ELLIPSIS]
+        at, named = parts.index(ELLIPSIS), sum(part not in (None, ELLIPSIS) for part in parts)
+        parts[at : at + 1] = [(None, None, None)] * (rank - named)
+        return parts
+
+    def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence:
+        (x,) = operands
+        maps: Dependence = []
+        to = 0
+        for part in self.full_key(len(x)):
+            if part is not None:
+                maps.append(_sliced(x[len(maps)], to, part))
+            to += not isinstance(part, int)
+        return maps
 
 
 class Indexed(Operation):
@@ -78,13 +102,15 @@ class Pick(Indexed):
         return np.asarray(view[index], order="C")
 
     def gradient(self, position: int, grad: Array, output: Array, x: Array, *indices: Array) -> Any:
-        spread = np.zeros(x.shape, grad.dtype)
-        np.add.at(*locate(spread, self.key, indices), grad)
-        return spread
+        scattered = np.zeros(x.shape, grad.dtype)
+        np.add.at(*locate(scattered, self.key, indices), grad)
+        return scattered
 
 
 class Put(Indexed):
     """x after `x[key] = values`. Operands: x, the values, then the index tensors."""
+
+    only_moves_cells = True
 
     key: Key
 
@@ -102,6 +128,9 @@ class Put(Indexed):
         view, index = locate(grad, self.key, operands[2:])
         return view[index]
 
+    def result_shape(self, x: Shape, *others: Shape) -> Shape:
+        return x
+
 
 class Gather(Indexed):
     """For each cell of the index, the cell of x that it names along one axis."""
@@ -112,13 +141,15 @@ class Gather(Indexed):
         return np.asarray(x[_along(index, self.axis)], order="C")
 
     def gradient(self, position: int, grad: Array, output: Array, x: Array, index: Array) -> Array:
-        spread = np.zeros(x.shape, grad.dtype)
-        np.add.at(spread, _along(index, self.axis), grad)
-        return spread
+        scattered = np.zeros(x.shape, grad.dtype)
+        np.add.at(scattered, _along(index, self.axis), grad)
+        return scattered
 
 
 class Scatter(Indexed):
     """The reverse of Gather. Operands: x, the index, and a number or a value for each index."""
+
+    only_moves_cells = True
 
     axis: int
     adds: bool = False
@@ -137,6 +168,9 @@ class Scatter(Indexed):
             return grad[_along(index, self.axis)]
         return grad if self.adds else self.forward(grad, index, 0)
 
+    def result_shape(self, x: Shape, *others: Shape) -> Shape:
+        return x
+
 
 class ArgSort(Operation):
     """The order that sorts an axis. Equal cells keep their order, and NaN is the largest."""
@@ -150,12 +184,24 @@ class ArgSort(Operation):
         from_end = np.flip(x, self.axis).argsort(self.axis, kind="stable")
         return np.asarray(x.shape[self.axis] - 1 - np.flip(from_end, self.axis), order="C")
 
+    def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence:
+        return mixing(output, [self.axis])
+
 
 class Nonzero(Operation):
     """One row for each cell that is not zero, holding its position."""
 
     def forward(self, x: Array) -> Array:
         return np.asarray(np.argwhere(x), np.int64, order="C")
+
+
+def _sliced(size: int, to: int, part: Any) -> AxisMap:
+    if isinstance(part, int):
+        return AxisMap(size, None, lambda i: (part % size, part % size))
+    kept = range(size)[slice(*part)]
+    if kept == range(size):
+        return same(size, to)
+    return sliding(size, to, Window(1, kept.step, -kept.start))
 
 
 def _is_index(operand: Any) -> bool:

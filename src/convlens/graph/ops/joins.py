@@ -1,7 +1,7 @@
 """NumPy operations that the engine also has kernels for, so that they fuse with their layers."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from convlens.graph.operation import Array, Operation, Shape
 
 
 class Add(Operation):
+    is_elementwise = True
+
     def shape(self, a: Shape, b: Shape) -> Shape | None:
         return a if a == b else None
 
@@ -22,7 +24,8 @@ class Add(Operation):
 class Reshape(Operation):
     """The same cells in the same order. `sizes` has no -1: the caller has worked it out."""
 
-    is_view: ClassVar[bool] = True
+    is_reshape = True
+    is_view = True
 
     sizes: Shape
 
@@ -35,3 +38,8 @@ class Reshape(Operation):
 
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Array:
         return grad.reshape(x.shape)
+
+    def size_formula(self, operands: list[Shape], output: Shape) -> list[str]:
+        (x,) = operands
+        flattens = len(x) > 2 and output == (x[0], math.prod(x[1:]))
+        return [" * ".join(map(str, x[1:]))] if flattens else []

@@ -1,16 +1,23 @@
-"""Operations that move cells about without changing them."""
+"""Operations that rearrange cells without changing them."""
 
-from typing import Any, ClassVar
+import functools
+from collections.abc import Callable, Collection
+from typing import Any
 
 import numpy as np
 
-from convlens.graph.operation import Array, Operation, Shape
+from convlens.graph.dependence import (
+    broadcast,
+    copied,
+    same,
+)
+from convlens.graph.operation import Array, Dependence, Operation, Shape
 
 TO_CHANNELS_LAST, TO_CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 
 
 class Permute(Operation):
-    is_view: ClassVar[bool] = True
+    is_view = True
 
     order: tuple[int, ...]
 
@@ -24,11 +31,14 @@ class Permute(Operation):
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Array:
         return grad.transpose([self.order.index(axis) for axis in range(x.ndim)])
 
+    def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence:
+        return [same(size, self.order.index(axis)) for axis, size in enumerate(operands[0])]
+
 
 class Expand(Operation):
     """Axes of size 1, and new leading axes, stretched without a copy."""
 
-    is_view: ClassVar[bool] = True
+    is_view = True
 
     sizes: Shape
 
@@ -40,16 +50,32 @@ class Expand(Operation):
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Array:
         return grad
 
+    def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence:
+        return broadcast(operands[0], output)
+
 
 class Concatenate(Operation):
+    only_moves_cells = True
+
     axis: int
 
     def shape(self, *parts: Shape) -> Shape | None:
         if self.axis != 1 or not all(2 <= len(part) <= 4 and all(part) for part in parts):
             return None
-        batch, _, *sizes = parts[0]
-        fits = all((part[0], *part[2:]) == (batch, *sizes) for part in parts)
-        return (batch, sum(part[1] for part in parts), *sizes) if fits else None
+        fits = len({(part[0], *part[2:]) for part in parts}) == 1
+        return self.result_shape(*parts) if fits else None
+
+    def result_shape(self, *parts: Shape) -> Shape:
+        first, axis = parts[0], self.axis
+        return (*first[:axis], sum(part[axis] for part in parts), *first[axis + 1 :])
+
+    def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence:
+        start = sum(part[self.axis] for part in operands[:position])
+        return _moving(operands[position], [self.axis], lambda axis, i: i - start)
+
+    def size_formula(self, operands: list[Shape], output: Shape) -> list[str]:
+        is_shown = self.axis and len(operands) <= 6
+        return [" + ".join(str(part[self.axis]) for part in operands)] if is_shown else []
 
     def forward(self, *parts: Array) -> Array:
         return np.ascontiguousarray(np.concatenate(parts, self.axis))
@@ -61,6 +87,8 @@ class Concatenate(Operation):
 
 
 class Stack(Operation):
+    only_moves_cells = True
+
     axis: int
 
     def forward(self, *parts: Array) -> Array:
@@ -69,9 +97,18 @@ class Stack(Operation):
     def gradient(self, position: int, grad: Array, output: Array, *parts: Array) -> Any:
         return grad.take(position, self.axis)
 
+    def result_shape(self, *parts: Shape) -> Shape:
+        return (*parts[0][: self.axis], len(parts), *parts[0][self.axis :])
+
+    def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence:
+        maps = [same(n, axis + (axis >= self.axis)) for axis, n in enumerate(operands[position])]
+        return [*maps, copied(1, self.axis, lambda i: i - position)]
+
 
 class Tile(Operation):
     """Copies side by side: so many along each axis."""
+
+    only_moves_cells = True
 
     counts: tuple[int, ...]
 
@@ -83,8 +120,17 @@ class Tile(Operation):
         copies = grad.reshape([size for pair in pairs for size in pair])
         return copies.sum(tuple(range(0, copies.ndim, 2)))
 
+    def result_shape(self, x: Shape) -> Shape:
+        return tuple(size * count for size, count in zip(x, self.counts, strict=True))
+
+    def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence:
+        tiled = [axis for axis, count in enumerate(self.counts) if count != 1]
+        return _moving(operands[0], tiled, lambda axis, i: i % operands[0][axis])
+
 
 class Flip(Operation):
+    only_moves_cells = True
+
     axes: tuple[int, ...]
 
     def forward(self, x: Array) -> Array:
@@ -93,8 +139,16 @@ class Flip(Operation):
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Array:
         return np.flip(grad, self.axes)
 
+    def result_shape(self, x: Shape) -> Shape:
+        return x
+
+    def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence:
+        return _moving(output, self.axes, lambda axis, i: output[axis] - 1 - i)
+
 
 class Roll(Operation):
+    only_moves_cells = True
+
     shifts: tuple[int, ...]
     axes: tuple[int, ...]
 
@@ -104,11 +158,18 @@ class Roll(Operation):
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Array:
         return np.roll(grad, [-shift for shift in self.shifts], self.axes)
 
+    def result_shape(self, x: Shape) -> Shape:
+        return x
+
+    def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence:
+        shifts = np.bincount(self.axes, self.shifts).astype(int)  # an axis may be named twice
+        return _moving(output, self.axes, lambda axis, i: (i - shifts[axis]) % output[axis])
+
 
 class StridedView(Operation):
     """A view whose gradient is found by applying the same view to the cells' numbers."""
 
-    is_view: ClassVar[bool] = True
+    is_view = True
 
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Array:
         cells = self.forward(np.arange(x.size).reshape(x.shape))
@@ -137,3 +198,11 @@ class Unfold(StridedView):
             x, self.size, self.axis, writeable=x.flags.writeable and self.step >= self.size
         )
         return windows[(slice(None),) * self.axis + (slice(None, None, self.step),)]
+
+
+def _moving(x: Shape, axes: Collection[int], source: Callable[[int, Array], Array]) -> Dependence:
+    """Along each of `axes`, output cell i is a copy of cell `source(axis, i)`."""
+    return [
+        copied(size, axis, functools.partial(source, axis)) if axis in axes else same(size, axis)
+        for axis, size in enumerate(x)
+    ]

@@ -1,6 +1,6 @@
 """The losses that run in NumPy. Cross-entropy, which every classifier uses, has a kernel."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ LOG_FLOOR = -100  # keeps the loss of a certain, wrong answer finite, as in PyTo
 class CellLoss(Operation):
     """A loss for each cell, and then their reduction. Operands: input, target, any weights."""
 
-    keeps_operands: ClassVar[bool] = True
+    keeps_operands = True
 
     reduction: str
 
@@ -88,7 +88,7 @@ class LogitCrossEntropy(CellLoss):
 class NegativeLogLikelihood(Operation):
     """Operands: log-probabilities (N, C), labels (N,) in range, class weights (C,) or None."""
 
-    keeps_operands: ClassVar[bool] = True
+    keeps_operands = True
 
     reduction: str
     ignore_index: int

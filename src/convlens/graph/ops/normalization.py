@@ -1,23 +1,33 @@
 """Layers that rescale by statistics of their input, and dropout."""
 
 import math
+from typing import Annotated
 
 from convlens.errors import ShapeError
-from convlens.graph.operation import Layer, Shape
+from convlens.graph import settings
+from convlens.graph.dependence import (
+    mixing,
+)
+from convlens.graph.operation import Dependence, Layer, Shape
+from convlens.graph.settings import Epsilon, Positive, between
 from convlens.graph.windows import require_images
+
+_AFFINE = (settings.tensor, settings.optional_tensor, settings.optional_tensor)
 
 
 class BatchNorm(Layer):
     """Operands: x (N, C, …); weight, bias, running mean and variance, (C,) or None; momentum."""
 
+    operand_kinds = (*_AFFINE, settings.optional_buffer, settings.optional_buffer, settings.number)
+
     training: bool
-    eps: float = 1e-5
+    eps: Epsilon = 1e-5
 
     def written(self) -> tuple[int, ...]:
         return (3, 4) if self.training else ()
 
     def shape(self, x: Shape, *others: Shape | None) -> Shape:
-        name = "BatchNorm2d" if len(x) == 4 else "BatchNorm1d"
+        name = self.display_name(x)
         if len(x) not in (2, 3, 4) or 0 in x[1:]:
             raise ShapeError(f"{name} expects (N, C), (N, C, L) or (N, C, H, W) but got {x}.")
         for vector in others[:4]:
@@ -40,22 +50,32 @@ class BatchNorm(Layer):
     def display_name(self, output: Shape) -> str:
         return "BatchNorm2d" if len(output) == 4 else "BatchNorm1d"
 
+    def input_dependence(self, operands: list[Shape], output: Shape) -> Dependence:
+        return mixing(output, [0, *range(2, len(output))] if self.training else [])
+
 
 class LayerNorm(Layer):
     """Operands: rows (N, …, K), each normalised by itself; weight and bias, (K,) or None."""
 
-    eps: float = 1e-5
+    operand_kinds = _AFFINE
+
+    eps: Epsilon = 1e-5
 
     def shape(self, x: Shape, *vectors: Shape | None) -> Shape:
         if len(x) not in (2, 3, 4) or x[-1] == 0 or any(v not in (None, x[-1:]) for v in vectors):
             raise ShapeError(f"LayerNorm cannot normalise rows {x} with parameters {vectors}.")
         return x
 
+    def input_dependence(self, operands: list[Shape], output: Shape) -> Dependence:
+        return mixing(output, [len(output) - 1])
+
 
 class LocalResponseNorm(Layer):
     """x / (k + alpha * the mean square of `size` neighbouring channels) ** beta."""
 
-    size: int
+    operand_kinds = (settings.tensor,)
+
+    size: Positive
     alpha: float = 1e-4
     beta: float = 0.75
     k: float = 1.0
@@ -64,11 +84,17 @@ class LocalResponseNorm(Layer):
         require_images("LocalResponseNorm", x, 1 if len(x) == 3 else 2)
         return x
 
+    def input_dependence(self, operands: list[Shape], output: Shape) -> Dependence:
+        return mixing(output, [1])  # more than the `size` channels that it reads
+
 
 class Dropout(Layer):
     """Zeroes each cell, channel of an image, or image, with probability p, and scales the rest."""
 
-    p: float
+    is_elementwise = True
+    operand_kinds = (settings.tensor,)
+
+    p: Annotated[float, between(0, 1)]
     training: bool
     whole_channels: bool = False
     whole_images: bool = False  # stochastic depth

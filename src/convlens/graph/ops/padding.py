@@ -1,16 +1,39 @@
 """Padding as an operation of its own. A convolution's padding is part of its kernel instead."""
 
+from typing import Annotated
+
 import numpy as np
 
-from convlens.graph.operation import Array, Operation
+from convlens.graph.dependence import (
+    COPYING_MODES,
+    padding_sources,
+    same,
+    sliding,
+)
+from convlens.graph.operation import Array, Dependence, Operation, Shape
+from convlens.graph.settings import LARGEST, between
+from convlens.graph.windows import Window
+
+_Width = Annotated[int, between(-LARGEST)]
 
 
 class Pad(Operation):
     """Adds cells before and after each axis. A negative width removes them."""
 
-    widths: tuple[tuple[int, int], ...]  # for every axis
-    mode: str = "constant"
+    only_moves_cells = True
+
+    widths: tuple[tuple[_Width, _Width], ...]  # for every axis
+    mode: Annotated[str, lambda mode: mode in ("constant", *COPYING_MODES)] = "constant"
     value: float = 0.0
+
+    def result_shape(self, x: Shape) -> Shape:
+        return tuple(size + sum(sides) for size, sides in zip(x, self.widths, strict=True))
+
+    def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence:
+        return [
+            sliding(size, axis, Window(1, 1, *sides), self.mode) if any(sides) else same(size, axis)
+            for axis, (size, sides) in enumerate(zip(operands[0], self.widths, strict=True))
+        ]
 
     def forward(self, x: Array) -> Array:
         if self.mode != "constant":
@@ -37,12 +60,7 @@ class Pad(Operation):
     def _sources(self, axis: int, size: int) -> Array:
         """The input position that each output position copies."""
         before, after = self.widths[axis]
-        positions = np.arange(-before, size + after)
-        if self.mode == "circular":
-            return positions % size
-        if self.mode == "replicate":
-            return positions.clip(0, size - 1)
-        return size - 1 - abs(size - 1 - abs(positions))
+        return padding_sources(np.arange(-before, size + after), size, self.mode)
 
 
 def _cropped(widths: tuple[tuple[int, int], ...], x: Array) -> tuple[slice, ...]:

@@ -1,15 +1,22 @@
 """Layers that change an image's size and treat each channel alike: pools and upsampling."""
 
+from typing import Annotated, Any
+
+import numpy as np
+
 from convlens.errors import ShapeError
-from convlens.graph.operation import Layer, Shape
+from convlens.graph import settings
+from convlens.graph.dependence import AxisMap, mixing, same, sliding, whole
+from convlens.graph.operation import Array, Dependence, Layer, Shape
+from convlens.graph.settings import LARGEST, NonNegative, Positive, between
 from convlens.graph.windows import Window, require_images, slide
 
 
 class Pool(Layer):
-    kernel: tuple[int, ...]
-    stride: tuple[int, ...]
-    padding: tuple[int, ...]
-    dilation: tuple[int, ...]
+    kernel: tuple[Positive, ...]
+    stride: tuple[Positive, ...]
+    padding: tuple[NonNegative, ...]
+    dilation: tuple[Positive, ...]
     ceil_mode: bool = False
 
     def windows(self) -> tuple[Window, ...]:
@@ -17,7 +24,7 @@ class Pool(Layer):
         return tuple(Window(k, s, p, p, d, self.ceil_mode) for k, s, p, d in axes)
 
     def shape(self, x: Shape) -> Shape:
-        name = f"{type(self).__name__}{len(self.kernel)}d"
+        name = self.display_name(x)
         require_images(name, x, len(self.kernel))
         if any(window.before > window.kernel // 2 for window in self.windows()):
             raise ShapeError(
@@ -29,18 +36,43 @@ class Pool(Layer):
     def display_name(self, output: Shape) -> str:
         return f"{type(self).__name__}{len(self.kernel)}d"
 
+    def input_dependence(self, operands: list[Shape], output: Shape) -> Dependence:
+        x, windows = operands[0], enumerate(self.windows(), 2)
+        return [*mixing(x[:2]), *[self.axis_map(x[axis], axis, window) for axis, window in windows]]
+
+    def axis_map(self, size: int, axis: int, window: Window) -> AxisMap:
+        return sliding(size, axis, window)
+
+    def size_formula(self, operands: list[Shape], output: Shape) -> list[str]:
+        return list(map(Window.count_formula, self.windows(), operands[0][2:]))
+
 
 class MaxPool(Pool):
     """The largest value of each window. In a tie the first one gets the gradient."""
 
+    operand_kinds = (settings.tensor,)
+
 
 class AvgPool(Pool):
+    operand_kinds = (settings.tensor,)
+
+    dilation: tuple[Annotated[int, between(1, 1)], ...]
     count_include_pad: bool = True
-    divisor: int | None = None
+    divisor: Annotated[int, lambda divisor: 1 <= abs(divisor) <= LARGEST] | None = None
+
+    def axis_map(self, size: int, axis: int, window: Window) -> AxisMap:
+        def weights(i: Array, cells: Array) -> Any:
+            if self.divisor:  # one axis divides for both
+                return 1 / self.divisor if axis == 2 else 1.0
+            # The padding counts, and the cells that ceil_mode adds after it do not.
+            return 1 / (cells < size + window.after).sum(1, keepdims=True)
+
+        is_plain_mean = not (self.divisor or self.count_include_pad)
+        return sliding(size, axis, window)._replace(weights=None if is_plain_mean else weights)
 
 
 class Resize(Layer):
-    size: tuple[int, ...]
+    size: tuple[Positive, ...]
 
     def shape(self, x: Shape) -> Shape:
         name = f"{type(self).__name__}{len(self.size)}d"
@@ -52,19 +84,67 @@ class Resize(Layer):
     def display_name(self, output: Shape) -> str:
         return f"{type(self).__name__}{len(self.size)}d"
 
+    def input_dependence(self, operands: list[Shape], output: Shape) -> Dependence:
+        x = operands[0]
+        sides = [self.axis_map(x[axis], axis, output[axis]) for axis in range(2, len(x))]
+        return [*mixing(x[:2]), *sides]
+
+    def axis_map(self, size: int, axis: int, count: int) -> AxisMap:
+        """By default, the windows of an adaptive pool."""
+
+        def bounds(i: Array) -> tuple[Array, Array]:
+            return i * size // count, ((i + 1) * size - 1) // count
+
+        return whole(size) if count == 1 else AxisMap(size, axis, bounds, (size, count))
+
 
 class AdaptiveAvgPool(Resize):
     """Averages over as many windows as `size` asks for."""
+
+    operand_kinds = (settings.tensor,)
 
 
 class AdaptiveMaxPool(Resize):
     """Maxima over as many windows as `size` asks for."""
 
+    operand_kinds = (settings.tensor,)
+
 
 class Upsample(Resize):
-    mode: str = "nearest"  # or "linear", on any number of axes
+    operand_kinds = (settings.tensor,)
+
+    mode: Annotated[str, lambda mode: mode in ("nearest", "linear")] = "nearest"
     align_corners: bool = False
-    scale: tuple[float, ...] | None = None  # where the user gave a factor and not a size
+    # Set if the user gave a factor and not a size.
+    scale: tuple[Annotated[float, between(1 / LARGEST)], ...] | None = None
 
     def display_name(self, output: Shape) -> str:
         return "Upsample"
+
+    def axis_map(self, size: int, axis: int, count: int) -> AxisMap:
+        if size in (1, count):
+            return whole(size) if size == 1 else same(size, axis)
+        is_linear = self.mode == "linear"
+        stride = (1, self.scale[axis - 2]) if self.scale else (size, count)
+        if is_linear and self.align_corners:
+            stride = size - 1, max(count - 1, 1)
+
+        def positions(i: Array) -> Any:
+            # In float32, so that a position on the border of two cells falls as it does in PyTorch.
+            centre = 0.5 if is_linear and not self.align_corners else 0
+            return (i.astype(np.float32) + centre) * np.float32(stride[0] / stride[1]) - centre
+
+        def bounds(i: Array) -> tuple[Array, Array]:
+            first = np.floor(positions(i)).astype(int)
+            return first, np.ceil(positions(i)).astype(int) if is_linear else first
+
+        def weights(i: Array, cells: Array) -> Any:
+            return 1 - np.abs(np.maximum(positions(i), 0) - cells) if is_linear else 1.0
+
+        return AxisMap(size, axis, bounds, stride, padding_mode="replicate", weights=weights)
+
+    def size_formula(self, operands: list[Shape], output: Shape) -> list[str]:
+        return [
+            f"{size} * {factor:g}" if (size * factor) % 1 == 0 else f"int({size} * {factor})"
+            for size, factor in zip(operands[0][2:], self.scale or (), strict=False)
+        ]

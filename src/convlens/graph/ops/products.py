@@ -10,7 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from convlens.graph.operation import Array
+from convlens.graph.dependence import (
+    broadcast,
+    mixing,
+    whole,
+)
+from convlens.graph.operation import Array, Dependence, Shape
 from convlens.graph.ops.arithmetic import Product
 
 # Multiply-adds below which BLAS stays on one thread anyway. OpenBLAS's lowest such bound, that
@@ -28,6 +33,23 @@ if hasattr(os, "register_at_fork"):
 
 class MatMul(Product):
     """Stacks of matrices. A vector is a row on the left and a column on the right."""
+
+    def result_shape(self, a: Shape, b: Shape) -> Shape | None:
+        if min(len(a), len(b)) < 2:
+            return None
+        return (*np.broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
+
+    def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence:
+        x = operands[position]
+        summed = max(len(x) - 1 - position, 0)
+        if min(map(len, operands)) == 1:
+            return mixing(x, [summed], keepdim=False)
+        maps = broadcast(x, output)
+        maps[summed] = whole(x[summed])
+        return maps
+
+    def multiply_adds(self, operands: list[Shape], output: Shape) -> int:
+        return math.prod(output) * operands[0][-1]
 
     def forward(self, a: Array, b: Array) -> Any:
         return _product(a, b)

@@ -1,11 +1,14 @@
-"""Operations that sum up whole axes."""
+"""Operations that reduce whole axes."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from convlens.graph.operation import Array, Operation, Shape
+from convlens.graph.dependence import (
+    mixing,
+)
+from convlens.graph.operation import Array, Dependence, Operation, Shape
 
 
 class Reduction(Operation):
@@ -23,6 +26,14 @@ class Reduction(Operation):
     def count(self, x: Array) -> int:
         """How many cells go into each result."""
         return math.prod([x.shape[axis] for axis in self.axes])
+
+    def result_shape(self, x: Shape) -> Shape:
+        if self.keepdim:
+            return tuple(1 if axis in self.axes else size for axis, size in enumerate(x))
+        return tuple(size for axis, size in enumerate(x) if axis not in self.axes)
+
+    def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence:
+        return mixing(operands[0], self.axes, self.keepdim)
 
     def forward(self, x: Array) -> Array:
         reduced = np.asarray(self.reduce(x), order="C")
@@ -48,7 +59,7 @@ class Mean(Reduction):
     def shape(self, x: Shape) -> Shape | None:
         if len(x) != 4 or self.axes != (2, 3) or 0 in x:
             return None
-        return (*x[:2], 1, 1) if self.keepdim else x[:2]
+        return self.result_shape(x)
 
     def reduce(self, x: Array) -> Any:
         return (_total(x, self.axes) / self.count(x)).astype(x.dtype, copy=False)
@@ -58,7 +69,7 @@ class Mean(Reduction):
 
 
 class Prod(Reduction):
-    keeps_operands: ClassVar[bool] = True
+    keeps_operands = True
 
     def reduce(self, x: Array) -> Any:
         return x.prod(self.axes, x.dtype if x.dtype.kind == "f" else np.int64, keepdims=True)
@@ -71,17 +82,17 @@ class Prod(Reduction):
 
 
 class Variance(Reduction):
-    keeps_operands: ClassVar[bool] = True
+    keeps_operands = True
 
     correction: float = 1
     root: bool = False  # the standard deviation
 
     def reduce(self, x: Array) -> Any:
-        variance = _total(np.square(self._centred(x)), self.axes) / self._freedom(x)
+        variance = _total(np.square(self._centred(x)), self.axes) / self._degrees_of_freedom(x)
         return (np.sqrt(variance) if self.root else variance).astype(x.dtype, copy=False)
 
     def slope(self, x: Array, output: Array) -> Any:
-        half = self._centred(x) / self._freedom(x)
+        half = self._centred(x) / self._degrees_of_freedom(x)
         if not self.root:
             return 2 * half
         deviation = self.reduce(x)
@@ -90,14 +101,14 @@ class Variance(Reduction):
     def _centred(self, x: Array) -> Any:
         return x - (_total(x, self.axes) / self.count(x)).astype(x.dtype)
 
-    def _freedom(self, x: Array) -> float:
+    def _degrees_of_freedom(self, x: Array) -> float:
         return max(self.count(x) - self.correction, 0)
 
 
 class Extreme(Reduction):
     """The largest or the smallest cell. Cells that tie share the gradient."""
 
-    keeps_operands: ClassVar[bool] = True
+    keeps_operands = True
 
     largest: bool = True
 
@@ -112,7 +123,7 @@ class Extreme(Reduction):
 class Norm(Reduction):
     """The p-th root of the sum of the magnitudes to the power p, which is finite and not 0."""
 
-    keeps_operands: ClassVar[bool] = True
+    keeps_operands = True
 
     p: float = 2
 
@@ -124,7 +135,7 @@ class Norm(Reduction):
 
 
 class LogSumExp(Reduction):
-    keeps_operands: ClassVar[bool] = True
+    keeps_operands = True
 
     def reduce(self, x: Array) -> Any:
         peak = x.max(self.axes, keepdims=True, initial=-np.inf)
@@ -155,6 +166,10 @@ class ArgExtreme(Operation):
     def forward(self, x: Array) -> Any:
         find: Any = x.argmax if self.largest else x.argmin
         return find(self.axis, keepdims=self.keepdim)
+
+    def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence:
+        (x,) = operands
+        return mixing(x, range(len(x)) if self.axis is None else [self.axis], self.keepdim)
 
 
 class CumulativeSum(Operation):

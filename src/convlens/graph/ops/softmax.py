@@ -1,10 +1,13 @@
 """Scores to probabilities. These know their shape, so a net that ends in one is still fused."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from convlens.graph.operation import Array, Operation, Shape
+from convlens.graph.dependence import (
+    mixing,
+)
+from convlens.graph.operation import Array, Dependence, Operation, Shape
 from convlens.kernels.kernel import Kernel, address
 from convlens.kernels.layers import losses
 from convlens.kernels.runtime import cpu
@@ -12,18 +15,26 @@ from convlens.kernels.runtime import cpu
 _MANY_SCORES = 4096  # fewer are not worth a kernel
 
 
-class Softmax(Operation):
-    keeps_output: ClassVar[bool] = True
+class SoftmaxBase(Operation):
+    keeps_output = True
 
     axis: int
 
     def shape(self, x: Shape) -> Shape:
         return x
 
+    def result_shape(self, x: Shape) -> Shape:
+        return x
+
+    def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence:
+        return mixing(output, [self.axis])
+
+
+class Softmax(SoftmaxBase):
     def forward(self, x: Array) -> Any:
         if _suits_kernel(x, self.axis):
             return _by_rows(losses.softmax, False, x)
-        powers = np.exp(_below_peak(x, self.axis))
+        powers = np.exp(_minus_max(x, self.axis))
         return powers / powers.sum(self.axis, keepdims=True)
 
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Any:
@@ -32,18 +43,11 @@ class Softmax(Operation):
         return output * (grad - (grad * output).sum(self.axis, keepdims=True))
 
 
-class LogSoftmax(Operation):
-    keeps_output: ClassVar[bool] = True
-
-    axis: int
-
-    def shape(self, x: Shape) -> Shape:
-        return x
-
+class LogSoftmax(SoftmaxBase):
     def forward(self, x: Array) -> Any:
         if _suits_kernel(x, self.axis):
             return _by_rows(losses.softmax, True, x)
-        shifted = _below_peak(x, self.axis)
+        shifted = _minus_max(x, self.axis)
         return shifted - np.log(np.exp(shifted).sum(self.axis, keepdims=True))
 
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Any:
@@ -69,6 +73,6 @@ def _by_rows(kernel: Kernel, is_log: bool, source: Array, grad: Array | None = N
     return target
 
 
-def _below_peak(x: Array, axis: int) -> Any:
+def _minus_max(x: Array, axis: int) -> Any:
     """Scores shifted so that the largest is 0, and `exp` cannot overflow."""
     return np.subtract(x, x.max(axis, keepdims=True, initial=-np.inf), order="C")

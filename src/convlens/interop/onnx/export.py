@@ -114,7 +114,7 @@ def _write_nodes(
 
 
 def _infer_all(graph: Graph, arrays: dict[str, Array], shape: Shape) -> dict[Ref, Array]:
-    """Each value's shape and type, as an array that may be hollow."""
+    """Each value's shape and type, as an array or a meta array."""
     known = {Ref("tensor", key): array for key, array in arrays.items()} | {
         INPUT: meta_array(shape)
     }

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from convlens.graph.ops.indexing import ELLIPSIS
+from convlens.graph.ops.activation import RULES, Spelling
 from convlens.interop.onnx.writer import Value, Writer
 from convlens.interop.snapshot import PerBatch, follows_batch
-from convlens.kernels.plain import upsample
 
 OPSET = 20
 _END = np.iinfo(np.int64).max
@@ -22,6 +21,13 @@ def _direct(kind: str) -> Callable[..., Value]:
 
 def _reduction(kind: str) -> Callable[..., Value]:
     return lambda w, op, x: w(kind, x, op.axes, keepdims=op.keepdim)
+
+
+def _activation(w: Writer, op: Any, x: Value) -> Any:
+    spelling = RULES[op.function].onnx
+    if isinstance(spelling, Spelling):
+        return w(spelling.name, x, **spelling.arguments(op.parameter))
+    return spelling(w, x, op.parameter)
 
 
 def _pads(widths: Any) -> list[int]:
@@ -98,21 +104,20 @@ def _adaptive_pool(w: Writer, op: Any, x: Value, pool: str, reduction: str) -> V
         kernel = [old // new for old, new in sides]
         return w(pool, x, kernel_shape=kernel, strides=kernel)
     for axis, (old, new) in enumerate(sides, 2):
-        spans = [([i * old // new], [math.ceil((i + 1) * old / new)]) for i in range(new)]
-        strips = [w(reduction, w("Slice", x, *span, [axis]), [axis]) for span in spans]
-        x = w("Concat", *strips, axis=axis)
+        spans = op.axis_map(old, axis, new).ranges(new)
+        strips = [w("Slice", x, [span.start], [span.stop], [axis]) for span in spans]
+        x = w("Concat", *[w(reduction, strip, [axis]) for strip in strips], axis=axis)
     return x
 
 
 def _upsample(w: Writer, op: Any, x: Value) -> Value:
-    sides = list(zip(x.shape[2:], op.size, op.scale or [None] * len(op.size), strict=True))
-    scales = [scale or new / old for old, new, scale in sides]
+    sides = list(zip(x.shape[2:], op.size, strict=True))
+    scales = op.scale or [new / old for old, new in sides]
     is_whole = all(scale % 1 == 0 for scale in scales)
     if op.mode == "nearest" and not is_whole:
         # Runtimes round positions in their own ways, so the cells are named one by one.
-        for axis, (old, new, scale) in enumerate(sides, 2):
-            places = np.arange(old).reshape(1, 1, 1, old)
-            cells = upsample(places, (1, new), scale=(1, scale) if scale else None)
+        for axis, (old, new) in enumerate(sides, 2):
+            cells, _, _ = op.axis_map(old, axis, new).table(new)
             x = w("Gather", x, cells.ravel().astype(np.int64), axis=axis)
         return x
     if is_whole or (op.scale and not op.align_corners):
@@ -156,13 +161,8 @@ def _reshape(w: Writer, op: Any, x: Value) -> Value:
 
 
 def _slice(w: Writer, op: Any, x: Value) -> Value:
-    key, rank = list(op.key), len(x.shape)
-    if ELLIPSIS in key:
-        named = sum(part not in (None, ELLIPSIS) for part in key)
-        place = key.index(ELLIPSIS)
-        key[place : place + 1] = [(None, None, None)] * (rank - named)
     axis = 0
-    for part in key:
+    for part in op.full_key(len(x.shape)):
         if part is None:
             x = w("Unsqueeze", x, [axis])
         elif not isinstance(part, tuple):
@@ -229,14 +229,8 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "Pad": lambda w, op, x: _pad(w, x, op.widths, op.mode, op.value),
     "Softmax": lambda w, op, x: w("Softmax", x, axis=op.axis),
     "Upsample": _upsample,
-    "gelu": _direct("Gelu"),
-    "gelu_tanh": lambda w, op, x: w("Gelu", x, approximate="tanh"),
-    "leaky_relu": lambda w, op, x: w("LeakyRelu", x, alpha=float(op.parameter)),
-    "relu": _direct("Relu"),
-    "sigmoid": _direct("Sigmoid"),
-    "silu": lambda w, op, x: w("Mul", x, w("Sigmoid", x)),
-    "tanh": _direct("Tanh"),
-    # Cell by cell
+    **dict.fromkeys(RULES, _activation),
+    # Elementwise
     "Add": _direct("Add"),
     "Cast": lambda w, op, x: w.cast(x, op.dtype),
     "Clamp": _clamp,
@@ -273,7 +267,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
         "Concat", *[w("Unsqueeze", part, [op.axis]) for part in parts], axis=op.axis
     ),
     "Tile": lambda w, op, x: w("Tile", x, op.counts),
-    # Summing up
+    # Reductions and products
     "ArgExtreme": _arg_extreme,
     "Extreme": lambda w, op, x: _reduction("ReduceMax" if op.largest else "ReduceMin")(w, op, x),
     "LogSumExp": _reduction("ReduceLogSumExp"),

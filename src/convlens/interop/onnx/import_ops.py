@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from convlens.autograd import Tensor, names
+from convlens.autograd import Tensor, apply, names
+from convlens.graph.ops.composites import Erf, Hardsigmoid, Hardswish, Mish, PReLU, Softplus
 from convlens.interop import composites
 from convlens.interop.onnx import import_layers as layers
 from convlens.interop.onnx.import_layers import for_images, numbers
@@ -125,33 +126,29 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "ConvTranspose": layers.conv_transpose,
     "Dropout": lambda x, ratio=None, training=None, seed=0: x,
     "Elu": composites.elu,
-    "Gelu": F.gelu,
     "Gemm": layers.gemm,
     "GlobalAveragePool": lambda x: for_images("adaptive_avg_pool", x)(x, 1),
     "GlobalMaxPool": lambda x: for_images("adaptive_max_pool", x)(x, 1),
-    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: composites.hard_sigmoid(x, alpha, beta),
-    "HardSwish": lambda x: x * composites.hard_sigmoid(x),
+    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: apply(Hardsigmoid(alpha, beta), x),
+    "HardSwish": lambda x: apply(Hardswish(), x),
     "InstanceNormalization": lambda x, weight, bias, epsilon=1e-5: composites.group_norm(
         x, x.shape[1], weight, bias, epsilon
     ),
     "LRN": layers.response_norm,
     "LayerNormalization": layers.layer_norm,
-    "LeakyRelu": lambda x, alpha=0.01: F.leaky_relu(x, alpha),
     "LogSoftmax": lambda x, axis=-1: x.log_softmax(axis),
     "LogSoftmax-11": _on_rows(F.log_softmax),
     "MaxPool": layers.max_pool,
-    "Mish": composites.mish,
-    "PRelu": composites.prelu,
+    "Mish": lambda x: apply(Mish(), x),
+    "PRelu": lambda x, slope: apply(PReLU(), x, slope),
     "Pad": layers.pad,
-    "Relu": F.relu,
     "Resize": layers.resize,
-    "Sigmoid": F.sigmoid,
     "SiLU": F.silu,  # not ONNX's: the importer finds it in x * Sigmoid(x)
     "Softmax": lambda x, axis=-1: x.softmax(axis),
     "Softmax-11": _on_rows(F.softmax),
-    "Softplus": composites.softplus,
-    "Tanh": F.tanh,
-    # Cell by cell
+    "Softplus": lambda x: apply(Softplus(), x),
+    **composites.activation_rows("onnx"),
+    # Elementwise
     **{name.title(): getattr(names, name) for name in _SAME_NAME.split()},
     "Add": operator.add,
     "And": operator.and_,
@@ -160,7 +157,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Clip": _clip,
     "Div": _divide,
     "Equal": operator.eq,
-    "Erf": composites.erf,
+    "Erf": lambda x: apply(Erf(), x),
     "Greater": operator.gt,
     "GreaterOrEqual": operator.ge,
     "Identity": lambda x: x,
@@ -193,7 +190,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Tile": lambda x, counts: x.repeat(counts.tolist()),
     "Transpose": lambda x, perm=None: x.permute(perm or list(range(x.ndim))[::-1]),
     "Unsqueeze": _unsqueeze,
-    # Summing up
+    # Reductions and products
     "ArgMax": _position(names.argmax),
     "ArgMin": _position(names.argmin),
     "MatMul": operator.matmul,

@@ -6,17 +6,13 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from convlens.graph.ops.activation import RULES
 from convlens.graph.ops.indexing import ELLIPSIS, OPERAND, Key
 
-_ACTIVATIONS: dict[str, Callable[[Any, float], Any]] = {
-    "relu": lambda x, _: F.relu(x),
-    "leaky_relu": F.leaky_relu,
-    "sigmoid": lambda x, _: x.sigmoid(),
-    "tanh": lambda x, _: x.tanh(),
-    "silu": lambda x, _: F.silu(x),
-    "gelu": lambda x, _: F.gelu(x),
-    "gelu_tanh": lambda x, _: F.gelu(x, approximate="tanh"),
-}
+
+def _activation(op: Any, x: Any) -> Any:
+    spelling = RULES[op.function].torch
+    return getattr(F, spelling.name)(x, **spelling.arguments(op.parameter))
 
 
 def _for_images(name: str, x: Any) -> Any:
@@ -101,7 +97,7 @@ def _product(op: Any, x: Any) -> Any:
     return x
 
 
-def _spread(op: Any, x: Any) -> Any:
+def _variance(op: Any, x: Any) -> Any:
     measure = x.std if op.root else x.var
     return measure(op.axes, correction=op.correction, keepdim=op.keepdim)
 
@@ -113,7 +109,7 @@ def _fill_like(op: Any, like: Any, values: Any) -> Any:
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
     # Layers
-    "Activation": lambda op, x: _ACTIVATIONS[op.function](x, op.parameter),
+    "Activation": _activation,
     "AdaptiveAvgPool": lambda op, x: _for_images("adaptive_avg_pool", x)(x, op.size),
     "AdaptiveMaxPool": lambda op, x: _for_images("adaptive_max_pool", x)(x, op.size),
     "AvgPool": _average_pool,
@@ -135,7 +131,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "Pad": lambda op, x: _padded(x, op.widths, op.mode, op.value),
     "Softmax": lambda op, x: x.softmax(op.axis),
     "Upsample": _upsample,
-    # Cell by cell
+    # Elementwise
     "Add": lambda op, a, b: a + b,
     "Cast": lambda op, x: x.to(getattr(torch, op.dtype)),
     "Clamp": _clamp,
@@ -170,7 +166,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "Stack": lambda op, *parts: torch.stack(parts, op.axis),
     "Tile": lambda op, x: x.tile(op.counts),
     "Unfold": lambda op, x: x.unfold(op.axis, op.size, op.step),
-    # Summing up
+    # Reductions and products
     "AllTrue": lambda op, x: x.all(op.axes, op.keepdim),
     "AnyTrue": lambda op, x: x.any(op.axes, op.keepdim),
     "ArgExtreme": lambda op, x: (x.argmax if op.largest else x.argmin)(op.axis, op.keepdim),
@@ -183,5 +179,5 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "Norm": lambda op, x: torch.linalg.vector_norm(x, op.p, op.axes, op.keepdim),
     "Prod": _product,
     "Sum": lambda op, x: x.sum(op.axes, op.keepdim),
-    "Variance": _spread,
+    "Variance": _variance,
 }

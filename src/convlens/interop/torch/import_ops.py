@@ -7,7 +7,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from convlens.autograd import Tensor, names
+from convlens.autograd import Tensor, apply, names
+from convlens.graph.ops.composites import Erf, Hardsigmoid, Hardswish, Mish, PReLU, Softplus
 from convlens.interop import composites
 from convlens.interop.composites import require
 from convlens.nn import functional as F
@@ -15,7 +16,7 @@ from convlens.nn import functional as F
 # These have the same name and arguments in convlens.
 _FUNCTIONS = """
     adaptive_avg_pool1d adaptive_avg_pool2d avg_pool1d avg_pool2d conv1d conv2d conv_transpose1d
-    conv_transpose2d gelu leaky_relu linear max_pool1d max_pool2d pad relu sigmoid silu tanh
+    conv_transpose2d linear max_pool1d max_pool2d pad
 """
 _METHODS = """
     abs acos add amax amin argmax argmin asin atan bmm ceil chunk clamp clamp_max clamp_min cos
@@ -78,25 +79,26 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "bernoulli": lambda x, p=0.5: F.dropout(names.ones_like(x), 1 - p) * p,
     "dropout": _dropout,
     "elu": _elu,
-    "erf": composites.erf,
+    "erf": lambda x: apply(Erf(), x),
     "feature_dropout": lambda x, p, train: _dropout(x, p, train, whole_channels=True),
     "group_norm": lambda x, groups, weight=None, bias=None, eps=1e-5, _=True: composites.group_norm(
         x, groups, weight, bias, eps
     ),
-    "hardsigmoid": composites.hard_sigmoid,
-    "hardswish": lambda x: x * composites.hard_sigmoid(x),
+    "hardsigmoid": lambda x: apply(Hardsigmoid(), x),
+    "hardswish": lambda x: apply(Hardswish(), x),
     "hardtanh": lambda x, low=-1, high=1: x.clamp(low, high),
     "instance_norm": _instance_norm,
     "layer_norm": lambda x, *settings: F.layer_norm(x, *settings[:4]),
     "mean": lambda x, axes=None, keepdim=False: composites.mean(x, axes, keepdim),
-    "mish": composites.mish,
-    "prelu": lambda x, slope: composites.prelu(x, composites.per_channel(slope, x)),
+    "mish": lambda x: apply(Mish(), x),
+    "prelu": lambda x, slope: apply(PReLU(), x, composites.per_channel(slope, x)),
     "relu6": lambda x: x.clamp(0, 6),
-    "softplus": lambda x, beta=1, threshold=20: composites.softplus(x * beta) / beta,
+    "softplus": lambda x, beta=1, threshold=20: apply(Softplus(beta), x),
     "upsample_bilinear2d": _interpolation("bilinear"),
     "upsample_linear1d": _interpolation("linear"),
     "upsample_nearest1d": _interpolation("nearest"),
     "upsample_nearest2d": _interpolation("nearest"),
+    **composites.activation_rows("torch"),
     # Tensors
     "alias": lambda x: x,
     "arange": names.arange,

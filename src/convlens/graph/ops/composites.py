@@ -1,0 +1,56 @@
+"""Activations that have no kernel, each defined by its decomposition into other operations."""
+
+from collections.abc import Callable
+from typing import Any
+
+from convlens.graph.operation import Composite
+
+
+class Hardsigmoid(Composite):
+    """clamp(alpha * x + beta, 0, 1)."""
+
+    alpha: float = 1 / 6
+    beta: float = 0.5
+
+    def decompose(self, apply: Callable[..., Any], x: Any) -> Any:
+        return (x * self.alpha + self.beta).clamp(0, 1)
+
+
+class Hardswish(Composite):
+    def decompose(self, apply: Callable[..., Any], x: Any) -> Any:
+        return x * apply(Hardsigmoid(), x)
+
+
+class PReLU(Composite):
+    """Operands: x, and the slope of its negative cells, which is broadcast."""
+
+    def decompose(self, apply: Callable[..., Any], x: Any, slope: Any) -> Any:
+        return x.where(x > 0, x * slope)
+
+
+class Softplus(Composite):
+    """log(1 + exp(beta * x)) / beta, without overflow."""
+
+    beta: float = 1.0
+
+    def decompose(self, apply: Callable[..., Any], x: Any) -> Any:
+        if self.beta != 1:
+            return apply(Softplus(), x * self.beta) / self.beta
+        return x.maximum(x * 0) + (-x.abs()).exp().log1p()
+
+
+class Mish(Composite):
+    def decompose(self, apply: Callable[..., Any], x: Any) -> Any:
+        return x * apply(Softplus(), x).tanh()
+
+
+class Erf(Composite):
+    """Abramowitz and Stegun's formula 7.1.26, whose error is that of float32's rounding."""
+
+    def decompose(self, apply: Callable[..., Any], x: Any) -> Any:
+        sign = (x >= 0).float() * 2 - 1
+        t = 1 / (1 + 0.3275911 * sign * x)
+        series = 1.061405429 * t
+        for coefficient in (-1.453152027, 1.421413741, -0.284496736, 0.254829592):
+            series = (series + coefficient) * t
+        return sign * (1 - series * (-x * x).exp())
