@@ -1,4 +1,4 @@
-"""Checks and tidies the arguments that many tensor functions share."""
+"""Checks and normalises the arguments that many tensor functions share."""
 
 from __future__ import annotations
 
@@ -101,7 +101,7 @@ def new_shape(given: Sequence[Any]) -> Shape:
 
 
 def broadcast_shape(name: str, first: Shape, second: Shape) -> Shape:
-    """The shape that two tensors stretch to when their cells are paired."""
+    """The shape that two tensors are broadcast to."""
     longer, shorter = (first, second) if len(first) >= len(second) else (second, first)
     sizes = list(longer)
     for position in range(-1, -len(shorter) - 1, -1):
@@ -118,7 +118,7 @@ def broadcast_shape(name: str, first: Shape, second: Shape) -> Shape:
 
 
 def require_fit(name: str, values: Shape, target: Shape) -> None:
-    """Refuses values that cannot be stretched over a target."""
+    """Refuses values that cannot be broadcast to a target."""
     if values != target and broadcast_shape(name, values, target) != target:
         raise ShapeError(
             f"{name}() cannot spread a tensor of shape {values} over shape {target}.\n"

@@ -9,7 +9,7 @@ from convlens.graph.operation import Array
 
 class Storage:
     version = 0  # goes up with every write that convlens makes
-    loans = 0  # NumPy arrays through which the user can write unseen
+    loans = 0  # live NumPy arrays through which the user can write, unknown to `version`
     _memo: tuple[int, dict[Hashable, Array]] | None = None
 
     def memo(self) -> dict[Hashable, Array]:

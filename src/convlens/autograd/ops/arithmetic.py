@@ -22,8 +22,8 @@ _ADD, _SUBTRACT = Add(), arithmetic.Subtract()
 _MULTIPLY, _DIVIDE = arithmetic.Multiply(), arithmetic.Divide()
 
 
-def paired(name: str, a: Any, b: Any, floating: bool = False) -> Any:
-    """Two operands of one type, whose shapes fit together."""
+def _promoted_pair(name: str, a: Any, b: Any, floating: bool = False) -> Any:
+    """Two operands of one type, whose shapes can be broadcast."""
     if isinstance(a, Tensor):
         dtype = a.dtype
         if isinstance(b, Tensor):
@@ -39,40 +39,67 @@ def paired(name: str, a: Any, b: Any, floating: bool = False) -> Any:
 
 
 def add(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
+    """`input + alpha * other`, cell by cell.
+
+    Args:
+        input, other: Tensors or numbers. Their shapes are broadcast: lined up from the right,
+            sizes must be equal or 1.
+        alpha: Multiplies `other`.
+
+    Example:
+        >>> convlens.add(convlens.tensor([[10], [20]]), convlens.tensor([1, 2]))
+        tensor([[11, 12],
+                [21, 22]])
+    """
     other = other if alpha == 1 else other * alpha
-    return apply(_ADD, *_wrapping("add", input, other))
+    return apply(_ADD, *_wrapped_pair("add", input, other))
 
 
 def sub(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
+    """`input - alpha * other`, with broadcasting."""
     for operand in (input, other):
         if isinstance(operand, Tensor) and operand.dtype.kind == "b":
             raise DtypeError("Booleans cannot be subtracted.\n  Use ~mask, a ^ b, or mask.float().")
     other = other if alpha == 1 else other * alpha
-    return apply(_SUBTRACT, *_wrapping("sub", input, other))
+    return apply(_SUBTRACT, *_wrapped_pair("sub", input, other))
 
 
 def mul(input: Any, other: Any) -> Tensor:
-    return apply(_MULTIPLY, *_wrapping("mul", input, other))
+    """`input * other`, cell by cell, with broadcasting."""
+    return apply(_MULTIPLY, *_wrapped_pair("mul", input, other))
 
 
 def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
+    """`input / other`, cell by cell, with broadcasting.
+
+    Args:
+        rounding_mode: None for true division, which gives floats. "floor" rounds the quotient
+            down, and "trunc" towards zero.
+
+    Example:
+        >>> convlens.div(convlens.tensor([7, -7]), 2, rounding_mode="floor")
+        tensor([ 3, -4])
+    """
     if rounding_mode is None:
-        return apply(_DIVIDE, *paired("div", input, other, floating=True))
+        return apply(_DIVIDE, *_promoted_pair("div", input, other, floating=True))
     if rounding_mode not in ("floor", "trunc"):
         raise ArgumentError(f"rounding_mode is None, 'floor' or 'trunc', not {rounding_mode!r}.")
-    return apply(arithmetic.Quotient(rounding_mode), *_wrapping("div", input, other))
+    return apply(arithmetic.Quotient(rounding_mode), *_wrapped_pair("div", input, other))
 
 
 def floor_divide(input: Any, other: Any) -> Tensor:
+    """`input // other`: the quotient, rounded down."""
     return div(input, other, rounding_mode="floor")
 
 
 def remainder(input: Any, other: Any) -> Tensor:
-    return apply(arithmetic.Remainder(), *_wrapping("remainder", input, other))
+    """`input % other`, which has the sign of `other`."""
+    return apply(arithmetic.Remainder(), *_wrapped_pair("remainder", input, other))
 
 
 def pow(input: Any, exponent: Any) -> Tensor:
-    base, exponent = paired("pow", input, exponent)
+    """`input ** exponent`, cell by cell. Either may be a number."""
+    base, exponent = _promoted_pair("pow", input, exponent)
     if dtypes.result_type(base, exponent).kind != "f" and np.any(np.asarray(exponent) < 0):
         raise DtypeError(
             "Integers cannot be raised to a negative power.\n  Convert them with x.float()."
@@ -83,32 +110,45 @@ def pow(input: Any, exponent: Any) -> Tensor:
 
 @tensor_function
 def maximum(input: Tensor, other: Any) -> Tensor:
-    return apply(arithmetic.Maximum(), *paired("maximum", input, other))
+    """The larger of each pair of cells, with broadcasting."""
+    return apply(arithmetic.Maximum(), *_promoted_pair("maximum", input, other))
 
 
 @tensor_function
 def minimum(input: Tensor, other: Any) -> Tensor:
-    return apply(arithmetic.Minimum(), *paired("minimum", input, other))
+    """The smaller of each pair of cells, with broadcasting."""
+    return apply(arithmetic.Minimum(), *_promoted_pair("minimum", input, other))
 
 
 @tensor_function
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """`input + value * tensor1 * tensor2`."""
     return add(input, mul(tensor1, tensor2), alpha=value)
 
 
 @tensor_function
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """`input + value * tensor1 / tensor2`."""
     return add(input, div(tensor1, tensor2), alpha=value)
 
 
 @tensor_function
 def lerp(input: Tensor, end: Tensor, weight: Any) -> Tensor:
-    """The point that is `weight` of the way from `input` to `end`."""
+    """Linear interpolation: `input + weight * (end - input)`."""
     return add(input, mul(sub(end, input), weight))
 
 
 @tensor_function
 def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
+    """Limits each cell to a range: `minimum(maximum(input, min), max)`.
+
+    Args:
+        min, max: Numbers or tensors. One of them may be None, for no limit on that side.
+
+    Example:
+        >>> convlens.tensor([-2.0, 0.5, 3.0]).clamp(0, 1)
+        tensor([0.0000, 0.5000, 1.0000])
+    """
     if min is None and max is None:
         raise ArgumentError("clamp() needs a min, a max or both.")
     operands = dtypes.promoted("clamp", *[x for x in (input, min, max) if x is not None])
@@ -119,16 +159,28 @@ def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
 
 
 def clamp_min(input: Tensor, min: Any) -> Tensor:
+    """`clamp` with only a lower limit."""
     return clamp(input, min=min)
 
 
 def clamp_max(input: Tensor, max: Any) -> Tensor:
+    """`clamp` with only an upper limit."""
     return clamp(input, max=max)
 
 
 @tensor_function
 def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
-    """`input` where the condition holds and `other` elsewhere; or just where it holds."""
+    """`input` where the condition is true, and `other` elsewhere.
+
+    Args:
+        condition: A boolean tensor. Given alone, the result is `nonzero(as_tuple=True)` of it.
+        input, other: Tensors or numbers, broadcast with the condition.
+
+    Example:
+        >>> x = convlens.tensor([-1.0, 2.0])
+        >>> convlens.where(x > 0, x, 0.1 * x)
+        tensor([-0.1000,  2.0000])
+    """
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
     if condition.dtype != dtypes.bool_:
@@ -144,17 +196,23 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
 
 @tensor_function
 def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
+    """A copy with `value` wherever the boolean `mask`, which is broadcast, is true.
+
+    Example:
+        >>> convlens.ones(3).masked_fill(convlens.tensor([True, False, True]), 0)
+        tensor([0., 1., 0.])
+    """
     filling = dtypes.as_operand("masked_fill", value)
     if not isinstance(filling, Tensor):
         filling = wrap(np.array(filling))
     return where(mask, dtypes.cast(filling, input.dtype), input)
 
 
-def _predicate(name: str) -> Binary:
+def _predicate(name: str, symbol: str) -> Binary:
     operation = arithmetic.Predicate(name)
 
     def function(input: Any, other: Any) -> Tensor:
-        operands = paired(name, input, other)
+        operands = _promoted_pair(name, input, other)
         if name.startswith("bitwise") and dtypes.result_type(*operands).kind == "f":
             raise DtypeError(
                 "&, | and ^ expect booleans or integers, but got floating-point numbers.\n"
@@ -163,29 +221,32 @@ def _predicate(name: str) -> Binary:
         return apply(operation, *operands)
 
     function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"`input {symbol} other`, cell by cell, with broadcasting."
     return function
 
 
-eq, ne = _predicate("eq"), _predicate("ne")
-lt, le = _predicate("lt"), _predicate("le")
-gt, ge = _predicate("gt"), _predicate("ge")
-logical_and, bitwise_and = _predicate("logical_and"), _predicate("bitwise_and")
-logical_or, bitwise_or = _predicate("logical_or"), _predicate("bitwise_or")
-logical_xor, bitwise_xor = _predicate("logical_xor"), _predicate("bitwise_xor")
+eq, ne = _predicate("eq", "=="), _predicate("ne", "!=")
+lt, le = _predicate("lt", "<"), _predicate("le", "<=")
+gt, ge = _predicate("gt", ">"), _predicate("ge", ">=")
+logical_and, bitwise_and = _predicate("logical_and", "and"), _predicate("bitwise_and", "&")
+logical_or, bitwise_or = _predicate("logical_or", "or"), _predicate("bitwise_or", "|")
+logical_xor, bitwise_xor = _predicate("logical_xor", "xor"), _predicate("bitwise_xor", "^")
 
 
 @tensor_function
 def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
+    """For each cell, whether `|input - other| <= atol + rtol * |other|`."""
     require_tensor("isclose", other)
-    a, b = paired("isclose", input, other)
+    a, b = _promoted_pair("isclose", input, other)
     return wrap(np.asarray(np.isclose(read(a), read(b), rtol, atol, equal_nan)))
 
 
 def allclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
+    """Whether `isclose` is true in every cell."""
     return bool(read(isclose(input, other, rtol, atol, equal_nan)).all())
 
 
@@ -199,9 +260,9 @@ def equal(input: Tensor, other: Tensor) -> bool:
 subtract, multiply, divide, true_divide, clip = sub, mul, div, div, clamp
 
 
-def _wrapping(name: str, a: Any, b: Any) -> Any:
-    """`paired`, with a number that a small integer type cannot hold wrapped around to fit it."""
-    a, b = paired(name, a, b)
+def _wrapped_pair(name: str, a: Any, b: Any) -> Any:
+    """`_promoted_pair`, with a number that a small integer type cannot hold wrapped around to fit it."""
+    a, b = _promoted_pair(name, a, b)
     if type(b) is int and a.dtype.kind != "f":
         return a, np.array(b).astype(a.dtype).item()
     if type(a) is int and b.dtype.kind != "f":

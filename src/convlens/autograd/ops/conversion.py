@@ -121,6 +121,7 @@ def numpy(input: Tensor, *, force: bool = False) -> Array:
 
 
 def tolist(input: Tensor) -> Any:
+    """The values as nested Python lists, or as a number if the tensor has no axes."""
     return read(input).tolist()
 
 

@@ -21,7 +21,7 @@ from convlens.graph.ops.elementwise import FillLike
 
 
 class Options(TypedDict, total=False):
-    """What every maker of tensors accepts."""
+    """What every function that makes a tensor accepts."""
 
     dtype: Any
     device: Device
@@ -54,7 +54,19 @@ def given_shape(sizes: Sequence[Any], size: Sequence[int] | None) -> Shape:
 
 
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
-    """A copy of numbers, nested lists or an array. Python's floats become float32."""
+    """A new tensor with a copy of the data.
+
+    Args:
+        data: A number, nested lists, an array or a tensor. Python's floats become float32 and its
+            integers int64. An array keeps its type.
+        options: `dtype`, `requires_grad`, and `device`, which must be the CPU. Every function that
+            makes a tensor from a shape takes them too.
+
+    Example:
+        >>> convlens.tensor([[1.0, 2.0], [3.0, 4.0]], requires_grad=True)
+        tensor([[1., 2.],
+                [3., 4.]], requires_grad=True)
+    """
     own_types: set[DType] = set()
     plain = _plain(data, own_types)
     try:
@@ -73,7 +85,15 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
 
 
 def from_numpy(array: Array) -> Tensor:
-    """A tensor on the array's own memory: a change to either shows in both."""
+    """A tensor that shares the array's memory: a change to either shows in both.
+
+    Example:
+        >>> array = np.zeros(2, np.float32)
+        >>> x = convlens.from_numpy(array)
+        >>> array[0] = 5
+        >>> x
+        tensor([5., 0.])
+    """
     if not isinstance(array, np.ndarray):
         raise DtypeError(
             f"from_numpy() expects a NumPy array but got {type(array).__name__}.\n"
@@ -95,15 +115,24 @@ def as_tensor(data: Any, dtype: Any = None, device: Device = None) -> Tensor:
 
 
 def zeros(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    """A tensor of zeros, by default float32. The shape is given as numbers or as one tuple.
+
+    Example:
+        >>> convlens.zeros(2, 3)
+        tensor([[0., 0., 0.],
+                [0., 0., 0.]])
+    """
     dtype = chosen_dtype(options, dtypes.float32)
     return made(np.zeros(given_shape(sizes, size), dtype), dtype, options)
 
 
 def ones(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    """Like `zeros`, with ones."""
     return full(given_shape(sizes, size), 1.0, **options)
 
 
 def full(size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Tensor:
+    """A tensor of this shape with one value in every cell. Its type is by default the value's."""
     value = number("full", fill_value)
     dtype = chosen_dtype(options, dtypes.result_type(value))
     return made(np.full(new_shape([size]), value, dtype), dtype, options)
@@ -111,6 +140,7 @@ def full(size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Te
 
 @tensor_function
 def full_like(input: Tensor, fill_value: Any, **options: Unpack[Options]) -> Tensor:
+    """`full`, with the input's shape and by default its type."""
     fill = FillLike(dtypes.NAMES[chosen_dtype(options, input.dtype)])
     with no_grad():
         result = apply(fill, input, number("full_like", fill_value))
@@ -118,33 +148,46 @@ def full_like(input: Tensor, fill_value: Any, **options: Unpack[Options]) -> Ten
 
 
 def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """Zeros, with the input's shape and by default its type."""
     require_tensor("zeros_like", input)
     return full_like(input, 0, **options)
 
 
 def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """Ones, with the input's shape and by default its type."""
     require_tensor("ones_like", input)
     return full_like(input, 1, **options)
 
 
 def new_tensor(input: Tensor, data: Any, **options: Any) -> Tensor:
+    """`tensor`, by default with this tensor's type."""
     return tensor(data, **like(input, options))
 
 
 def new_full(input: Tensor, size: Sequence[int], fill_value: float, **options: Any) -> Tensor:
+    """`full`, by default with this tensor's type."""
     return full(size, fill_value, **like(input, options))
 
 
 def new_zeros(input: Tensor, *sizes: Any, **options: Any) -> Tensor:
+    """`zeros`, by default with this tensor's type."""
     return zeros(*sizes, **like(input, options))
 
 
 def new_ones(input: Tensor, *sizes: Any, **options: Any) -> Tensor:
+    """`ones`, by default with this tensor's type."""
     return ones(*sizes, **like(input, options))
 
 
 def arange(start: Any = None, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
-    """From `start` up to `end`, which is left out. A single number is the end."""
+    """`start, start + step, ...` up to `end`, which is left out. A single number is the end.
+
+    The type is by default int64 if all three are whole numbers, and otherwise float32.
+
+    Example:
+        >>> convlens.arange(1, 10, 3)
+        tensor([1, 4, 7])
+    """
     if end is None:
         start, end = 0, start
     bounds = [number("arange", value) for value in (0 if start is None else start, end, step)]
@@ -158,13 +201,19 @@ def arange(start: Any = None, end: Any = None, step: Any = 1, **options: Unpack[
 
 
 def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Tensor:
-    """`steps` evenly spaced numbers, with both ends."""
+    """`steps` evenly spaced numbers, from `start` to `end`, both included.
+
+    Example:
+        >>> convlens.linspace(0, 1, 5)
+        tensor([0.0000, 0.2500, 0.5000, 0.7500, 1.0000])
+    """
     (count,) = new_shape([steps])
     values = np.linspace(number("linspace", start), number("linspace", end), count)
     return made(values, dtypes.float32, options)
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
+    """The identity matrix, of n rows and m columns. By default it is square."""
     rows, columns = new_shape([n, n if m is None else m])
     return made(np.eye(rows, columns, dtype=np.float32), dtypes.float32, options)
 
@@ -176,7 +225,7 @@ def number(name: str, value: Any) -> Any:
 
 
 def _plain(data: Any, own_types: set[DType]) -> Any:
-    """`data` with arrays in place of tensors. Collects the types that its parts insist on."""
+    """`data` with arrays in place of tensors. Collects the types of its arrays and tensors."""
     if isinstance(data, list | tuple):
         if set(map(type, data)) <= {int, float, bool}:
             return data

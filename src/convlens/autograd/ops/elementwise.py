@@ -20,8 +20,8 @@ from convlens.graph.ops.softmax import LogSoftmax, Softmax
 Unary = Callable[[Tensor], Tensor]
 
 
-def _unary(operation: Elementwise | Activation | Predicate, kinds: str = "buif") -> Unary:
-    """The function that applies an operation to the given kinds of type.
+def _unary(operation: Elementwise | Activation | Predicate, kinds: str, doc: str) -> Unary:
+    """The function that applies an operation to tensors of these `dtype.kind`s.
 
     One for floating-point numbers alone converts any other kind, as `sqrt` does with integers.
     """
@@ -37,39 +37,40 @@ def _unary(operation: Elementwise | Activation | Predicate, kinds: str = "buif")
         return apply(operation, input)
 
     function.__name__ = function.__qualname__ = operation.function
+    function.__doc__ = doc
     return tensor_function(function)
 
 
-neg = _unary(Elementwise("neg"), "uif")
-abs = _unary(Elementwise("abs"), "uif")
-sign = _unary(Elementwise("sign"), "uif")
-floor = _unary(Elementwise("floor"), "uif")
-ceil = _unary(Elementwise("ceil"), "uif")
-trunc = _unary(Elementwise("trunc"), "uif")
-_round = _unary(Elementwise("round"), "uif")
-exp = _unary(Elementwise("exp"), "f")
-expm1 = _unary(Elementwise("expm1"), "f")
-sqrt = _unary(Elementwise("sqrt"), "f")
-rsqrt = _unary(Elementwise("rsqrt"), "f")
-reciprocal = _unary(Elementwise("reciprocal"), "f")
-log = _unary(Elementwise("log"), "f")
-log2 = _unary(Elementwise("log2"), "f")
-log10 = _unary(Elementwise("log10"), "f")
-log1p = _unary(Elementwise("log1p"), "f")
-sin = _unary(Elementwise("sin"), "f")
-cos = _unary(Elementwise("cos"), "f")
-tan = _unary(Elementwise("tan"), "f")
-asin = _unary(Elementwise("asin"), "f")
-acos = _unary(Elementwise("acos"), "f")
-atan = _unary(Elementwise("atan"), "f")
-relu = _unary(Activation("relu"), "uif")
-sigmoid = _unary(Activation("sigmoid"), "f")
-tanh = _unary(Activation("tanh"), "f")
-isnan = _unary(Predicate("isnan"))
-isinf = _unary(Predicate("isinf"))
-isfinite = _unary(Predicate("isfinite"))
-logical_not = _unary(Predicate("logical_not"))
-bitwise_not = _unary(Predicate("bitwise_not"), "bui")
+neg = _unary(Elementwise("neg"), "uif", "`-x`.")
+abs = _unary(Elementwise("abs"), "uif", "`|x|`.")
+sign = _unary(Elementwise("sign"), "uif", "-1, 0 or 1, by the sign of x.")
+floor = _unary(Elementwise("floor"), "uif", "x rounded down.")
+ceil = _unary(Elementwise("ceil"), "uif", "x rounded up.")
+trunc = _unary(Elementwise("trunc"), "uif", "x rounded towards zero.")
+_round = _unary(Elementwise("round"), "uif", "x rounded, with halves to even.")
+exp = _unary(Elementwise("exp"), "f", "`e ** x`.")
+expm1 = _unary(Elementwise("expm1"), "f", "`exp(x) - 1`, accurate near 0.")
+sqrt = _unary(Elementwise("sqrt"), "f", "The square root.")
+rsqrt = _unary(Elementwise("rsqrt"), "f", "`1 / sqrt(x)`.")
+reciprocal = _unary(Elementwise("reciprocal"), "f", "`1 / x`.")
+log = _unary(Elementwise("log"), "f", "The natural logarithm.")
+log2 = _unary(Elementwise("log2"), "f", "The logarithm to base 2.")
+log10 = _unary(Elementwise("log10"), "f", "The logarithm to base 10.")
+log1p = _unary(Elementwise("log1p"), "f", "`log(1 + x)`, accurate near 0.")
+sin = _unary(Elementwise("sin"), "f", "The sine of x radians.")
+cos = _unary(Elementwise("cos"), "f", "The cosine of x radians.")
+tan = _unary(Elementwise("tan"), "f", "The tangent of x radians.")
+asin = _unary(Elementwise("asin"), "f", "The inverse sine, in radians.")
+acos = _unary(Elementwise("acos"), "f", "The inverse cosine, in radians.")
+atan = _unary(Elementwise("atan"), "f", "The inverse tangent, in radians.")
+relu = _unary(Activation("relu"), "uif", "`max(x, 0)`.")
+sigmoid = _unary(Activation("sigmoid"), "f", "`1 / (1 + exp(-x))`.")
+tanh = _unary(Activation("tanh"), "f", "The hyperbolic tangent.")
+isnan = _unary(Predicate("isnan"), "buif", "Whether each cell is NaN.")
+isinf = _unary(Predicate("isinf"), "buif", "Whether each cell is infinite.")
+isfinite = _unary(Predicate("isfinite"), "buif", "Whether each cell is neither NaN nor infinite.")
+logical_not = _unary(Predicate("logical_not"), "buif", "Whether each cell is zero.")
+bitwise_not = _unary(Predicate("bitwise_not"), "bui", "`~x`.")
 
 
 @tensor_function
@@ -83,6 +84,7 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
 
 @tensor_function
 def square(input: Tensor) -> Tensor:
+    """`input ** 2`."""
     return input**2
 
 
@@ -107,15 +109,37 @@ def clone(input: Tensor) -> Tensor:
 
 @tensor_function
 def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
-    return apply(Softmax(axis(dim, input._shape)), _scores("softmax", input, dtype))
+    """Turns logits into probabilities: `exp(x[i]) / sum(exp(x[j]) for j)`, along one axis.
+
+    Args:
+        dim: The axis along which the result sums to 1. For logits (N, classes) it is 1.
+        dtype: A type to convert the input to first.
+
+    Shape:
+        The output has the input's shape.
+
+    Example:
+        >>> convlens.tensor([[0.0, 0.0], [0.0, 1.0]]).softmax(1)
+        tensor([[0.5000, 0.5000],
+                [0.2689, 0.7311]])
+    """
+    return apply(Softmax(axis(dim, input._shape)), _logits("softmax", input, dtype))
 
 
 @tensor_function
 def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
-    return apply(LogSoftmax(axis(dim, input._shape)), _scores("log_softmax", input, dtype))
+    """`log(softmax(x))`, computed as `x - logsumexp(x)` so that large logits do not overflow.
+
+    The arguments and the shape are those of `softmax`.
+
+    Example:
+        >>> convlens.tensor([0.0, 100.0]).log_softmax(0)
+        tensor([-100.,    0.])
+    """
+    return apply(LogSoftmax(axis(dim, input._shape)), _logits("log_softmax", input, dtype))
 
 
-def _scores(name: str, x: Tensor, dtype: Any) -> Tensor:
+def _logits(name: str, x: Tensor, dtype: Any) -> Tensor:
     x = x if dtype is None else x.to(dtype)
     dtypes.require_floating(name, x)
     return x

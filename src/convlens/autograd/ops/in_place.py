@@ -45,7 +45,7 @@ def in_place_view(
 
 
 def filled(target: Tensor, value: Any) -> Tensor:
-    """A new tensor like the target, with a number or a smaller tensor spread over it."""
+    """A new tensor like the target, with a number or a smaller tensor broadcast over it."""
     values = dtypes.as_operand("fill_", value)
     if isinstance(values, Tensor):
         require_fit("copy_", values._shape, target._shape)
@@ -53,10 +53,12 @@ def filled(target: Tensor, value: Any) -> Tensor:
 
 
 def fill_(target: Tensor, value: Any) -> Tensor:
+    """Sets every cell to one value."""
     return in_place_method(filled)(target, value)
 
 
 def zero_(target: Tensor) -> Tensor:
+    """Sets every cell to 0."""
     return fill_(target, 0)
 
 
@@ -68,6 +70,7 @@ def copy_(target: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
 def uniform_(
     target: Tensor, low: float = 0.0, to: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
+    """Fills the tensor with uniform random numbers in [low, to)."""
     if low > to:
         raise ArgumentError(f"uniform_() expects its lower bound first, but got {low} and {to}.")
     return fill_(target, sampling.rand_like(target, generator=generator) * (to - low) + low)
@@ -76,13 +79,15 @@ def uniform_(
 def normal_(
     target: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
+    """Fills the tensor with normal random numbers."""
     values = sampling.normal(mean, std, target._shape, generator=generator, dtype=target.dtype)
     return fill_(target, values)
 
 
 def bernoulli_(target: Tensor, p: Any = 0.5, *, generator: Generator | None = None) -> Tensor:
-    chances = creation.as_tensor(p).expand(target._shape)
-    return fill_(target, sampling.bernoulli(chances, generator=generator))
+    """Sets each cell to 1 with probability p, and otherwise to 0."""
+    probabilities = creation.as_tensor(p).expand(target._shape)
+    return fill_(target, sampling.bernoulli(probabilities, generator=generator))
 
 
 def random_(

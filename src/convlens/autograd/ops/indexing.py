@@ -82,11 +82,13 @@ def iterate(input: Tensor) -> Iterator[Tensor]:
 
 @tensor_function
 def select(input: Tensor, dim: int, index: int) -> Tensor:
+    """The view at one index of an axis, without that axis. `select(1, i)` is `input[:, i]`."""
     return _along(input, dim, whole(index, "index"))
 
 
 @tensor_function
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """The view of `length` cells from `start` along an axis."""
     size = input.size(dim)
     first = start + size if start < 0 else start
     if not 0 <= first <= first + length <= size:
@@ -96,12 +98,14 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 
 @tensor_function
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """A copy of the slices at these indices of an axis. For dim 1 it is `input[:, index]`."""
     _require_positions("index_select", index)
     return _along(input, dim, index.flatten())
 
 
 @tensor_function
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """The cells where the mask, which is broadcast, is true, as a vector."""
     require_tensor("masked_select", mask)
     shape = broadcast_shape("masked_select", input._shape, mask._shape)
     return getitem(input.expand(shape), mask.bool().expand(shape))
@@ -109,7 +113,17 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
 
 @tensor_function
 def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    """For a matrix and dim 1: result[i][j] = input[i][index[i][j]]."""
+    """Picks cells along an axis. For a matrix and dim 1, `out[i][j] = input[i][index[i][j]]`.
+
+    Shape:
+        `index` has as many axes as the input, and the output has the shape of `index`.
+
+    Example:
+        >>> logits, labels = convlens.tensor([[1, 2], [3, 4]]), convlens.tensor([1, 0])
+        >>> logits.gather(1, labels.unsqueeze(1))
+        tensor([[2],
+                [3]])
+    """
     along = _checked_axis("gather", input, dim, index)
     try:
         return apply(indexing.Gather(along), input, index)
@@ -121,18 +135,38 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
 def scatter(
     input: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None
 ) -> Tensor:
-    """For a matrix and dim 1, a copy in which [i][index[i][j]] is src[i][j], or one number."""
+    """The reverse of `gather`, on a copy. For dim 1, `out[i][index[i][j]] = src[i][j]`.
+
+    Args:
+        index: Whole numbers, with as many axes as the input.
+        src: A tensor with a value for each cell of `index`, or one number, also called `value`.
+
+    Example:
+        >>> convlens.zeros(2, 3).scatter(1, convlens.tensor([[2], [0]]), 1.0)
+        tensor([[0., 0., 1.],
+                [1., 0., 0.]])
+    """
     return _scatter(input, dim, index, value if src is None else src, adds=False)
 
 
 @tensor_function
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """Like `scatter`, but it adds to the cells, and repeated indices accumulate."""
     return _scatter(input, dim, index, src, adds=True)
 
 
 @tensor_function
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
-    """The positions of the cells that are not zero: a row for each, or a tensor for each axis."""
+    """The indices of the cells that are not zero.
+
+    Shape:
+        (count, input.ndim); or with `as_tuple`, a vector of (count,) for each axis.
+
+    Example:
+        >>> convlens.tensor([[0, 5], [7, 0]]).nonzero()
+        tensor([[0, 1],
+                [1, 0]])
+    """
     positions = apply(indexing.Nonzero(), input)
     return positions.unbind(1) if as_tuple else positions
 

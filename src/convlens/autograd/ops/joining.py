@@ -26,7 +26,19 @@ from convlens.graph.ops import layout
 
 @public
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Joins tensors along an axis that they have."""
+    """Concatenates tensors along an axis that they have.
+
+    Args:
+        tensors: A list of tensors, whose sizes agree on every other axis.
+        dim: The axis along which to join them.
+
+    Shape:
+        With `dim=1`, (N, A, H, W) and (N, B, H, W) give (N, A + B, H, W).
+
+    Example:
+        >>> convlens.cat([convlens.tensor([1, 2]), convlens.tensor([3])])
+        tensor([1, 2, 3])
+    """
     parts = _of_one_type("cat", tensors)
     # A loop often starts its collection with tensor([]), whatever the shape of the rest.
     parts = [part for part in parts if part._shape != (0,)] or parts
@@ -49,7 +61,16 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 @public
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Joins tensors of one shape along a new axis."""
+    """Joins tensors of one shape along a new axis, inserted at `dim`.
+
+    Shape:
+        N images of (C, H, W) give (N, C, H, W).
+
+    Example:
+        >>> convlens.stack([convlens.tensor([1, 2]), convlens.tensor([3, 4])])
+        tensor([[1, 2],
+                [3, 4]])
+    """
     parts = _of_one_type("stack", tensors)
     first = parts[0]._shape
     for position, part in enumerate(parts):
@@ -62,17 +83,28 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """`cat` along axis 0. A vector counts as one row."""
     return cat([x if x.ndim > 1 else x.view(1, -1) for x in _of_one_type("vstack", tensors)])
 
 
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """`cat` along axis 1, or along the only axis of vectors."""
     parts = [x if x.ndim else x.view(1) for x in _of_one_type("hstack", tensors)]
     return cat(parts, 0 if parts[0].ndim == 1 else 1)
 
 
 @tensor_function
 def split(tensor: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
-    """Views of the given length, the last perhaps shorter; or of each length in a list."""
+    """Splits a tensor into views along an axis.
+
+    Args:
+        split_size: The length of each view, of which the last may be shorter; or a list of lengths.
+        dim: The axis to split.
+
+    Example:
+        >>> convlens.arange(5).split(2)
+        (tensor([0, 1]), tensor([2, 3]), tensor([4]))
+    """
     total = tensor.size(dim)
     if isinstance(split_size, Sequence):
         lengths = new_shape(split_size)
@@ -101,7 +133,13 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
 
 
 def repeat(input: Tensor, *repeats: Any) -> Tensor:
-    """Copies of the whole tensor side by side: so many along each axis."""
+    """Copies of the whole tensor side by side, with one count for each axis.
+
+    Example:
+        >>> convlens.tensor([1, 2]).repeat(2, 2)
+        tensor([[1, 2, 1, 2],
+                [1, 2, 1, 2]])
+    """
     counts = new_shape(repeats)
     if len(counts) < input.ndim:
         raise ShapeError(
@@ -115,13 +153,23 @@ def repeat(input: Tensor, *repeats: Any) -> Tensor:
 
 @tensor_function
 def tile(input: Tensor, *dims: Any) -> Tensor:
+    """`repeat`, with a count of 1 for leading axes that are given none."""
     counts = integers(dims)
     return repeat(input, (1,) * (input.ndim - len(counts)) + counts)
 
 
 @tensor_function
 def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = None) -> Tensor:
-    """Each slice along an axis, repeated in its place."""
+    """Repeats each slice along an axis, with the copies next to each other.
+
+    Args:
+        repeats: One count, or a count for each slice.
+        dim: The axis. By default, the tensor is flattened.
+
+    Example:
+        >>> convlens.tensor([1, 2]).repeat_interleave(2)
+        tensor([1, 1, 2, 2])
+    """
     if dim is None:
         input, dim = input.flatten(), 0
     counts = creation.as_tensor(repeats).numpy()
@@ -135,7 +183,13 @@ def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = No
 
 @tensor_function
 def flip(input: Tensor, *order: Any, dims: Sequence[int] = ()) -> Tensor:
-    """A copy with these axes reversed."""
+    """A copy with these axes reversed. `flip(-1)` mirrors images from left to right.
+
+    Example:
+        >>> convlens.tensor([[1, 2], [3, 4]]).flip(-1)
+        tensor([[2, 1],
+                [4, 3]])
+    """
     chosen = integers(order or dims, "dim")
     return apply(layout.Flip(axes(chosen, input._shape) if chosen else ()), input)
 
@@ -150,7 +204,16 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
 
 @tensor_function
 def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
-    """Shifts cells along axes. Those that leave at one end return at the other."""
+    """Shifts cells along axes. Those that leave at one end return at the other.
+
+    Args:
+        shifts: How far, towards higher indices: one number for each of `dims`.
+        dims: The axes. By default, the cells are shifted in row-major order.
+
+    Example:
+        >>> convlens.arange(4).roll(1)
+        tensor([3, 0, 1, 2])
+    """
     if dims is None:
         return roll(input.flatten(), shifts, 0).view_as(input)
     steps, chosen = integers([shifts], "A shift"), integers([dims], "dim")
@@ -160,7 +223,17 @@ def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
 
 
 def meshgrid(*tensors: Any, indexing: str = "ij") -> tuple[Tensor, ...]:
-    """Each vector stretched over the grid that all of them span."""
+    """Coordinate grids: each vector, broadcast over the axes of all the others.
+
+    Shape:
+        Vectors of H and W give two grids of (H, W), or with `indexing="xy"` of (W, H).
+
+    Example:
+        >>> rows, columns = convlens.meshgrid(convlens.arange(2), convlens.arange(3), indexing="ij")
+        >>> columns
+        tensor([[0, 1, 2],
+                [0, 1, 2]])
+    """
     vectors = tensors[0] if len(tensors) == 1 and isinstance(tensors[0], Sequence) else tensors
     if indexing not in ("ij", "xy"):
         raise ArgumentError(f"indexing is 'ij' or 'xy', not {indexing!r}.")

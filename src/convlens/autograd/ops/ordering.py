@@ -15,7 +15,7 @@ from convlens.graph.ops.indexing import ArgSort, Gather
 from convlens.graph.ops.reductions import ArgExtreme, Extreme
 
 
-class Found(NamedTuple):
+class ValuesAndIndices(NamedTuple):
     """Cells that were chosen along an axis, and where on it they were."""
 
     values: Tensor
@@ -24,10 +24,24 @@ class Found(NamedTuple):
 
 @tensor_function
 def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
-    """The largest cell; with a dim, (values, indices) along it; with a tensor, the larger cells."""
+    """The largest cell, the largest along an axis, or the larger cells of two tensors.
+
+    Args:
+        dim: An axis, for which the result is `(values, indices)`. A tensor here is `other`.
+        keepdim: Whether that axis stays, with size 1.
+        other: A tensor, for which the result is `maximum(input, other)`.
+
+    Shape:
+        With `dim=1`, (N, classes) gives values and indices of (N,).
+
+    Example:
+        >>> values, indices = convlens.tensor([[1, 5], [7, 2]]).max(1)
+        >>> values, indices
+        (tensor([5, 7]), tensor([1, 0]))
+    """
     if other is not None or isinstance(dim, Tensor):
         return arithmetic.maximum(input, dim if other is None else other)
-    return amax(input, None, keepdim) if dim is None else _best(input, dim, keepdim, True)
+    return amax(input, None, keepdim) if dim is None else _extreme(input, dim, keepdim, True)
 
 
 @tensor_function
@@ -35,44 +49,83 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = N
     """Like `max`, for the smallest."""
     if other is not None or isinstance(dim, Tensor):
         return arithmetic.minimum(input, dim if other is None else other)
-    return amin(input, None, keepdim) if dim is None else _best(input, dim, keepdim, False)
+    return amin(input, None, keepdim) if dim is None else _extreme(input, dim, keepdim, False)
 
 
 @tensor_function
 def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return apply(Extreme(_filled_axes(input, dim), bool(keepdim), True), input)
+    """The largest values along one or more axes, without their indices."""
+    return apply(Extreme(_nonempty_axes(input, dim), bool(keepdim), True), input)
 
 
 @tensor_function
 def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return apply(Extreme(_filled_axes(input, dim), bool(keepdim), False), input)
+    """The smallest values along one or more axes, without their indices."""
+    return apply(Extreme(_nonempty_axes(input, dim), bool(keepdim), False), input)
 
 
 @tensor_function
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    return _position(input, dim, keepdim, True)
+    """The index of the largest cell. Of equal cells, the first.
+
+    Args:
+        dim: The axis to search. By default, the index is into the flattened tensor.
+        keepdim: Whether that axis stays, with size 1.
+
+    Shape:
+        With `dim=1`, logits (N, classes) give predictions (N,), of int64.
+
+    Example:
+        >>> convlens.tensor([[0.1, 0.9], [0.8, 0.2]]).argmax(1)
+        tensor([1, 0])
+    """
+    return _arg_extreme(input, dim, keepdim, True)
 
 
 @tensor_function
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    return _position(input, dim, keepdim, False)
+    """Like `argmax`, for the smallest."""
+    return _arg_extreme(input, dim, keepdim, False)
 
 
 @tensor_function
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
-    """Equal cells always keep their order."""
+    """The indices that sort a tensor along an axis. Equal cells always keep their order."""
     along = axis(dim, input._shape)
     return apply(ArgSort(along, bool(descending)), input) if input._shape else argmax(input)
 
 
 @tensor_function
-def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True) -> Found:
-    return _found(input, dim, argsort(input, dim, descending))
+def sort(
+    input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True
+) -> ValuesAndIndices:
+    """`(values, indices)`, sorted along an axis. Both have the input's shape.
+
+    Example:
+        >>> convlens.tensor([3, 1, 2]).sort(descending=True).indices
+        tensor([0, 2, 1])
+    """
+    return _with_values(input, dim, argsort(input, dim, descending))
 
 
 @tensor_function
-def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Found:
-    """The k largest cells along an axis, the largest first."""
+def topk(
+    input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> ValuesAndIndices:
+    """The k largest cells along an axis, as `(values, indices)`, the largest first.
+
+    Args:
+        dim: The axis to search.
+        largest: False gives the k smallest, the smallest first.
+        sorted: Ignored: the result is always sorted.
+
+    Shape:
+        (N, classes) gives values and indices of (N, k).
+
+    Example:
+        >>> convlens.tensor([0.1, 0.7, 0.2]).topk(2).indices
+        tensor([1, 2])
+    """
     order = argsort(input, dim, largest)
     size = input._shape[dim] if input._shape else 1
     if not 0 <= whole(k, "k") <= size:
@@ -80,7 +133,7 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
             f"topk() cannot take {k} of the {size} cells on dim {dim} of shape {input._shape}.\n"
             f"  Use a k of at most {size}."
         )
-    return _found(input, dim, order.narrow(dim, 0, k).contiguous() if input._shape else order)
+    return _with_values(input, dim, order.narrow(dim, 0, k).contiguous() if input._shape else order)
 
 
 @tensor_function
@@ -88,12 +141,12 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle cell, or the lower of the two. With a dim, (values, indices) along it."""
     if dim is None:
         return median(input.flatten(), 0).values
-    if not _filled_axes(input, dim):
+    if not _nonempty_axes(input, dim):
         return sort(input, dim)
     middle = argsort(input, dim).narrow(dim, (input._shape[dim] - 1) // 2, 1)
     is_nan = input.isnan()
     index = arithmetic.where(is_nan.any(dim, True), argmax(is_nan, dim, True), middle)
-    return _found(input, dim, index, keepdim)
+    return _with_values(input, dim, index, keepdim)
 
 
 @tensor_function
@@ -104,7 +157,18 @@ def unique(
     return_counts: bool = False,
     dim: int | None = None,
 ) -> Any:
-    """The different values, in order. If asked, also each cell's place in them, and counts."""
+    """The distinct values, in ascending order.
+
+    Args:
+        sorted: Ignored: the result is always sorted.
+        return_inverse: Also returns, for each cell, the index of its value in the result.
+        return_counts: Also returns how often each value occurs.
+        dim: Compares whole slices along this axis, and not single cells.
+
+    Example:
+        >>> convlens.tensor([2, 0, 2]).unique(return_counts=True)
+        (tensor([0, 2]), tensor([1, 2]))
+    """
     along = None if dim is None else axis(dim, input._shape)
     values, inverse, counts = np.unique(
         read(input), return_inverse=True, return_counts=True, axis=along, equal_nan=False
@@ -119,7 +183,16 @@ def unique(
 
 @tensor_function
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
-    """How often each whole number from 0 occurs, or the sum of its weights."""
+    """How often each whole number from 0 occurs in a vector.
+
+    Args:
+        weights: One for each cell. They are summed in place of counting.
+        minlength: The least length of the result.
+
+    Example:
+        >>> convlens.tensor([0, 2, 2]).bincount(minlength=4)
+        tensor([1, 0, 2, 0])
+    """
     values = read(input)
     if values.ndim != 1 or values.dtype.kind not in "iu" or np.any(values < 0):
         raise ArgumentError(
@@ -141,23 +214,27 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     return wrap(counts.astype(input.dtype))
 
 
-def _position(x: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
+def _arg_extreme(x: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
     along = None if dim is None else axis(dim, x._shape)
     if 0 in x._shape:
-        _filled_axes(x, along)
+        _nonempty_axes(x, along)
     return apply(ArgExtreme(along if x._shape else None, bool(keepdim), largest), x)
 
 
-def _best(x: Tensor, dim: int, keepdim: bool, largest: bool) -> Found:
-    return _found(x, dim, _position(x, dim, True, largest), keepdim)
+def _extreme(x: Tensor, dim: int, keepdim: bool, largest: bool) -> ValuesAndIndices:
+    return _with_values(x, dim, _arg_extreme(x, dim, True, largest), keepdim)
 
 
-def _found(x: Tensor, dim: int, index: Tensor, keepdim: bool = True) -> Found:
+def _with_values(x: Tensor, dim: int, index: Tensor, keepdim: bool = True) -> ValuesAndIndices:
     values = apply(Gather(axis(dim, x._shape)), x, index) if x._shape else x.clone()
-    return Found(values, index) if keepdim else Found(values.squeeze(dim), index.squeeze(dim))
+    return (
+        ValuesAndIndices(values, index)
+        if keepdim
+        else ValuesAndIndices(values.squeeze(dim), index.squeeze(dim))
+    )
 
 
-def _filled_axes(x: Tensor, dim: Dims) -> tuple[int, ...]:
+def _nonempty_axes(x: Tensor, dim: Dims) -> tuple[int, ...]:
     chosen = axes(dim, x._shape)
     if any(x._shape[each] == 0 for each in chosen):
         raise ShapeError(

@@ -17,7 +17,16 @@ from convlens.graph.ops.products import MatMul
 
 @tensor_function
 def matmul(input: Tensor, other: Tensor) -> Tensor:
-    """The matrix product, `input @ other`. Axes before the last two are a stack of matrices."""
+    """The matrix product, `input @ other`: `out[i][j] = sum(input[i][k] * other[k][j] for k)`.
+
+    Shape:
+        (..., N, K) and (..., K, M) give (..., N, M), and the leading axes are broadcast. A vector
+        counts as a row on the left or as a column on the right, and that axis is then dropped.
+
+    Example:
+        >>> convlens.matmul(convlens.tensor([[1, 2], [3, 4]]), convlens.tensor([1, 10]))
+        tensor([21, 43])
+    """
     other = creation.as_tensor(other) if isinstance(other, np.ndarray) else other
     require_tensor("matmul", other)
     a, b = input._shape, other._shape
@@ -40,27 +49,43 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
 
 
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The product of two matrices: (N, K) and (K, M) give (N, M)."""
     return matmul(_with_axes("mm", input, 2), _with_axes("mm", mat2, 2))
 
 
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """A batch of matrix products: (B, N, K) and (B, K, M) give (B, N, M)."""
     return matmul(_with_axes("bmm", input, 3), _with_axes("bmm", mat2, 3))
 
 
 def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """A matrix times a vector: (N, K) and (K,) give (N,)."""
     return matmul(_with_axes("mv", input, 2), _with_axes("mv", vec, 1))
 
 
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    """The inner product of two vectors: `sum(input * tensor)`."""
     return matmul(_with_axes("dot", input, 1), _with_axes("dot", tensor, 1))
 
 
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """The outer product of two vectors: `out[i][j] = input[i] * vec2[j]`."""
     return _with_axes("outer", input, 1)[:, None] * _with_axes("outer", vec2, 1)
 
 
 def einsum(equation: str, *operands: Any) -> Tensor:
-    """Multiplies tensors whose axes are named by letters, and sums over the letters left out."""
+    """Multiplies tensors whose axes are named by letters, and sums over the letters left out.
+
+    Args:
+        equation: Such as "ik,kj->ij", the matrix product. It may not hold "...", or a letter twice
+            in one term.
+        operands: A tensor for each term before the arrow.
+
+    Example:
+        >>> maps, weights = convlens.ones(8, 3, 5, 5), convlens.ones(3)
+        >>> convlens.einsum("nchw,c->nhw", maps, weights).shape
+        torch.Size([8, 5, 5])
+    """
     tensors = operands[0] if isinstance(operands[0], list | tuple) else operands
     given, arrow, kept = equation.replace(" ", "").partition("->")
     terms = given.split(",")
@@ -86,6 +111,7 @@ def einsum(equation: str, *operands: Any) -> Tensor:
 
 
 def trace(input: Tensor) -> Tensor:
+    """The sum of a matrix's diagonal."""
     return _with_axes("trace", input, 2).diagonal().sum()
 
 

@@ -1,4 +1,4 @@
-"""Sums, means, spreads and norms: of a whole tensor, or along some of its axes."""
+"""Sums, means, variances and norms: of a whole tensor, or along some of its axes."""
 
 from __future__ import annotations
 
@@ -15,20 +15,40 @@ from convlens.graph.ops import reductions
 
 @tensor_function
 def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
-    """Booleans and integers are added up as int64."""
+    """The sum of the cells. Booleans and integers are added up as int64.
+
+    Args:
+        dim: The axis or axes to reduce. By default, all of them.
+        keepdim: Whether each reduced axis stays, with size 1.
+        dtype: A type to convert the input to first.
+
+    Shape:
+        With `dim=1`, (N, C, H, W) gives (N, H, W), or with `keepdim` (N, 1, H, W).
+
+    Example:
+        >>> convlens.tensor([[1, 2], [3, 4]]).sum(0)
+        tensor([4, 6])
+    """
     operation = reductions.Sum(axes(dim, input._shape), bool(keepdim))
-    return _as(apply(operation, _as(input, dtype)), dtype)
+    return _cast(apply(operation, _cast(input, dtype)), dtype)
 
 
 @tensor_function
 def prod(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    """The product of the cells. The arguments and shapes are those of `sum`."""
     operation = reductions.Prod(axes(dim, input._shape), bool(keepdim))
-    return _as(apply(operation, _as(input, dtype)), dtype)
+    return _cast(apply(operation, _cast(input, dtype)), dtype)
 
 
 @tensor_function
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
-    input = _as(input, dtype)
+    """`sum(x) / n`, for floating-point tensors. The arguments and shapes are those of `sum`.
+
+    Example:
+        >>> convlens.ones(8, 3, 5, 5).mean((2, 3)).shape
+        torch.Size([8, 3])
+    """
+    input = _cast(input, dtype)
     dtypes.require_floating("mean", input)
     return apply(reductions.Mean(axes(dim, input._shape), bool(keepdim)), input)
 
@@ -42,8 +62,19 @@ def var(
     *,
     correction: float | None = None,
 ) -> Tensor:
-    """The variance. It divides by n - 1, or by n - correction."""
-    return _spread("var", input, dim, unbiased if correction is None else correction, keepdim)
+    """The variance: `sum((x - mean(x)) ** 2) / (n - correction)`.
+
+    Args:
+        dim, keepdim: As for `sum`.
+        unbiased: True is a correction of 1, and False of 0.
+        correction: Overrides `unbiased`.
+
+    Example:
+        >>> x = convlens.tensor([1.0, 3.0])
+        >>> x.var(), x.var(correction=0)
+        (tensor(2.), tensor(1.))
+    """
+    return _variance("var", input, dim, unbiased if correction is None else correction, keepdim)
 
 
 @tensor_function
@@ -55,8 +86,8 @@ def std(
     *,
     correction: float | None = None,
 ) -> Tensor:
-    """The standard deviation: the square root of `var`."""
-    return _spread("std", input, dim, unbiased if correction is None else correction, keepdim)
+    """The standard deviation: the square root of `var`, with the same arguments."""
+    return _variance("std", input, dim, unbiased if correction is None else correction, keepdim)
 
 
 @tensor_function
@@ -68,8 +99,18 @@ def norm(
     *,
     dtype: Any = None,
 ) -> Tensor:
-    """The p-norm of the cells, taken as one long vector. By default, their Euclidean length."""
-    input = _as(input, dtype)
+    """The p-norm of the cells, taken as one vector: `sum(abs(x) ** p) ** (1 / p)`.
+
+    Args:
+        p: By default 2. With 0 it counts the cells that are not zero, and with `inf` it is the
+            largest magnitude.
+        dim, keepdim, dtype: As for `sum`.
+
+    Example:
+        >>> convlens.tensor([3.0, -4.0]).norm()
+        tensor(5.)
+    """
+    input = _cast(input, dtype)
     dtypes.require_floating("norm", input)
     p = 2 if p is None or p == "fro" else p
     if isinstance(p, str):
@@ -83,37 +124,49 @@ def norm(
 
 @tensor_function
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+    """`log(sum(exp(x)))`, without overflow. The arguments and shapes are those of `sum`."""
     operation = reductions.LogSumExp(axes(dim, input._shape), bool(keepdim))
     return apply(operation, dtypes.as_floating(input))
 
 
 @tensor_function
 def cumsum(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
-    return _as(apply(reductions.CumulativeSum(axis(dim, input._shape)), _as(input, dtype)), dtype)
+    """The running total along an axis: `y[i] = x[0] + ... + x[i]`.
+
+    Example:
+        >>> convlens.tensor([1, 2, 3]).cumsum(0)
+        tensor([1, 3, 6])
+    """
+    return _cast(
+        apply(reductions.CumulativeSum(axis(dim, input._shape)), _cast(input, dtype)), dtype
+    )
 
 
 @tensor_function
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether some cell is not zero. The arguments and shapes are those of `sum`."""
     return apply(reductions.AnyTrue(axes(dim, input._shape), bool(keepdim)), input)
 
 
 @tensor_function
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether no cell is zero. The arguments and shapes are those of `sum`."""
     return apply(reductions.AllTrue(axes(dim, input._shape), bool(keepdim)), input)
 
 
 @tensor_function
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """How many cells are not zero, in all or along `dim`."""
     return sum(input != 0, dim)
 
 
-def _spread(name: str, x: Tensor, dim: Dims, correction: float, keepdim: bool) -> Tensor:
+def _variance(name: str, x: Tensor, dim: Dims, correction: float, keepdim: bool) -> Tensor:
     dtypes.require_floating(name, x)
     if isinstance(dim, bool):  # the old form, x.std(unbiased)
-        return _spread(name, x, None, dim, keepdim)
+        return _variance(name, x, None, dim, keepdim)
     over = axes(dim, x._shape)
     return apply(reductions.Variance(over, bool(keepdim), float(correction), name == "std"), x)
 
 
-def _as(x: Tensor, dtype: Any) -> Tensor:
+def _cast(x: Tensor, dtype: Any) -> Tensor:
     return x if dtype is None else dtypes.cast(x, dtypes.as_dtype(dtype))

@@ -23,9 +23,19 @@ def rand(
     generator: Generator | None = None,
     **options: Unpack[Options],
 ) -> Tensor:
-    """Uniform numbers from 0 up to, but never reaching, 1."""
+    """Uniform random numbers in [0, 1).
+
+    Args:
+        sizes: The shape, as numbers or as one tuple.
+        generator: The source of random numbers. By default, the one that `manual_seed` seeds.
+        options: As for `tensor`.
+
+    Example:
+        >>> convlens.rand(2, 3).shape
+        torch.Size([2, 3])
+    """
     dtype = chosen_dtype(options, dtypes.float32)
-    values = _stream(generator).random(given_shape(sizes, size), _drawn_as(dtype))
+    values = _rng(generator).random(given_shape(sizes, size), _drawn_as(dtype))
     if dtype == dtypes.float16:
         values = np.asarray(np.minimum(values, 1 - np.finfo(np.float16).epsneg))
     return made(values, dtype, options)
@@ -37,9 +47,9 @@ def randn(
     generator: Generator | None = None,
     **options: Unpack[Options],
 ) -> Tensor:
-    """Normal numbers with mean 0 and deviation 1."""
+    """Normal random numbers with mean 0 and standard deviation 1. The arguments are `rand`'s."""
     dtype = chosen_dtype(options, dtypes.float32)
-    values = _stream(generator).standard_normal(given_shape(sizes, size), _drawn_as(dtype))
+    values = _rng(generator).standard_normal(given_shape(sizes, size), _drawn_as(dtype))
     return made(values, dtype, options)
 
 
@@ -51,7 +61,12 @@ def randint(
     generator: Generator | None = None,
     **options: Unpack[Options],
 ) -> Tensor:
-    """randint(high, size) or randint(low, high, size): whole numbers below `high`."""
+    """`randint(high, size)` or `randint(low, high, size)`: uniform integers in [low, high).
+
+    Example:
+        >>> convlens.randint(3, 4, (2,))
+        tensor([3, 3])
+    """
     given = list(arguments)
     size = given.pop() if size is None and given else size
     high = given.pop() if high is None and given else high
@@ -60,28 +75,31 @@ def randint(
         raise ArgumentError("randint() expects bounds and a shape, as in randint(0, 10, (5,)).")
     if whole(low, "low") >= whole(high, "high"):
         raise ArgumentError(f"randint() expects low below high, but got {low} and {high}.")
-    values = _stream(generator).integers(int(low), int(high), new_shape([size]))
+    values = _rng(generator).integers(int(low), int(high), new_shape([size]))
     return made(values, dtypes.int64, options)
 
 
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """The numbers from 0 to n - 1, shuffled."""
     (count,) = new_shape([n])
-    return made(_stream(generator).permutation(count), dtypes.int64, options)
+    return made(_rng(generator).permutation(count), dtypes.int64, options)
 
 
 @tensor_function
 def rand_like(input: Tensor, **options: Any) -> Tensor:
+    """`rand`, with the input's shape and by default its type."""
     return rand(input._shape, **like(input, options))
 
 
 @tensor_function
 def randn_like(input: Tensor, **options: Any) -> Tensor:
+    """`randn`, with the input's shape and by default its type."""
     return randn(input._shape, **like(input, options))
 
 
 @tensor_function
 def randint_like(input: Tensor, *bounds: int, **options: Any) -> Tensor:
+    """`randint`, with the input's shape and by default its type."""
     return randint(*bounds, size=input._shape, **like(input, options))
 
 
@@ -93,24 +111,35 @@ def normal(
     generator: Generator | None = None,
     **options: Unpack[Options],
 ) -> Tensor:
-    """Normal numbers. The mean and the deviation are numbers or tensors."""
-    centre, spread = (read(x) for x in map(_as_floats, (mean, std)))
-    if not np.all(spread >= 0):
-        raise ArgumentError(f"normal() expects a std of 0 or more, but got {spread.min()}.")
+    """Normal random numbers: `mean + std * randn(size)`.
+
+    Args:
+        mean, std: Numbers or tensors.
+        size: The shape. By default, that of `mean` and `std` when they are broadcast.
+
+    Example:
+        >>> convlens.normal(convlens.zeros(3, 1), convlens.ones(4)).shape
+        torch.Size([3, 4])
+    """
+    centre, scale = (read(x) for x in map(_as_floats, (mean, std)))
+    if not np.all(scale >= 0):
+        raise ArgumentError(f"normal() expects a std of 0 or more, but got {scale.min()}.")
     tensors = [x for x in (mean, std) if isinstance(x, Tensor)]
     dtype = chosen_dtype(options, dtypes.result_type(*tensors, 1.0))
-    shape = broadcast_shape("normal", centre.shape, spread.shape) if size is None else size
+    shape = broadcast_shape("normal", centre.shape, scale.shape) if size is None else size
     values = read(randn(shape, dtype=dtype, generator=generator))
-    return made(np.asarray(values * spread.astype(dtype) + centre.astype(dtype)), dtype, options)
+    return made(np.asarray(values * scale.astype(dtype) + centre.astype(dtype)), dtype, options)
 
 
 def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
     """1 with each cell's probability, and otherwise 0."""
     require_tensor("bernoulli", input)
-    chances = read(input)
-    if not np.all((chances >= 0) & (chances <= 1)):
+    probabilities = read(input)
+    if not np.all((probabilities >= 0) & (probabilities <= 1)):
         raise ArgumentError("bernoulli() expects probabilities between 0 and 1.")
-    return wrap(np.asarray(_stream(generator).random(chances.shape) < chances, input.dtype))
+    return wrap(
+        np.asarray(_rng(generator).random(probabilities.shape) < probabilities, input.dtype)
+    )
 
 
 def multinomial(
@@ -120,7 +149,19 @@ def multinomial(
     *,
     generator: Generator | None = None,
 ) -> Tensor:
-    """Positions drawn from each row, in proportion to its weights."""
+    """Indices drawn from each row, with probabilities in proportion to its weights.
+
+    Args:
+        input: Weights, none negative. They need not sum to 1.
+        replacement: Whether an index can be drawn again.
+
+    Shape:
+        (classes,) gives (num_samples,), and (N, classes) gives (N, num_samples).
+
+    Example:
+        >>> convlens.tensor([0.0, 2.0, 0.0]).multinomial(3, replacement=True)
+        tensor([1, 1, 1])
+    """
     require_tensor("multinomial", input)
     rows = np.atleast_2d(read(input)).astype(np.float64)
     needed = 1 if replacement else num_samples
@@ -130,7 +171,7 @@ def multinomial(
             f"multinomial() cannot draw {num_samples} from these weights, of shape {input._shape}."
             f"\n  It needs rows of finite weights, none negative and at least {needed} above zero."
         )
-    choose = _stream(generator).choice
+    choose = _rng(generator).choice
     draws = [choose(len(row), num_samples, replacement, row / row.sum()) for row in rows]
     return wrap(np.array(draws, np.int64).reshape(*input._shape[:-1], num_samples))
 
@@ -140,7 +181,7 @@ def _as_floats(value: Any) -> Tensor:
     return operand if isinstance(operand, Tensor) else wrap(np.array(operand, float))
 
 
-def _stream(generator: Generator | None) -> np.random.Generator:
+def _rng(generator: Generator | None) -> np.random.Generator:
     return (generator or random.default_generator).numbers
 
 

@@ -31,6 +31,7 @@ def size(input: Tensor, dim: None = None) -> Size: ...
 @overload
 def size(input: Tensor, dim: int) -> int: ...
 def size(input: Tensor, dim: int | None = None) -> Size | int:
+    """The shape, or the size of one axis."""
     if dim is None:
         return Size(input._shape)
     if not input._shape:
@@ -47,7 +48,16 @@ def stride(input: Tensor, dim: int | None = None) -> Any:
 
 @tensor_function
 def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
-    """The same cells in the same order, as a view where possible. One size may be -1."""
+    """The same cells in the same row-major order, in another shape. It is a view where possible.
+
+    Args:
+        sizes: The new shape, as numbers or as one tuple. One size may be -1, to be inferred.
+
+    Example:
+        >>> convlens.arange(6).reshape(2, -1)
+        tensor([[0, 1, 2],
+                [3, 4, 5]])
+    """
     return apply(
         Reshape(_resolved(input._shape, integers(sizes if shape is None else shape))), input
     )
@@ -59,12 +69,21 @@ def view(input: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tenso
 
 
 def view_as(input: Tensor, other: Tensor) -> Tensor:
+    """`reshape` to the shape of `other`."""
     return view(input, other.shape)
 
 
 @tensor_function
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    """Merges the axes from `start_dim` to `end_dim`, both included."""
+    """Merges the axes from `start_dim` to `end_dim`, both included.
+
+    Shape:
+        With `start_dim=1`, (N, C, H, W) gives (N, C * H * W).
+
+    Example:
+        >>> convlens.zeros(8, 3, 4, 4).flatten(1).shape
+        torch.Size([8, 48])
+    """
     shape = input._shape
     start, stop = axis(start_dim, shape), axis(end_dim, shape) + 1
     if start >= stop:
@@ -76,11 +95,18 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 @tensor_function
 def ravel(input: Tensor) -> Tensor:
+    """All the cells, as a contiguous vector."""
     return view(contiguous(input), -1)
 
 
 @tensor_function
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """Splits one axis into several. One of `sizes` may be -1, to be inferred.
+
+    Example:
+        >>> convlens.zeros(8, 48).unflatten(1, (3, 4, -1)).shape
+        torch.Size([8, 3, 4, 4])
+    """
     shape, at = input._shape, axis(dim, input._shape)
     parts = _resolved(shape[at : at + 1], integers(sizes))
     return apply(Reshape((*shape[:at], *parts, *shape[at + 1 :])), input)
@@ -88,7 +114,12 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
 
 @tensor_function
 def squeeze(input: Tensor, dim: Dims = None, *more: int) -> Tensor:
-    """Removes the axes of size 1: all of them, or those among `dim`."""
+    """Removes the axes of size 1: all of them, or those among `dim`.
+
+    Example:
+        >>> convlens.zeros(1, 3, 1).squeeze(2).shape
+        torch.Size([1, 3])
+    """
     chosen = axes(integers([dim, *more]) if more else dim, input._shape)
     sizes = [size for at, size in enumerate(input._shape) if size != 1 or at not in chosen]
     return apply(Reshape(tuple(sizes)), input)
@@ -96,14 +127,27 @@ def squeeze(input: Tensor, dim: Dims = None, *more: int) -> Tensor:
 
 @tensor_function
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
-    """Adds an axis of size 1."""
+    """Inserts an axis of size 1 at `dim`. `unsqueeze(0)` makes one image a batch.
+
+    Example:
+        >>> convlens.zeros(3, 28, 28).unsqueeze(0).shape
+        torch.Size([1, 3, 28, 28])
+    """
     at = axis(dim, input._shape, new_axes=1)
     return apply(Reshape((*input._shape[:at], 1, *input._shape[at:])), input)
 
 
 @tensor_function
 def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Tensor:
-    """Puts the axes in the given order."""
+    """A view with the axes reordered: axis i of the result is axis `order[i]` of the input.
+
+    Shape:
+        `permute(1, 2, 0)` turns (C, H, W) into (H, W, C).
+
+    Example:
+        >>> convlens.zeros(3, 32, 24).permute(1, 2, 0).shape
+        torch.Size([32, 24, 3])
+    """
     given = integers(order if dims is None else dims, "dim")
     if len(given) != len(input._shape):
         raise ShapeError(
@@ -123,6 +167,7 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
 
 @tensor_function
 def t(input: Tensor) -> Tensor:
+    """The transpose of a matrix. A vector stays as it is."""
     if len(input._shape) > 2:
         raise ShapeError(
             f"t() expects a matrix but got shape {input._shape}.\n"
@@ -133,6 +178,7 @@ def t(input: Tensor) -> Tensor:
 
 @tensor_function
 def movedim(input: Tensor, source: Dims, destination: Dims) -> Tensor:
+    """A view with the axes in `source` moved to `destination`. The others keep their order."""
     moved, places = axes(source, input._shape), axes(destination, input._shape)
     if len(moved) != len(places):
         raise ShapeError(f"movedim() cannot move the axes {source} to {destination}.")
@@ -144,7 +190,16 @@ def movedim(input: Tensor, source: Dims, destination: Dims) -> Tensor:
 
 @tensor_function
 def expand(input: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
-    """Stretches axes of size 1 without a copy. -1 keeps an axis as it is."""
+    """Broadcasts axes of size 1 to larger sizes, as a read-only view with no copy.
+
+    Args:
+        sizes: The new shape, which may have more axes in front. -1 keeps an axis as it is.
+
+    Example:
+        >>> convlens.tensor([[1], [2]]).expand(-1, 3)
+        tensor([[1, 1, 1],
+                [2, 2, 2]])
+    """
     given = integers(sizes if size is None else size)
     own = (-1,) * (len(given) - len(input._shape)) + input._shape
     shape = tuple(old if new == -1 else new for old, new in zip(own, given, strict=False))
@@ -155,17 +210,28 @@ def expand(input: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Ten
 
 
 def expand_as(input: Tensor, other: Tensor) -> Tensor:
+    """`expand` to the shape of `other`."""
     return expand(input, other.shape)
 
 
 @tensor_function
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """The cells `[i, i + offset]` of two axes, as a view with a new last axis in their place."""
     first, second = axes((dim1, dim2), input._shape)
     return apply(layout.Diagonal(whole(offset, "offset"), (first, second)), input)
 
 
 def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
-    """Every window of `size` cells along an axis, `step` apart, as a new last axis."""
+    """Every window of `size` cells along an axis, `step` apart, as a view.
+
+    Shape:
+        The axis, of length L, becomes (L - size) // step + 1, and a last axis of `size` is added.
+
+    Example:
+        >>> convlens.arange(5).unfold(0, 3, 2)
+        tensor([[0, 1, 2],
+                [2, 3, 4]])
+    """
     at, (size, step) = axis(dimension, input._shape), integers([size, step])
     if not input._shape or not 0 <= size <= input._shape[at] or step < 1:
         raise ShapeError(
@@ -176,6 +242,7 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
 
 
 def is_contiguous(input: Tensor) -> bool:
+    """Whether the cells lie in memory in row-major order, with no gaps."""
     return input._array is None or input._array.flags.c_contiguous
 
 
