@@ -23,12 +23,15 @@ def wires(operation: Operation, position: int, shapes: list[Shape], output: Shap
     if channels != [range(start, start + span) for start in starts]:
         return None
     wires: Json = {"every": every, "span": span, "offset": offset}
-    if not all(axis.is_same or axis.size == 1 for axis in maps[2:]):
-        wires["rows"], wires["columns"] = map(cells_read, maps[2:], output[2:])
-    return wires
+    if all(axis.is_same or axis.size == 1 for axis in maps[2:]):
+        return wires
+    if len(output) != 4:
+        return None
+    rows, columns = map(_cells_read, maps[2:], output[2:])
+    return wires | {"rows": rows, "columns": columns}
 
 
-def cells_read(axis: AxisMap, count: int) -> list[list[int]]:
+def _cells_read(axis: AxisMap, count: int) -> list[list[int]]:
     """For each output cell along one axis, the operand's cells that it reads, in order."""
     cells, is_read, _ = axis.table(count)
     return [sorted(set(row[used].tolist())) for row, used in zip(cells, is_read, strict=True)]

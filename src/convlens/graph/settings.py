@@ -26,7 +26,6 @@ def between(least: float, most: float = LARGEST) -> Callable[[float], bool]:
 Positive = Annotated[int, between(1)]
 NonNegative = Annotated[int, between(0)]
 Epsilon = Annotated[float, lambda eps: 0 <= eps < math.inf]
-DtypeName = Annotated[str, lambda name: name in DTYPES]
 
 
 def tensor(operand: Any) -> bool:
@@ -50,7 +49,8 @@ def check(node: Node) -> None:
     operation = node.operation
     name, fields = type(operation).__name__, vars(operation)
     for field, value in fields.items():
-        if not _has_type(value, _annotations(type(operation))[field]):
+        is_valid = _has_type(value, _annotations(type(operation))[field])
+        if not is_valid or (field == "dtype" and value not in DTYPES):
             raise ValueError(f"{name} cannot have {field}={value!r}")
     if not isinstance(operation, Layer):
         return

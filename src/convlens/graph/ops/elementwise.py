@@ -7,7 +7,6 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from convlens.graph.operation import OUTPUT, Array, Operation, Outcome, Shape
-from convlens.graph.settings import DtypeName
 
 
 class Formula(NamedTuple):
@@ -72,7 +71,7 @@ class Elementwise(Operation):
 class Cast(Operation):
     is_elementwise = True
 
-    dtype: DtypeName
+    dtype: str
 
     def forward(self, x: Array) -> Array:
         return x.astype(self.dtype)
@@ -98,7 +97,7 @@ class FillLike(Operation):
 
     is_elementwise = True
 
-    dtype: DtypeName
+    dtype: str
 
     def forward(self, like: Array, values: Any) -> Array:
         return np.full(like.shape, values, self.dtype)
