@@ -2,7 +2,9 @@
 
 import doctest
 import importlib
+import inspect
 import random
+import typing
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,10 @@ from convlens import nn
 
 SOURCE = Path(convlens.__file__).parent
 EXTRAS = {"torch", "torchvision", "onnx", "mpi4py", "pillow_heif"}
+DOCUMENTED = """
+    nn nn.functional nn.init nn.utils optim optim.lr_scheduler models transforms datasets utils
+    utils.data data
+"""
 OPTIONS = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
 
 
@@ -58,3 +64,16 @@ def test_the_examples_run(name, tmp_path_factory, monkeypatch):
         runner.run(test, out=report.append)
     if runner.failures:
         pytest.fail("".join(report), pytrace=False)
+
+
+@pytest.mark.parametrize("name", DOCUMENTED.split())
+def test_every_public_name_has_an_example(name):
+    package = importlib.import_module(f"convlens.{name}")
+    values = {public: getattr(package, public) for public in package.__all__}
+    lacking = [
+        public
+        for public, value in values.items()
+        if not (inspect.ismodule(value) or typing.get_origin(value))  # or a type alias
+        and ">>> " not in (value.__doc__ or "")
+    ]
+    assert set(lacking) <= {"GraphModule", "Batch", "read_batches"}

@@ -105,12 +105,12 @@ def _require_memory(
     model: "str | Variant", shape: Any, batch: int, estimate: Estimate, repair: str
 ) -> None:
     from convlens import explain, nn
-    from convlens.nn.parameter import shapes_only
+    from convlens.nn.parameter import meta_parameters
     from convlens.runs.opening import describe_model
 
     table = None
     # Where the model cannot take this input, opening it for the work says why.
-    with suppress(ConvlensError), nn.init.without_random_draws(), shapes_only():
+    with suppress(ConvlensError), nn.init.without_random_draws(), meta_parameters():
         if not isinstance(model, str):
             table = explain.summary(model.build(shape, 2), shape)
         elif not Path(model).is_dir():  # a run has an input of its own

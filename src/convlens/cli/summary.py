@@ -25,7 +25,7 @@ def summary(
     """Show each layer's output shape, parameters and receptive field."""
     from convlens import explain
     from convlens.figures.saving import checked_path
-    from convlens.nn.parameter import shapes_only
+    from convlens.nn.parameter import meta_parameters
     from convlens.runs.opening import describe_model
 
     guard = Guard("summary", overwrite, model=[model, weights])
@@ -38,6 +38,6 @@ def summary(
             print(f"The diagram is in {out}.", file=sys.stderr)
         return explain.summary(net, shape)
 
-    with nullcontext() if weights else shapes_only():
+    with nullcontext() if weights else meta_parameters():
         layers = describe_model(model, weights, options.parse_input(input_shape), describe)
     return as_json(layers.to_json()) if json else str(layers)

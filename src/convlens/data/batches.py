@@ -63,7 +63,7 @@ def read_batches(
             remarks.append((name, fitted.remark))
     if not names:
         reading.skip_bad = False
-    reading.settle_bad()
+    reading.check_unreadable()
     if not names:
         raise DataError("No images were given.")
     yield finish_batch()

@@ -26,11 +26,8 @@ def with_shared_classes(
     if untested := [name for name in train.classes if name not in set(matches.values())]:
         reading.notice(f"The test split has no image of {some_of(untested)}.")
     test_names = [matches.get(name, name) for name in test.classes]
-    return (
-        _relabelled(train.split, train.classes, classes),
-        _relabelled(test.split, test_names, classes),
-        classes,
-    )
+    relabelled = _relabelled(train.split, train.classes, classes)
+    return relabelled, _relabelled(test.split, test_names, classes), classes
 
 
 def with_model_classes(subset: RawSplit, classes: list[str], name: str, reading: Reading) -> Split:

@@ -22,7 +22,7 @@ MEASURED_IMAGES = 2000
 class Preprocessing:
     """A net's input: its shape (C, H, W), and each channel's mean and deviation on a 0 to 1 scale.
 
-    `strokes` is set where the training images are light strokes centred on a dark ground.
+    `strokes` is set where the training images are light strokes centred on a dark background.
     `crop` is set for published weights that expect only the middle of a photo.
     `value_range` is set where the training images were deep: the values that become 0 and 255.
 

@@ -125,7 +125,7 @@ class Reading:
             self.ignored.extend(Ignored(name, reason) for name in names)
             self.notice(f"Ignored {some_of(names)}: {reason}.")
 
-    def settle_bad(self) -> None:
+    def check_unreadable(self) -> None:
         """Raises one error that lists every unreadable image, or with `skip_bad` skips them."""
         bad, self.bad = self.bad, []
         if bad and not self.skip_bad:

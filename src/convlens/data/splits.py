@@ -92,8 +92,8 @@ class Split:
             names = Numbered(self.names.prefix, self.names.numbers[rows])
         else:
             names = [self.names[row] for row in rows.tolist()]
-        on_disk = self.images
-        images = on_disk.subset(rows) if isinstance(on_disk, DiskImages) else self.images[rows]
+        images = self.images
+        images = images.subset(rows) if isinstance(images, DiskImages) else images[rows]
         return Split(images, self.labels[rows], names)
 
     def emptied(self) -> "Split":

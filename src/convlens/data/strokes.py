@@ -1,4 +1,4 @@
-"""Recognising images that are light strokes centred on a dark ground, as MNIST's are."""
+"""Recognising images that are light strokes centred on a dark background, as MNIST's are."""
 
 from dataclasses import astuple, dataclass
 from typing import Any
@@ -64,7 +64,7 @@ def measure(grey: Pixels) -> Strokes | None:
     return Strokes(extent, *centre_of_mass(grey), pen_width(grey) / max(grey.shape))
 
 
-def has_dark_ground(grey: Pixels) -> NDArray[np.bool_]:
+def has_dark_background(grey: Pixels) -> NDArray[np.bool_]:
     """For each of (..., H, W) images."""
     return (border(grey) < DARK).mean(axis=-1) > 0.7
 
@@ -74,7 +74,7 @@ def recognise_strokes(images: Pixels) -> Strokes | None:
     if images.shape[3] != 1 or min(images.shape[1:3]) < 8:
         return None
     grey = images[:: max(1, len(images) // MEASURED_IMAGES), :, :, 0]
-    if has_dark_ground(grey).mean() < 0.98 or (grey < DARK).mean() < 0.6:
+    if has_dark_background(grey).mean() < 0.98 or (grey < DARK).mean() < 0.6:
         return None
     drawings = [drawing for drawing in map(measure, grey) if drawing]
     if not drawings:

@@ -13,7 +13,7 @@ from convlens.graph.ir import Traced
 from convlens.graph.operation import Array
 
 _PLAIN = (bool, int, float, str, tuple, type(None))
-_BOOKKEEPING = {*vars(nn.Module()), "_is_vetted"}
+_BOOKKEEPING = {*vars(nn.Module()), "_registration_checked"}
 _latest: WeakKeyDictionary[nn.Module, tuple[Any, Traced]] = WeakKeyDictionary()
 
 

@@ -47,6 +47,6 @@ def init_convolutions(model: nn.Module) -> None:
 
 
 def last_linear(model: nn.Module) -> tuple[str, nn.Linear]:
-    """The layer that gives the class scores, and its path, such as "fc" or "classifier.6"."""
+    """The layer that gives the logits, and its path, such as "fc" or "classifier.6"."""
     layers = model.named_modules()
     return [(path, layer) for path, layer in layers if isinstance(layer, nn.Linear)][-1]

@@ -1,7 +1,7 @@
 """The small networks that courses start with, from no convolution at all to batch norm.
 
 Each takes the shape of one image, (channels, height, width), and the number of classes. Each
-gives one raw score for each class: the softmax is part of the loss.
+gives one logit for each class: the softmax is part of the loss.
 """
 
 from convlens import nn

@@ -120,12 +120,12 @@ class EfficientNet(nn.Module):
             layers.append(nn.Sequential(*blocks))
         self.features = nn.Sequential(*layers, normed_conv(channels, 1280, 1))
         self.avgpool = nn.AdaptiveAvgPool2d(1)
-        scores = nn.Linear(1280, num_classes)
-        self.classifier = nn.Sequential(nn.Dropout(dropout), scores)
+        head = nn.Linear(1280, num_classes)
+        self.classifier = nn.Sequential(nn.Dropout(dropout), head)
         init_convolutions(self)
         bound = 1 / math.sqrt(num_classes)
-        nn.init.uniform_(scores.weight, -bound, bound)
-        nn.init.zeros_(scores.get_parameter("bias"))
+        nn.init.uniform_(head.weight, -bound, bound)
+        nn.init.zeros_(head.get_parameter("bias"))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.classifier(self.avgpool(self.features(x)).flatten(1))

@@ -46,7 +46,7 @@ def shape_before_flattening(x: Tensor) -> Shape | None:
 
 def warn_if_unregistered(layer: Module, calls: Sequence[Module]) -> None:
     """Warns, once, of weights that the model uses but that no optimiser will be given."""
-    layer._is_vetted = True
+    layer._registration_checked = True
     caller = calls[-1]
     caller._require_init()
     if any(child is layer for child in caller._children.values()):

@@ -22,7 +22,7 @@ def call(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             args = replacement if isinstance(replacement, tuple) else (replacement,)
     watch = None
     if module._backward_hooks and state.grad_enabled and state.tracer is None:
-        watch = _GradientWatch(module, len(args))
+        watch = _BackwardHooks(module, len(args))
         args = watch.inputs(args)
     output = module.forward(*args, **kwargs)
     for hook in list(module._forward_hooks.values()):
@@ -32,7 +32,7 @@ def call(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return output if watch is None else watch.output(output)
 
 
-class _GradientWatch:
+class _BackwardHooks:
     """Runs the backward hooks of one call.
 
     It watches copies of the input and the output, whose gradients belong to this call alone.
@@ -44,12 +44,14 @@ class _GradientWatch:
         self.grad_output: Tensor | None = None
 
     def inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        needy = [i for i, arg in enumerate(args) if isinstance(arg, Tensor) and arg.requires_grad]
-        if not needy:
+        positions = [
+            i for i, arg in enumerate(args) if isinstance(arg, Tensor) and arg.requires_grad
+        ]
+        if not positions:
             return args
-        if len(needy) > 1:
+        if len(positions) > 1:
             raise self._unsupported("several inputs that need gradients")
-        self.position = position = needy[0]
+        self.position = position = positions[0]
         watched = args[position].clone()
         watched.register_hook(self._run_hooks)
         return (*args[:position], watched, *args[position + 1 :])

@@ -17,7 +17,7 @@ from convlens.errors import ArgumentError, DtypeError, ShapeError
 from convlens.graph.operation import Array
 from convlens.nn import exports
 from convlens.nn.arguments import choice, real, shape_of
-from convlens.nn.parameter import is_shape_only
+from convlens.nn.parameter import is_meta_array
 
 __all__ = [
     "calculate_gain",
@@ -195,7 +195,7 @@ def trunc_normal_(
     """
     if not (std > 0 and a < b):
         raise ArgumentError(f"trunc_normal_ needs std > 0 and a < b but got {std}, {a} and {b}.")
-    if _is_skipping.get() or _is_shape_only(tensor):
+    if _is_skipping.get() or _is_meta_array(tensor):
         return tensor
     normal, numbers = statistics.NormalDist(mean, std), _rng(generator)
     values = numbers.normal(mean, std, shape_of("trunc_normal_", tensor))
@@ -327,7 +327,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
         True
     """
     columns, _ = _calculate_fan_in_and_fan_out(tensor)
-    if _is_shape_only(tensor):
+    if _is_meta_array(tensor):
         return tensor
     rows = tensor._shape[0]
     draws = _rng(generator).standard_normal((max(rows, columns), min(rows, columns)))
@@ -359,8 +359,8 @@ def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> 
     return calculate_gain(nonlinearity, slope) / math.sqrt(fan_in if mode == "fan_in" else fan_out)
 
 
-def _is_shape_only(tensor: Any) -> bool:
-    return isinstance(tensor, Tensor) and is_shape_only(read(tensor))
+def _is_meta_array(tensor: Any) -> bool:
+    return isinstance(tensor, Tensor) and is_meta_array(read(tensor))
 
 
 def _array_of(tensor: Tensor) -> Array:
@@ -370,7 +370,7 @@ def _array_of(tensor: Tensor) -> Array:
             "  Check it first: if layer.bias is not None."
         )
     shape_of("nn.init", tensor)
-    if _is_shape_only(tensor):
+    if _is_meta_array(tensor):
         return np.zeros((1,) * tensor.ndim, np.float32)
     return writable(tensor)
 

@@ -41,7 +41,7 @@ class Module(Tree):
     """
 
     _has_had_hooks = False
-    _is_vetted = False  # the check that its caller has registered it is done
+    _registration_checked = False  # the check that its caller has registered it is done
 
     def __init__(self) -> None:
         super().__init__()
@@ -58,7 +58,7 @@ class Module(Tree):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         calls = state.modules
-        if calls and not self._is_vetted:
+        if calls and not self._registration_checked:
             diagnosis.warn_if_unregistered(self, calls)
         calls.append(self)
         try:

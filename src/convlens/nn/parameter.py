@@ -17,7 +17,7 @@ from convlens.nn.arguments import shape_of
 __all__ = ["Parameter"]
 
 LARGE = 2**22  # values
-_is_shape_only = ContextVar("is_shape_only", default=False)
+_makes_meta = ContextVar("makes_meta", default=False)
 
 
 class Parameter(Tensor):
@@ -51,21 +51,21 @@ class Parameter(Tensor):
 
 
 @contextmanager
-def shapes_only() -> Iterator[None]:
+def meta_parameters() -> Iterator[None]:
     """New layers' large weights take no memory, as on PyTorch's meta device. They cannot run."""
-    token = _is_shape_only.set(True)
+    token = _makes_meta.set(True)
     try:
         yield
     finally:
-        _is_shape_only.reset(token)
+        _makes_meta.reset(token)
 
 
-def is_shape_only(array: Array) -> bool:
-    return _is_shape_only.get() and array.size > LARGE and not any(array.strides)
+def is_meta_array(array: Array) -> bool:
+    return _makes_meta.get() and array.size > LARGE and not any(array.strides)
 
 
 def filled(value: float, *shape: int) -> Parameter:
-    if _is_shape_only.get() and math.prod(shape) > LARGE:
+    if _makes_meta.get() and math.prod(shape) > LARGE:
         one = np.full(1, value, np.float32)
         return Parameter(wrap(np.lib.stride_tricks.as_strided(one, shape, (0,) * len(shape))))
     # NumPy gets zeros from the system without touching them, which counts in a large layer.

@@ -38,15 +38,15 @@ def load(
     if strict and (missing or unexpected):
         raise _wrong_keys(model, missing, unexpected, given)
     values = {key: _numbers(key, given[key]) for key in own if key in given}
-    misfits = [
+    mismatches = [
         f"{key} is {own[key]._shape} in the model but {value.shape} in the state dict"
         for key, value in values.items()
         if value.shape != own[key]._shape
     ]
-    if misfits:
+    if mismatches:
         raise ShapeError(
             f"{model} cannot load weights of other sizes, and is unchanged.\n"
-            f"  {_some(misfits, '; ')}.\n"
+            f"  {_some(mismatches, '; ')}.\n"
             "  Build the model as it was saved, or drop those keys and pass strict=False."
         )
     targets = {key: writable(own[key]) for key in values}

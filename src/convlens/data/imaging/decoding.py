@@ -45,7 +45,7 @@ def read_examples(splits: dict[Role, list[Example]], reading: Reading) -> dict[R
         pixels, good = _decode_all(files, size, reading.channels or 1, reading)
     except _ColourFoundError:
         pixels, good = _decode_all(files, size, 3, reading)
-    reading.settle_bad()
+    reading.check_unreadable()
 
     listed = [(role, example) for role, examples in splits.items() for example in examples]
     kept = [listed[place] for place in good]

@@ -40,18 +40,15 @@ def to_pixels(values: NDArray[Any], name: str, reading: Reading) -> tuple[Pixels
 
 
 def stack_to_pixels(stack: NDArray[Any], names: Sequence[str], reading: Reading) -> Pixels:
-    """Deep (N, H, W, C) images."""
+    """Deep (N, H, W, C) images, or (N, values) with one image in each row."""
+    if stack.ndim == 2:
+        return stack_to_pixels(stack[..., None, None], names, reading)[..., 0, 0]
     for name, values in zip(names, stack, strict=True):
         if not np.isfinite(without_last_band(values)).any():
             raise DataError(f"{name} cannot be read: {NO_NUMBERS}.\n  Remove that image.")
     results = [to_pixels(values, name, reading) for name, values in zip(names, stack, strict=True)]
     reading.report([(name, remark) for name, (_, remark) in zip(names, results, strict=True)])
     return np.stack([pixels for pixels, _ in results])
-
-
-def rows_to_pixels(rows: NDArray[Any], names: Sequence[str], reading: Reading) -> Pixels:
-    """Deep images that are one row of numbers each."""
-    return stack_to_pixels(rows[..., None, None], names, reading)[..., 0, 0]
 
 
 def without_last_band(values: NDArray[Any]) -> NDArray[Any]:

@@ -10,7 +10,7 @@ from convlens.data.imaging import handwriting
 from convlens.data.imaging.images import Picture
 from convlens.data.reading import Crop, Reading
 from convlens.data.store import Pixels
-from convlens.data.strokes import Strokes, has_dark_ground, measure
+from convlens.data.strokes import Strokes, has_dark_background, measure
 
 INVERTED = "inverted, cropped and centred, as the model knows light strokes on a dark ground"
 CENTRED = "cropped and centred, as the model's training images were"
@@ -77,6 +77,6 @@ def _centred(image: Image.Image, width: int, height: int) -> Image.Image:
 
 def _is_like(pixels: Pixels, typical: Strokes, has_own_size: bool) -> bool:
     drawing = measure(pixels[..., 0])
-    if drawing is None or not has_dark_ground(pixels[..., 0]):
+    if drawing is None or not has_dark_background(pixels[..., 0]):
         return False
     return typical.shares_centre(drawing) if has_own_size else typical.resembles(drawing)

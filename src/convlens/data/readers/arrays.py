@@ -97,7 +97,7 @@ def image_blocks(images: Array, reading: Reading) -> Iterator[Block]:
         if scale or images.dtype == np.uint8:
             pixels = _channels_last(scale.to_pixels(values) if scale else values, images, reading)
         elif values.ndim == 2:
-            pixels = _channels_last(depth.rows_to_pixels(values, names, reading), images, reading)
+            pixels = _channels_last(depth.stack_to_pixels(values, names, reading), images, reading)
         else:
             pixels = depth.stack_to_pixels(_channels_last(values, images, reading), names, reading)
         yield Block(names, pixels)

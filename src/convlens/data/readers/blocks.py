@@ -9,7 +9,7 @@ import numpy as np
 from convlens.data import limits
 from convlens.data.reading import Reading
 from convlens.data.store import Images, Pixels, collect
-from convlens.data.strokes import has_dark_ground
+from convlens.data.strokes import has_dark_background
 from convlens.errors import DataError
 
 
@@ -23,7 +23,7 @@ def gather(blocks: Iterable[Block], name: str, reading: Reading) -> Images:
     fitted = (block.pixels for block in conform(blocks, name, reading))
     first = next(fitted, None)
     if first is None:
-        reading.settle_bad()
+        reading.check_unreadable()
         raise DataError(f"{name} holds no images.")
     return collect(chain([first], fitted), first.shape[1:])
 
@@ -38,7 +38,7 @@ def conform(blocks: Iterable[Block], name: str, reading: Reading) -> Iterator[Bl
         reading.channels = reading.channels or min(channels, 3)
         is_ready = (height, width, channels) == (*size, reading.channels)
         if is_ready and reading.strokes:
-            is_ready = has_dark_ground(block.pixels[..., 0]).mean() > 0.9
+            is_ready = has_dark_background(block.pixels[..., 0]).mean() > 0.9
         if is_ready:
             yield block
             continue

@@ -122,7 +122,7 @@ def _files_of(found: Listed) -> list[File]:
 
 
 def _no_label_error(table: NameTable, reading: Reading) -> DataError:
-    reading.settle_bad()
+    reading.check_unreadable()
     return DataError(
         f"The label is missing from {table.table.name}.\n"
         "  Add a column called label beside the file names."

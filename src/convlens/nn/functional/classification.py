@@ -1,4 +1,4 @@
-"""The losses that compare class scores with labels, as functions."""
+"""The losses that compare logits with labels, as functions."""
 
 from __future__ import annotations
 

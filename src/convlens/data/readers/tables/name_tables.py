@@ -1,5 +1,6 @@
 """Tables of file names and labels."""
 
+import os
 import re
 import unicodedata
 from collections import defaultdict
@@ -36,8 +37,9 @@ class Finder:
     def find(self, cell: str, table: File) -> list[File]:
         """Several files where the cell does not tell them apart."""
         written = cell.replace("\\", "/")
-        if table.path and names_image(written) and _is_file(table.path.parent / written):
-            return [File.at(table.path.parent / written)]
+        path = table.path.parent / written if table.path and names_image(written) else None
+        if path and os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on too long a name)
+            return [File.at(path)]
         parts = unicodedata.normalize("NFC", written).split("/")
         files = self._by_name.get(parts[-1].casefold(), [])
         role = role_of_path(table.parts)
@@ -55,13 +57,6 @@ class Finder:
                 best = max(map(preference, files))
                 files = [file for file in files if preference(file) == best]
         return files
-
-
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # too long to be a name
-        return False
 
 
 def _is_flat(file: File, parts: list[str], table: File) -> bool:
@@ -161,9 +156,8 @@ class NameTable:
         named = [c for c in label_columns(header) if c in others]
         if len(named) == 1 and marks_in(columns[named[0]]) is None:
             return None
-        every, some = (
-            {header[c]: columns[c] for c in cs if c < len(header)} for cs in (others, named)
-        )
+        some = {header[c]: columns[c] for c in named}
+        every = {header[c]: columns[c] for c in others if c < len(header)}
         # Beside a column that is called the label, a near miss is more likely chance.
         return marked_classes(some, 0.75) or marked_classes(every, 1 if len(named) == 1 else 0.75)
 

@@ -55,7 +55,7 @@ class PixelTable:
                 if label in faults:
                     self._reject(number, faults[label])
             split = split.take(np.array([label not in faults for label in self.labels]))
-        self.reading.settle_bad()
+        self.reading.check_unreadable()
         labels, classes = encode([self.labels[row] for row in split.labels.tolist()])
         if not classes:
             raise _no_label_error(self)
@@ -69,14 +69,10 @@ class PixelTable:
         cells = {row.number: row.cell(column) for row in map(self.table.split, self.table.lines())}
         assert isinstance(subset.split.names, Numbered)
         roles = [role_of(cells[number]) for number in subset.split.names.numbers.tolist()]
-        found = [
-            (role, f"{self.table.name} ({role})", np.array(roles) == role)
-            for role in dict.fromkeys(roles)
-        ]
-        return {
-            role: subset._replace(split=subset.split.take(rows))
-            for role, rows in pick_splits(found, self.reading).items()
-        }
+        masks = {role: np.array(roles) == role for role in dict.fromkeys(roles)}
+        found = [(role, f"{self.table.name} ({role})", mask) for role, mask in masks.items()]
+        chosen = pick_splits(found, self.reading).items()
+        return {role: subset._replace(split=subset.split.take(rows)) for role, rows in chosen}
 
     def blocks(self) -> Iterator[Block]:
         name, layout = self.table.name, self.layout
@@ -101,7 +97,7 @@ class PixelTable:
                 self.labels.extend(tidy(labels[row]) for row in good)
             names = Numbered(name, np.array(numbers))
             if self.is_deep or self.scale is None:
-                rows = depth.rows_to_pixels(values, names, self.reading)
+                rows = depth.stack_to_pixels(values, names, self.reading)
             else:
                 rows = self.scale.to_pixels(values)[good]
             order = layout.order or flat.detect_order(rows, layout.shape, name, self.reading)
@@ -220,7 +216,7 @@ class PixelTable:
     def _reject(self, number: int, reason: str) -> None:
         self.reading.bad.append(Ignored(f"{self.table.name}, line {number}", reason))
         if len(self.reading.bad) >= LISTED_BAD_LINES and not self.reading.skip_bad:
-            self.reading.settle_bad()
+            self.reading.check_unreadable()
 
 
 def _keep(cells: list[str], cell: str) -> float:

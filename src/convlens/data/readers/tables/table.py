@@ -23,10 +23,9 @@ SEPARATORS = ("\t", ";", "|", ",", " ")
 HEAD_LINES = 40
 SAMPLED_CELLS = 250_000
 LEAST_PACKED = 64
-LABEL_NAMES = frozenset(
-    {"label", "labels", "class", "classes", "target", "y", "category", "digit", "标签", "类别"}
-)
-INDEX_NAMES = frozenset({"id", "index", "idx", "unnamed", "row", "no", "nr", "序号", "编号"})
+LABEL_WORDS = {"label", "labels", "class", "classes", "target", "category", "digit", "标签", "类别"}
+LABEL_NAMES = LABEL_WORDS | {"y"}
+INDEX_NAMES = {"id", "index", "idx", "unnamed", "row", "no", "nr", "序号", "编号"}
 
 
 class Line(NamedTuple):
@@ -238,13 +237,8 @@ def names_image(cell: str) -> bool:
 
 def label_columns(header: list[str]) -> list[int]:
     """The columns that are called `label` or the like, or else those like `class_name`."""
-    exact = [place for place, name in enumerate(header) if name.casefold() in LABEL_NAMES]
-    alike = [
-        place
-        for place, name in enumerate(header)
-        if (LABEL_NAMES - {"y"}).intersection(words_of(name))
-    ]
-    return exact or alike
+    exact = [c for c, name in enumerate(header) if name.casefold() in LABEL_NAMES]
+    return exact or [c for c, name in enumerate(header) if LABEL_WORDS.intersection(words_of(name))]
 
 
 def is_index_name(name: str) -> bool:
