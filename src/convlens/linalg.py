@@ -1,4 +1,4 @@
-"""The norms of `linalg` that lessons use."""
+"""The norms of `linalg` that CNN courses use."""
 
 from typing import TYPE_CHECKING, Any
 

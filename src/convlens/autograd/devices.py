@@ -1,4 +1,4 @@
-"""Every tensor lives on the CPU. These names let a lesson's device line run unchanged."""
+"""Every tensor lives on the CPU. These names let a tutorial's choice of device run unchanged."""
 
 from __future__ import annotations
 

@@ -52,7 +52,7 @@ class _BareDecorator(_Mode):
 
 
 class no_grad(_BareDecorator):
-    """Nothing computed inside remembers its history, which saves time and memory."""
+    """Nothing computed inside is recorded for the backward pass, which saves time and memory."""
 
     def __init__(self) -> None:
         super().__init__(False)

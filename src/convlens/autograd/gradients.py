@@ -1,4 +1,4 @@
-"""Asks for gradients, and clears them."""
+"""`autograd.grad`, and the clearing of gradients."""
 
 from __future__ import annotations
 
@@ -24,11 +24,11 @@ def grad(
 ) -> tuple[Any, ...]:
     """The gradient of the outputs for each input. No `.grad` is changed."""
     tape.refuse_second_order(create_graph)
-    ends = _listed(outputs)
-    upstream = [None] * len(ends) if grad_outputs is None else _listed(grad_outputs)
-    if len(upstream) != len(ends):
-        raise ArgumentError(f"grad() got {len(upstream)} grad_outputs for {len(ends)} outputs.")
-    found = tape.gradients(ends, _listed(inputs), upstream, bool(retain_graph))
+    roots = _listed(outputs)
+    upstream = [None] * len(roots) if grad_outputs is None else _listed(grad_outputs)
+    if len(upstream) != len(roots):
+        raise ArgumentError(f"grad() got {len(upstream)} grad_outputs for {len(roots)} outputs.")
+    found = tape.gradients(roots, _listed(inputs), upstream, bool(retain_graph))
     for position, gradient in enumerate(found):
         if gradient is None and not allow_unused:
             raise GradientError(
@@ -39,7 +39,7 @@ def grad(
 
 
 def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
-    """What old lessons wrap their tensors in: the same memory, as a new leaf."""
+    """What old tutorials wrap their tensors in: the same memory, as a new leaf."""
     require_tensor("Variable", data)
     return data.detach().requires_grad_(requires_grad)
 

@@ -1,4 +1,4 @@
-"""PyTorch's own files. They are pickles, so only PyTorch's reader of bare weights may open them."""
+"""PyTorch's own files. They are pickles, so only `torch.load(weights_only=True)` may open them."""
 
 import importlib.util
 import io
@@ -9,7 +9,7 @@ from convlens.autograd import dtypes
 from convlens.autograd.tensor import Tensor, wrap
 from convlens.errors import DataError
 
-OPENINGS = (b"PK\x03\x04", b"\x80\x02\x8a\n")  # the zip format, and the older one
+MAGIC_BYTES = (b"PK\x03\x04", b"\x80\x02\x8a\n")  # the zip format, and the older one
 OLDEST_SAFE_VERSION = "2.6"  # before it, a file could run code in spite of weights_only
 
 

@@ -24,7 +24,7 @@ class Generator:
         return self
 
     def seed(self) -> int:
-        """Starts afresh from a seed that nobody can foresee, and returns it."""
+        """Reseeds from the operating system's entropy, and returns the seed."""
         return self.manual_seed(secrets.randbits(63)).initial_seed()
 
     def initial_seed(self) -> int:

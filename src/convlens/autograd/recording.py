@@ -56,7 +56,7 @@ class Recording:
         self.writes: list[Tensor] = []
         self.is_written: dict[Storage, bool] = {}  # of the operands that `_would_reorder` has seen
         self.seen_operands = 0
-        self.counters: list[Array] = []  # of batch norms, to take back if this never runs
+        self.counters: list[Array] = []  # of batch norms, to decrement if this never runs
 
     def source(self, operand: Tensor, is_written: bool) -> int:
         """Lists a tensor from outside as an input, once. Returns `~i` for input i."""
@@ -72,7 +72,7 @@ class Recording:
             self.writes.append(operand)
             self.is_written[operand._storage] = True
         elif operand._storage.loans:
-            # The user can refill its NumPy array at any time, unseen.
+            # The user can write to its NumPy array at any time, with no new version.
             operand = wrap(np.array(operand._array, order="C"))
         self.sources[id(operand._array)] = source
         self.inputs.append((operand._shape, target is not None))
@@ -117,7 +117,7 @@ def apply(operation: Operation, *operands: Any) -> Tensor:
 def read(tensor: Tensor, as_value: bool = True) -> Array:
     """The tensor's array, up to date. The caller must not write to it or hand it to the user.
 
-    `as_value` is False where the numbers cannot steer the caller, which a tracer wants to know.
+    `as_value` is False where the caller cannot branch on the values, so that tracing stays valid.
     """
     if state.recording.nodes:
         flush()

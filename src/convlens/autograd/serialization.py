@@ -30,7 +30,7 @@ _SEQUENCES: dict[str, Any] = {"size": Size, "list": list, "tuple": tuple, "set":
 
 
 def save(obj: Any, f: File) -> None:
-    """Writes a tensor, a state dict, or any nest of dicts and lists of those and plain values."""
+    """Writes a tensor, a state dict, or nested dicts and lists of those and plain values."""
     import safetensors.numpy
 
     arrays: dict[str, Array] = {}
@@ -57,7 +57,7 @@ def load(f: File, map_location: Any = None, *, weights_only: bool | None = None)
     is_path = isinstance(f, str | os.PathLike)
     content = Path(f).read_bytes() if isinstance(f, str | os.PathLike) else _binary(f, "rb").read()
     name = str(f) if is_path else "This file"
-    if content.startswith(pytorch_files.OPENINGS):
+    if content.startswith(pytorch_files.MAGIC_BYTES):
         return pytorch_files.load(name, content)
     try:
         arrays = safetensors.numpy.load(content)
@@ -77,14 +77,14 @@ def load(f: File, map_location: Any = None, *, weights_only: bool | None = None)
         raise _unreadable(name, error) from None
 
 
-def _encoded(value: Any, place: str, arrays: dict[str, Array]) -> Any:
+def _encoded(value: Any, path: str, arrays: dict[str, Array]) -> Any:
     """`value` for JSON: itself if plain, otherwise [kind, contents]. Arrays go to `arrays`."""
     if isinstance(value, Tensor):
         kind = "leaf" if value.requires_grad else "tensor"
-        return [kind, _stored(read(value), place, arrays)]
+        return [kind, _stored(read(value), path, arrays)]
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "buif":
         kind = "array" if isinstance(value, np.ndarray) else "scalar"
-        return [kind, _stored(value, place, arrays)]
+        return [kind, _stored(value, path, arrays)]
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, np.ndarray) and value.dtype.kind == "U":
@@ -93,14 +93,17 @@ def _encoded(value: Any, place: str, arrays: dict[str, Array]) -> Any:
         return ["dtype", value.name]
     if isinstance(value, Mapping):
         pairs = [
-            [_encoded(key, place, arrays), _encoded(item, _within(place, key), arrays)]
+            [_encoded(key, path, arrays), _encoded(item, _child_path(path, key), arrays)]
             for key, item in value.items()
         ]
         return ["ordered" if isinstance(value, OrderedDict) else "dict", pairs]
     for kind, container in _SEQUENCES.items():
         if isinstance(value, container):
-            return [kind, [_encoded(x, _within(place, at), arrays) for at, x in enumerate(value)]]
-    raise _unsaveable(value, place)
+            return [
+                kind,
+                [_encoded(x, _child_path(path, at), arrays) for at, x in enumerate(value)],
+            ]
+    raise _unsaveable(value, path)
 
 
 def _decoded(value: Any, arrays: dict[str, Array]) -> Any:
@@ -128,13 +131,13 @@ def _tensor(array: Array) -> Tensor:
     return wrap(array.astype(dtypes.as_dtype(array.dtype)))
 
 
-def _within(place: str, key: Any) -> str:
-    return f"{place}.{key}" if place else str(key)
+def _child_path(path: str, key: Any) -> str:
+    return f"{path}.{key}" if path else str(key)
 
 
-def _stored(array: Any, place: str, arrays: dict[str, Array]) -> str:
-    """Names an array after its place, so that other tools see a state dict's own keys."""
-    name = place or "tensor"
+def _stored(array: Any, path: str, arrays: dict[str, Array]) -> str:
+    """Names an array after its path in the checkpoint, so that a state dict keeps its keys."""
+    name = path or "tensor"
     while name in arrays or name == "__metadata__":
         name += "'"
     # safetensors writes an array's memory as it lies, whatever its strides.
@@ -151,8 +154,8 @@ def _binary(file: Any, mode: str) -> IO[bytes]:
     return file
 
 
-def _unsaveable(value: Any, place: str) -> UnsupportedError:
-    what = f"a {type(value).__name__}" + (f" (at {place!r})" if place else "")
+def _unsaveable(value: Any, path: str) -> UnsupportedError:
+    what = f"a {type(value).__name__}" + (f" (at {path!r})" if path else "")
     if hasattr(value, "state_dict"):
         repair = (
             "Save its state_dict(), and restore that with load_state_dict(load(path)). "

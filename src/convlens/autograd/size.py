@@ -7,7 +7,7 @@ from typing import Any
 
 
 class Size(tuple[int, ...]):
-    """A tuple of sizes. It prints as in PyTorch, so that a lesson's output looks the same."""
+    """A tuple of sizes. It prints as in PyTorch, so that a tutorial's output looks the same."""
 
     __slots__ = ()
 

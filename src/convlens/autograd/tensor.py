@@ -39,7 +39,7 @@ class Tensor(Methods):
     _view: View | None = None
     _recording: Recording | None = None
     _node = 0  # its index in that recording
-    _aliased = False  # it is a recorded view, or has one
+    _aliased = False  # it is a view in a recording, or has one
     _is_from_input = True  # as a leaf: it is not a module's parameter
 
     device = devices.CPU
@@ -205,10 +205,10 @@ class Tensor(Methods):
         self._hold(np.array(state["_array"], order="C"), Storage())
 
     def __copy__(self) -> Self:
-        twin = type(self).__new__(type(self))
-        vars(twin).update(self.__getstate__())
-        twin._hold(self._read(), self._storage)
-        return twin
+        result = type(self).__new__(type(self))
+        vars(result).update(self.__getstate__())
+        result._hold(self._read(), self._storage)
+        return result
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         if not self.is_leaf:
@@ -216,10 +216,10 @@ class Tensor(Methods):
                 "deepcopy() cannot copy the history of a computed tensor.\n"
                 "  Use x.detach().clone(), or x.clone() to let gradients flow back."
             )
-        twin = memo[id(self)] = type(self).__new__(type(self))
-        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
-        twin._grad = copy.deepcopy(self._grad, memo)
-        return twin
+        result = memo[id(self)] = type(self).__new__(type(self))
+        result.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        result._grad = copy.deepcopy(self._grad, memo)
+        return result
 
     if not TYPE_CHECKING:
 

@@ -102,7 +102,7 @@ class GraphTracer:
         self.constants: dict[str, Array] = {}
         self.data_dependence: list[str] = []
         self.refs: dict[int, Ref] = {}  # by a tensor's id
-        self.seen: list[Tensor] = []  # kept alive, so that no id is used twice
+        self.keep_alive: list[Tensor] = []  # so that no id is used twice
         self.aliased: set[Ref] = set()  # values whose memory something else can see
         self.constant_views: dict[int, View] = {}
         self.undo: list[tuple[Array, Array]] = []
@@ -147,7 +147,7 @@ class GraphTracer:
         with self.paused():
             result = recording.apply(operation, *operands)
         if operation.is_view and result._storage is operands[0]._storage:
-            self.seen.append(result)
+            self.keep_alive.append(result)
             self.constant_views[id(result)] = View(operands[0], operation, 0)
         return result
 
@@ -214,7 +214,7 @@ class GraphTracer:
 
     def note_read(self, tensor: Tensor) -> None:
         if self.is_traced(tensor):
-            self.data_dependence.append(f"reads a tensor's values in {self.place()}")
+            self.data_dependence.append(f"reads a tensor's values in {self.location()}")
         ref = self.refs.get(id(tensor))
         if self.x is not None and ref is not None and ref.kind != "tensor":
             graph = Graph(self.nodes, self.modules.calls, ref)
@@ -222,7 +222,7 @@ class GraphTracer:
                 kept = Replay(graph, self.state_dict, self.constants).run(self.x, {ref}, {})
                 tensor._array = recording.read(kept[ref])
 
-    def place(self) -> str:
+    def location(self) -> str:
         path = self.modules.calls[self.modules.open[-1]].path
         return f"its module '{path}'" if path else "its forward"
 
@@ -253,7 +253,7 @@ class GraphTracer:
         refs = tuple(self.ref(operand) for operand in operands)
         masks = [x for x in tensors[1:] if x.dtype.kind == "b" and self.is_traced(x)]
         if isinstance(operation, Nonzero) or (isinstance(operation, Pick) and masks):
-            self.data_dependence.append(f"picks cells by their values in {self.place()}")
+            self.data_dependence.append(f"picks cells by their values in {self.location()}")
         array = infer(operation, [self.arrays[x] if isinstance(x, Ref) else x for x in refs])
         ref = Ref("node", len(self.nodes))
         self.nodes.append(Node(operation, refs, self.modules.open[-1], state.grad_enabled))
@@ -287,6 +287,6 @@ class GraphTracer:
         return tensor
 
     def bind(self, tensor: Tensor, ref: Ref) -> Ref:
-        self.seen.append(tensor)
+        self.keep_alive.append(tensor)
         self.refs[id(tensor)] = ref
         return ref

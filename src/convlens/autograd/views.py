@@ -1,4 +1,4 @@
-"""Writes in place, and the views that see them."""
+"""In-place operations, and how they change the history of a tensor and of its views."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def overwrite(target: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
         return state.tracer.overwrite(target, compute(target))
     follows = state.grad_enabled
     if target._array is None and not target._aliased and (follows or not target._requires_grad):
-        # Nothing can have seen its memory yet, so the name just moves on to the new value.
+        # It has no memory yet, so the tensor can simply stand for the new value.
         old = Tensor.__new__(Tensor)
         old._shape, old._requires_grad = target._shape, target._requires_grad
         _move(target, old)

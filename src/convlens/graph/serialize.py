@@ -79,7 +79,7 @@ def _encode_graph(graph: Graph) -> dict[str, Any]:
 
 def _encode_node(node: Node) -> dict[str, Any]:
     kind = type(node.operation)
-    if not kind.__module__.startswith("convlens."):
+    if not _is_built_in(kind):
         raise ValueError(f"uses {kind.__name__}, which is not one of convlens's operations")
     form = {
         "operation": kind.__name__,
@@ -98,7 +98,7 @@ def _encode_node(node: Node) -> dict[str, Any]:
 
 def _decode_node(form: Any, batch: int) -> Node:
     name = form["operation"]
-    is_known = name in OPERATIONS and OPERATIONS[name].__module__.startswith("convlens.")
+    is_known = name in OPERATIONS and _is_built_in(OPERATIONS[name])
     _require(is_known, f"this version of convlens has no operation {name!r}")
     fields = {field: _decode(value, batch) for field, value in dict(form["fields"]).items()}
     operands = tuple(_decode(operand, batch) for operand in form["operands"])
@@ -185,6 +185,11 @@ def _merge(forms: list[Any], batches: list[int]) -> Any:
         if forms == [factor * batch + offset for batch in batches]:
             return {"batch": [factor, offset]}
     raise ValueError
+
+
+def _is_built_in(kind: type) -> bool:
+    """A class attribute could not say this, because a user's subclass would inherit it."""
+    return kind.__module__.startswith("convlens.")
 
 
 def _is_index(value: Any, count: int) -> bool:

@@ -62,7 +62,7 @@ class StoredModule(Module):
 
     def _in_own_mode(self, other: Program) -> Program:
         """The same call in this module's mode, for a model that is only partly in training."""
-        for program in self._own_programs(other.batch)[other.turn : other.turn + 1]:
+        for program in self._own_programs(other.batch)[other.call_number :][:1]:
             counts = (len(program.arguments), len(program.results))
             if counts == (len(other.arguments), len(other.results)):
                 return program

@@ -20,7 +20,7 @@ class Program(NamedTuple):
     place: Place | None  # None for the model itself
     training: bool
     batch: int
-    turn: int  # how many calls of the same module come before it
+    call_number: int  # how many calls of the same module come before it
     arguments: list[Ref]
     results: list[Ref]
     interpreter: Interpreter
@@ -58,7 +58,7 @@ def split_by_call(
             place=places.get(path),
             training=training,
             batch=batch,
-            turn=sum(other.path == path for other in programs),
+            call_number=sum(other.path == path for other in programs),
             arguments=arguments,
             results=results,
             interpreter=interpreter,

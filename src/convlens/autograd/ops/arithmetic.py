@@ -261,7 +261,7 @@ subtract, multiply, divide, true_divide, clip = sub, mul, div, div, clamp
 
 
 def _wrapped_pair(name: str, a: Any, b: Any) -> Any:
-    """`_promoted_pair`, with a number that a small integer type cannot hold wrapped around to fit it."""
+    """`_promoted_pair`, with a number that overflows a small integer type wrapped around."""
     a, b = _promoted_pair(name, a, b)
     if type(b) is int and a.dtype.kind != "f":
         return a, np.array(b).astype(a.dtype).item()

@@ -15,7 +15,7 @@ from convlens.graph.ops.indexing import ArgSort, Gather
 from convlens.graph.ops.reductions import ArgExtreme, Extreme
 
 
-class ValuesAndIndices(NamedTuple):
+class Found(NamedTuple):
     """Cells that were chosen along an axis, and where on it they were."""
 
     values: Tensor
@@ -96,9 +96,7 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool
 
 
 @tensor_function
-def sort(
-    input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True
-) -> ValuesAndIndices:
+def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True) -> Found:
     """`(values, indices)`, sorted along an axis. Both have the input's shape.
 
     Example:
@@ -109,9 +107,7 @@ def sort(
 
 
 @tensor_function
-def topk(
-    input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
-) -> ValuesAndIndices:
+def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Found:
     """The k largest cells along an axis, as `(values, indices)`, the largest first.
 
     Args:
@@ -221,17 +217,13 @@ def _arg_extreme(x: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Te
     return apply(ArgExtreme(along if x._shape else None, bool(keepdim), largest), x)
 
 
-def _extreme(x: Tensor, dim: int, keepdim: bool, largest: bool) -> ValuesAndIndices:
+def _extreme(x: Tensor, dim: int, keepdim: bool, largest: bool) -> Found:
     return _with_values(x, dim, _arg_extreme(x, dim, True, largest), keepdim)
 
 
-def _with_values(x: Tensor, dim: int, index: Tensor, keepdim: bool = True) -> ValuesAndIndices:
+def _with_values(x: Tensor, dim: int, index: Tensor, keepdim: bool = True) -> Found:
     values = apply(Gather(axis(dim, x._shape)), x, index) if x._shape else x.clone()
-    return (
-        ValuesAndIndices(values, index)
-        if keepdim
-        else ValuesAndIndices(values.squeeze(dim), index.squeeze(dim))
-    )
+    return Found(values, index) if keepdim else Found(values.squeeze(dim), index.squeeze(dim))
 
 
 def _nonempty_axes(x: Tensor, dim: Dims) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Prints tensors in PyTorch's layout, so that a lesson's output looks as its author showed it."""
+"""Prints tensors in PyTorch's layout, so that a tutorial's output looks the same."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from convlens.autograd.tensor import Tensor
 from convlens.errors import ArgumentError
 from convlens.graph.operation import Array
 
-_OPENING = "tensor("
+_PREFIX = "tensor("
 
 
 @dataclasses.dataclass
@@ -53,20 +53,20 @@ def set_printoptions(
 
 def describe(tensor: Tensor) -> str:
     array = read(tensor, as_value=False)
-    notes = []
+    suffixes = []
     if array.size == 0 and array.ndim != 1:
-        notes.append(f"size={array.shape}")
+        suffixes.append(f"size={array.shape}")
     if array.dtype.name not in (("float32", "int64", "bool") if array.size else ("float32",)):
-        notes.append(f"dtype=torch.{array.dtype}")
+        suffixes.append(f"dtype=torch.{array.dtype}")
     if tensor.grad_fn is not None:
-        notes.append(f"grad_fn={tensor.grad_fn!r}")
+        suffixes.append(f"grad_fn={tensor.grad_fn!r}")
     elif tensor.requires_grad:
-        notes.append("requires_grad=True")
-    text = _OPENING + (_cells(array) if array.size else "[]")
-    for note in notes:
+        suffixes.append("requires_grad=True")
+    text = _PREFIX + (_cells(array) if array.size else "[]")
+    for suffix in suffixes:
         last_line = text.rpartition("\n")[2]
-        fits = len(last_line) + len(note) + 4 <= _settings.linewidth
-        text += (", " if fits else ",\n" + " " * len(_OPENING)) + note
+        fits = len(last_line) + len(suffix) + 4 <= _settings.linewidth
+        text += (", " if fits else ",\n" + " " * len(_PREFIX)) + suffix
     return text + ")"
 
 
@@ -79,18 +79,18 @@ def formatted(tensor: Tensor, spec: str) -> str:
 
 def _cells(array: Array) -> str:
     edge = _settings.edgeitems
-    is_cut = [array.size > _settings.threshold and size > 2 * edge for size in array.shape]
-    for axis in np.flatnonzero(is_cut):
+    is_elided = [array.size > _settings.threshold and size > 2 * edge for size in array.shape]
+    for axis in np.flatnonzero(is_elided):
         array = array.take([*range(edge), *range(-edge, 0)], axis)
     write, width = _number_style(array)
 
     def block(values: Any, axis: int) -> str:
         if axis == array.ndim:
             return write(values).rjust(width)
-        indent = " " * (len(_OPENING) + axis + 1)
+        indent = " " * (len(_PREFIX) + axis + 1)
         parts = [block(part, axis + 1) for part in values]
         is_row = axis == array.ndim - 1
-        if is_cut[axis]:
+        if is_elided[axis]:
             parts.insert(edge, " ..." if is_row else "...")
         if is_row:
             count = max(1, (_settings.linewidth - len(indent) + 1) // (width + 2))
@@ -105,8 +105,8 @@ def _number_style(array: Array) -> tuple[Callable[[Any], str], int]:
     """How to write one number, and the width that lines them all up."""
     if array.dtype.kind != "f":
         return str, max(len(str(value)) for value in array.ravel().tolist())
-    telling = array[np.isfinite(array) & (array != 0)].astype(np.float64)
-    sizes = np.abs(telling)
+    nonzero = array[np.isfinite(array) & (array != 0)].astype(np.float64)
+    sizes = np.abs(nonzero)
     is_scientific = _settings.sci_mode
     if is_scientific is None:
         is_scientific = bool(sizes.size) and (
@@ -114,9 +114,9 @@ def _number_style(array: Array) -> tuple[Callable[[Any], str], int]:
         )
     if is_scientific:
         spec = f".{_settings.precision}e"
-    elif np.all(telling == np.rint(telling)):
+    elif np.all(nonzero == np.rint(nonzero)):
         spec = "#.0f"
     else:
         spec = f".{_settings.precision}f"
-    width = max((len(format(value, spec)) for value in telling.tolist()), default=1)
+    width = max((len(format(value, spec)) for value in nonzero.tolist()), default=1)
     return lambda value: format(value, spec), width
