@@ -8,12 +8,15 @@ import pytest
 import convlens
 from convlens import interop, nn
 from convlens.autograd import apply
+from convlens.data import Preprocessing
 from convlens.errors import RunError
 from convlens.explain.probing import Probe
-from convlens.explorer.diagram import Diagram
+from convlens.explorer.network import Network
+from convlens.explorer.packing import pack_picture
 from convlens.graph.operation import Composite
 from convlens.nn import functional as F
 from convlens.nn.graph_module import freeze, thaw
+from convlens.training import Run
 
 SHAPE = (1, 10, 10)
 
@@ -107,11 +110,16 @@ def test_a_composite_is_one_layer_of_a_probe(model, x):
 
 
 def test_a_composite_is_one_row_of_the_explorer(model):
-    rows = Diagram(Probe(model, (1, *SHAPE)).traced).rows
+    network = Network(Run(model, list("abc"), Preprocessing(SHAPE, (0.5,), (0.2,))), "net", [])
+    rows = network.rows
     assert [row.type for row in rows] == ["Input", *TYPES[:6], "Linear", "Softmax"]
     same_cell = {"every": 1, "span": 1, "offset": 0}
     assert rows[2].sources == [{"layer": 1, "wires": same_cell}]
     assert rows[4].sources == [{"layer": 3, "wires": None}]
+    scene = {"picture": pack_picture(np.full((10, 10, 1), 200, np.uint8))}
+    conv, swish, norm = (network.cell({"scene": scene, "cell": [at, 1, 2, 3]}) for at in (1, 2, 4))
+    assert swish["formula"] == ["Swish(", {"label": "input 1", "value": conv["value"]}, ")"]
+    assert norm["formula"] == []
 
 
 def test_a_composite_has_pytorchs_values_and_gradients(x):

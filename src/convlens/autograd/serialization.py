@@ -93,7 +93,7 @@ def _encoded(value: Any, path: str, arrays: dict[str, Array]) -> Any:
         return ["dtype", value.name]
     if isinstance(value, Mapping):
         pairs = [
-            [_encoded(key, path, arrays), _encoded(item, _child_path(path, key), arrays)]
+            [_encoded(key, path, arrays), _encoded(item, _joined(path, key), arrays)]
             for key, item in value.items()
         ]
         return ["ordered" if isinstance(value, OrderedDict) else "dict", pairs]
@@ -101,7 +101,7 @@ def _encoded(value: Any, path: str, arrays: dict[str, Array]) -> Any:
         if isinstance(value, container):
             return [
                 kind,
-                [_encoded(x, _child_path(path, at), arrays) for at, x in enumerate(value)],
+                [_encoded(x, _joined(path, at), arrays) for at, x in enumerate(value)],
             ]
     raise _unsaveable(value, path)
 
@@ -131,7 +131,7 @@ def _tensor(array: Array) -> Tensor:
     return wrap(array.astype(dtypes.as_dtype(array.dtype)))
 
 
-def _child_path(path: str, key: Any) -> str:
+def _joined(path: str, key: Any) -> str:
     return f"{path}.{key}" if path else str(key)
 
 

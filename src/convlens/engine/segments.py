@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
-from convlens.engine.lowering.passes import LOWERINGS, is_elementwise
+from convlens.engine.lowering.passes import LOWERINGS, takes_any_layout
 from convlens.engine.plan import Plan
 from convlens.graph.channels_last import propagate_channels_last
 from convlens.graph.ir import Node, Ref, Subgraph, ValueInfo
@@ -51,7 +51,7 @@ class _RecordedGraph:
             if isinstance(operation, Linear | LayerNorm) and len(shape) > 2:
                 on_last_axis.append(Ref("node", index))
         self.channels_last = propagate_channels_last(
-            self.nodes, lambda ref: is_elementwise(self.nodes[ref.key].operation), on_last_axis
+            self.nodes, lambda ref: takes_any_layout(self.nodes[ref.key].operation), on_last_axis
         )
 
     def groups(self, held: tuple[bool, ...]) -> list[list[Ref]]:

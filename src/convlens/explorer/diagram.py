@@ -2,7 +2,6 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Container
 from dataclasses import dataclass, field
 
 from convlens.explain.receptive_fields.extents import receptive_fields
@@ -12,7 +11,7 @@ from convlens.graph.channels_last import channels_last_maps
 from convlens.graph.ir import INPUT, Detach, Node, Ref, Traced
 from convlens.graph.operation import Composite, Shape
 from convlens.graph.ops import convolution, normalization, pooling
-from convlens.graph.ops.elementwise import Clone
+from convlens.graph.ops.elementwise import Clone, Elementwise
 from convlens.graph.ops.joins import Reshape
 from convlens.graph.ops.softmax import Softmax
 from convlens.graph.windows import times
@@ -20,7 +19,6 @@ from convlens.graph.windows import times
 MOST_UNFOLDED = 24  # layers; a net with more folds into blocks
 LARGEST_BLOCK = 16
 PROBABILITIES = Ref("probabilities")  # the softmax that follows a model which ends in scores
-_SAME_CELL = {"every": 1, "span": 1, "offset": 0}
 
 
 @dataclass
@@ -68,24 +66,26 @@ class Diagram:
         behind = {INPUT: {0}}  # for each value that depends on the input, the nearest rows
         channels_last = channels_last_maps(traced)  # these are not drawn
         for indexes in traced.graph.by_operation(range(len(traced.graph.nodes))):
-            parts = {Ref("node", index): traced.graph.nodes[index] for index in indexes}
-            ref = Ref("node", indexes[-1])
-            node = self._nodes[ref] = _as_one_node(parts)
-            reads = [operand for operand in node.reads() if operand in behind]
-            if not reads:
-                continue
-            for part_ref, part in parts.items():
+            parts = {}  # those that depend on the input
+            for index in indexes:
+                part = traced.graph.nodes[index]
                 if nearest := [behind[operand] for operand in part.reads() if operand in behind]:
-                    behind[part_ref] = set().union(*nearest)
+                    behind[Ref("node", index)] = set().union(*nearest)
+                    parts[Ref("node", index)] = part
+            if not parts:
+                continue
+            ref = next(reversed(parts))
+            node = self._nodes[ref] = _as_one_node(parts)
+            source = next(operand for operand in node.reads() if operand in behind)
             shape = traced.shapes[ref]
             if ref in channels_last:
                 continue
-            if reads[0] in self.row_of and _only_passes_on(node, shape):
-                self.row_of[ref] = self.row_of[reads[0]]
+            if source in self.row_of and _only_passes_on(node, shape):
+                self.row_of[ref] = self.row_of[source]
             elif len(shape) in (2, 4) and shape[0] == 1 and 0 not in shape:
                 path = traced.graph.calls[node.call].path
                 row = Row(ref, path, node.display_name(shape), (*shape, 1, 1)[1:4])
-                row.sources = self._sources(node, parts, behind)
+                row.sources = self._sources(node, shape, behind)
                 row.field = wiring.field_table(fields.get(ref), row.shape[1:], self.image[1:])
                 row.settings = _settings(node, traced)
                 self.row_of[ref] = len(self.rows)
@@ -100,30 +100,16 @@ class Diagram:
             row.sources, row.field = [{"layer": scores, "wires": None}], self.rows[scores].field
             self.rows.append(row)
 
-    def _sources(
-        self, node: Node, parts: dict[Ref, Node], behind: dict[Ref, set[int]]
-    ) -> list[Json]:
+    def _sources(self, node: Node, output: Shape, behind: dict[Ref, set[int]]) -> list[Json]:
+        shapes = [self.traced.shapes.get(operand, ()) for operand in node.operands]
         sources = []
         for position, operand in enumerate(node.operands):
             for layer in sorted(behind.get(operand, ())):
                 is_direct = self.row_of.get(operand) == layer
-                wires = None
-                if is_direct and self.traced.shapes[operand][1:2] == self.rows[layer].shape[:1]:
-                    wires = self._wires(parts, position, behind)
+                is_whole = is_direct and shapes[position][1:2] == self.rows[layer].shape[:1]
+                wires = wiring.wires(node.operation, position, shapes, output) if is_whole else None
                 sources.append({"layer": layer, "wires": wires})
         return sources
-
-    def _wires(self, parts: dict[Ref, Node], position: int, behind: Container[Ref]) -> Json | None:
-        """A composite has wires only if each of its parts works cell by cell."""
-        shapes, found = self.traced.shapes, []
-        for ref, part in parts.items():
-            operand_shapes = [shapes.get(operand, ()) for operand in part.operands]
-            if part.composite is None:
-                return wiring.wires(part.operation, position, operand_shapes, shapes[ref])
-            for place, operand in enumerate(part.operands):
-                if operand in behind:
-                    found.append(wiring.wires(part.operation, place, operand_shapes, shapes[ref]))
-        return _SAME_CELL if all(wires == _SAME_CELL for wires in found) else None
 
     def _blocks(self) -> list[Json]:
         """Runs of rows that fold into one: a module's, or else a convolution and what follows."""
@@ -150,12 +136,14 @@ class Diagram:
 
 
 def _as_one_node(parts: dict[Ref, Node]) -> Node:
-    """An ordinary node itself, or for a composite's parts a node on all that they read."""
+    """An ordinary node itself. For a composite's parts, a node to show and never to run."""
     last = parts[next(reversed(parts))]
     if last.composite is None:
         return last
     operands = {ref: None for part in parts.values() for ref in part.reads() if ref not in parts}
-    return Node(Composite(), tuple(operands), last.call, composite=last.composite)
+    is_elementwise = all(part.operation.is_elementwise for part in parts.values())
+    operation = Elementwise(last.composite.name) if is_elementwise else Composite()
+    return Node(operation, tuple(operands), last.call, composite=last.composite)
 
 
 def _only_passes_on(node: Node, shape: Shape) -> bool:

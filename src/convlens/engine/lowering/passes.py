@@ -51,7 +51,7 @@ LOWERINGS: dict[type, Callable[[Builder, FusedNode], Lowered]] = {
 }
 
 
-def is_elementwise(operation: Operation) -> bool:
+def takes_any_layout(operation: Operation) -> bool:
     """Whether it treats all cells alike, so that any layout will do."""
     if isinstance(operation, normalization.Dropout):
         return not (operation.whole_channels or operation.whole_images)
@@ -68,7 +68,7 @@ class Compiled:
     def __init__(self, graph: Subgraph, threads: int, is_exact: bool) -> None:
         unit, shapes = cpu.vector_unit(), [value.shape for value in graph.inputs]
         operations = [node.operation for node in graph.nodes]
-        if len(graph.results[-1].shape) not in (2, 3, 4) or all(map(is_elementwise, operations)):
+        if len(graph.results[-1].shape) not in (2, 3, 4) or all(map(takes_any_layout, operations)):
             graph = _as_rows(graph, unit.lanes)
         elif len(operations) == 1 and getattr(operations[0], "whole_channels", False):
             graph = _as_planes(graph)
