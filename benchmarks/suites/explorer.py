@@ -84,7 +84,8 @@ def drawings(folder):
     from convlens import data, load_run
     from convlens.explorer.packing import pack_picture
     from convlens.explorer.pictures import from_scene
-    from convlens.runs.evaluation import evaluating, probabilities, scores
+    from convlens.graph.probabilities import probabilities
+    from convlens.runs.evaluation import evaluating, scores
 
     run, found = load_run(folder), []
     for at, digit in enumerate(data.load("sample").test.images[: CLIENTS * DRAWINGS_EACH]):
@@ -93,7 +94,9 @@ def drawings(folder):
         scene = {"picture": pack_picture(pixels[..., None]), "drawn": True}
         centred = from_scene(scene, run.preprocessing)[None]
         with evaluating(run.model):
-            (expected,) = probabilities(scores(run.model, run.preprocessing, centred))
+            (expected,) = probabilities(
+                scores(run.model, run.preprocessing, centred), run.output_kind
+            )
         found.append((scene, expected.argmax(), expected.max()))
     return found
 

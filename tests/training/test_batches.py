@@ -8,7 +8,8 @@ from PIL import Image
 
 from convlens.data import Preprocessing, Split
 from convlens.data.augment import random_flip, random_shift
-from convlens.figures.curves import learning_curves, round_axis
+from convlens.figures.curves import learning_curves
+from convlens.figures.plots import linear_axis, log_axis
 from convlens.runs.recipe import Recipe
 from convlens.training.batches import Batches
 
@@ -62,10 +63,18 @@ def test_about_half_are_mirrored():
 
 @given(st.floats(0, 100), st.floats(0, 1e30))
 def test_an_axis_covers_its_values_in_a_few_steps(low, span):
-    axis = round_axis(low, low + span)
+    axis = linear_axis(low, low + span)
     assert 2 <= len(axis.ticks) <= 8
-    assert axis.fraction(low) >= -1e-6
-    assert axis.fraction(low + span) <= 1 + 1e-6
+    slack = 1e-6 * (axis.high - axis.low)
+    assert axis.low <= low + slack
+    assert axis.high >= low + span - slack
+
+
+@given(st.floats(1e-4, 1e3), st.floats(1, 1e30))
+def test_a_log_axis_covers_its_values_with_few_ticks(low, ratio):
+    axis = log_axis(low, low * ratio)
+    assert axis.low <= low <= low * ratio < axis.high
+    assert 2 <= len(axis.ticks) <= 16
 
 
 @pytest.mark.parametrize(("steps", "epochs", "score"), [(1, 1, None), (7, 7, 1.0), (900, 30, 0.0)])

@@ -132,12 +132,26 @@ def test_a_saved_run_predicts_as_the_users_own_code_does(shape, steps):
     assert prediction.probability == pytest.approx(expected.max().item(), abs=2e-3)
 
 
-@pytest.mark.parametrize("last", [nn.Softmax(1), nn.LogSoftmax(1)])
+class SoftmaxByHand(nn.Module):
+    def forward(self, x):
+        return x.exp() / x.exp().sum(1, keepdim=True)
+
+
+def test_logits_that_happen_to_sum_to_one_still_get_a_softmax():
+    model = nn.Sequential(nn.Flatten(), nn.Linear(256, 2))
+    model[1].load_state_dict({"weight": convlens.zeros(2, 256), "bias": convlens.tensor([1.0, 0])})
+    (prediction,) = save_run(model, "run", (1, 16, 16)).predict(bars(4)[0][0])
+    assert prediction.probability == pytest.approx(np.e / (np.e + 1))
+
+
+@pytest.mark.parametrize("last", [nn.Softmax(1), nn.Softmax(-1), nn.LogSoftmax(1), SoftmaxByHand()])
 def test_a_final_softmax_is_not_applied_twice(last):
     model, images = models.mlp((1, 16, 16), 2), bars(4)[0]
     plain = save_run(model, "plain", (1, 16, 16)).predict(images)
     ended = save_run(nn.Sequential(model, last), "ended", (1, 16, 16)).predict(images)
     assert [p.probability for p in ended] == pytest.approx([p.probability for p in plain])
+    explained = convlens.explain.saliency(load_run("ended"), images[0])
+    assert explained.probabilities[0] == pytest.approx(plain[0].probability)
 
 
 @pytest.mark.parametrize(

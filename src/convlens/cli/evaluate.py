@@ -1,13 +1,16 @@
 """`convlens evaluate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from convlens.cli import options, sizing
 from convlens.cli.output import as_json
 from convlens.cli.overwriting import Guard
+
+if TYPE_CHECKING:
+    from convlens.runs.run import Run
 
 
 def evaluate(
@@ -30,7 +33,6 @@ def evaluate(
     It is scored on DATA's test part or, if there is none, on all the images that the run did not
     train on.
     """
-    from convlens.runs.opening import open_to_evaluate
     from convlens.runs.progress import Progress
     from convlens.runs.text import as_flags, command_line
 
@@ -38,9 +40,7 @@ def evaluate(
     guard = Guard("evaluate", overwrite, model=[model, weights], sources=[data], encoding=encoding)
     guard.check(out)
     reading = options.reading(encoding, skip_bad, label_column, pixel_order)
-    run = open_to_evaluate(
-        model, data, weights, sizing.checked_input(input_shape, model), **reading
-    )
+    run = _run_for(data, reading, model, weights, sizing.checked_input(input_shape, model))
     result = run.evaluate(data, **reading)
     if out:
         from convlens.runs.report import write_report
@@ -52,3 +52,23 @@ def evaluate(
             write_report(out, run, model, data, result, command)
         Progress().say(f"The report is in {out}.")
     return as_json(result.to_json()) if json else str(result)
+
+
+def _run_for(
+    data: str, reading: dict[str, Any], spec: str, weights: Path | None, shape: Any
+) -> "Run":
+    """A model that lacks an input shape or class names takes them from the data."""
+    from convlens.data import load
+    from convlens.models.catalog import IMAGENET_NETS
+    from convlens.runs import opening
+    from convlens.runs.saving import checked_image_shape
+
+    spec, loaded = opening.canonical_name(spec), None
+    if weights and not (opening.names_a_run(spec) or opening.run_of_weights(weights)):
+        if spec in IMAGENET_NETS:
+            shape = shape or opening.default_shape(spec)
+        loaded = load(data, shape=shape and checked_image_shape(shape), **reading)
+    run = opening.open_model(spec, weights, loaded.shape if loaded else shape).to_run()
+    if loaded or opening.lacks_class_names(run):
+        opening.name_classes(run, (loaded or load(data, shape=run.input_shape, **reading)).classes)
+    return run

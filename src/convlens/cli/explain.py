@@ -72,7 +72,7 @@ def explain(
     import convlens.explain
     from convlens.explain.inputs import prepare_inputs
     from convlens.figures.saving import checked_path
-    from convlens.runs.opening import open_to_look
+    from convlens.runs.opening import open_model
     from convlens.runs.text import printable
 
     name, *taken = FUNCTIONS[show]
@@ -85,7 +85,8 @@ def explain(
     draws_maps = show in (View.overview, View.maps) and layer is None
     estimate = sizing.to_draw_maps if draws_maps else sizing.to_explain
     shape = sizing.checked_input(input_shape, model, estimate)
-    run, is_trained = open_to_look(model, weights, shape)
+    opened = open_model(model, weights, shape, "explain")
+    run, is_trained = opened.to_run(), opened.is_trained
     notices = [] if is_trained else [UNTRAINED]
     facts: dict[str, Any] = {"out": str(out), "trained": is_trained}
     images = [given.pop("image")] if "image" in given else []

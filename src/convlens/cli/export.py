@@ -22,14 +22,14 @@ def export(
     """Write a trained model as an ONNX file, with its normalisation and its class names."""
     from convlens.interop.extras import require_extra
     from convlens.runs.onnx_runs import export_run
-    from convlens.runs.opening import open_trained
+    from convlens.runs.opening import open_model
 
     require_extra("onnx", "Writing ONNX")
     if out.suffix.lower() != ".onnx":
         raise ArgumentError(f"An ONNX file's name ends in .onnx, and {out} does not.")
     guard = Guard("export", overwrite, model=[model, weights])
     guard.check(out)
-    run = open_trained(model, weights, sizing.checked_input(input_shape, model))
+    run = open_model(model, weights, sizing.checked_input(input_shape, model)).to_run()
     with guard.writing(out):
         export_run(run, out)
     if json:

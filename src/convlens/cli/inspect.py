@@ -32,13 +32,13 @@ def inspect(
     from convlens.data import contact_sheet, describe, load
     from convlens.figures.saving import checked_path
     from convlens.runs.progress import Progress
-    from convlens.training.job import default_shape
+    from convlens.training.job import training_shape
 
     guard = Guard("inspect", overwrite, sources=[data], encoding=encoding)
     guard.check(out and checked_path(out))
     reading = options.reading(encoding, skip_bad, label_column, pixel_order)
     sides = sizing.checked_size(size, data, reading, models=[])
-    shape = default_shape(data, reading | {"size": sides} if sides else reading)
+    shape = training_shape(data, reading | {"size": sides} if sides else reading)
     with Progress() as progress:
         resizing: dict[str, Any] = {"shape": shape} if shape else {"size": sides}
         loaded = load(data, seed=seed, progress=progress.reading, **resizing, **reading)

@@ -32,17 +32,14 @@ def predict(
     The name of a pretrained net, such as resnet18, labels them with ImageNet's 1000 classes.
     """
     from convlens.data.reading import counted
-    from convlens.runs.opening import open_trained
+    from convlens.runs.opening import open_model
     from convlens.runs.predictions import as_table, write_csv
 
     guard = Guard("predict", overwrite, model=[model, weights], sources=paths, encoding=encoding)
     guard.check(csv)
-    predictions = open_trained(model, weights, sizing.checked_input(input_shape, model)).predict(
-        paths,
-        encoding=encoding,
-        skip_bad=skip_bad,
-        label_column=label_column,
-        pixel_order=pixel_order,
+    run = open_model(model, weights, sizing.checked_input(input_shape, model)).to_run()
+    predictions = run.predict(
+        paths, **options.reading(encoding, skip_bad, label_column, pixel_order)
     )
     if csv:
         with guard.writing(csv):

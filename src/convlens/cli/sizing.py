@@ -106,7 +106,8 @@ def _require_memory(
 ) -> None:
     from convlens import explain, nn
     from convlens.nn.parameter import meta_parameters
-    from convlens.runs.opening import describe_model
+    from convlens.runs.opening import open_model
+    from convlens.runs.text import shape_text
 
     table = None
     # Where the model cannot take this input, opening it for the work says why.
@@ -114,10 +115,10 @@ def _require_memory(
         if not isinstance(model, str):
             table = explain.summary(model.build(shape, 2), shape)
         elif not Path(model).is_dir():  # a run has an input of its own
-            table = describe_model(model, None, shape, explain.summary)
+            table = explain.summary(open_model(model, None, shape, "summary").model, shape)
     if table is not None:
         name = model if isinstance(model, str) else f'The net "{model.name}"'
-        what = f"{name}, on images of {'x'.join(map(str, shape))},"
+        what = f"{name}, on images of {shape_text(shape)},"
         require_memory(estimate(table, batch), what, repair)
 
 

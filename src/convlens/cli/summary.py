@@ -3,7 +3,7 @@
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -26,18 +26,17 @@ def summary(
     from convlens import explain
     from convlens.figures.saving import checked_path
     from convlens.nn.parameter import meta_parameters
-    from convlens.runs.opening import describe_model
+    from convlens.runs.opening import input_hint, open_model
 
     guard = Guard("summary", overwrite, model=[model, weights])
     guard.check(out and checked_path(out))
 
-    def describe(net: Any, shape: tuple[int, ...]) -> explain.Summary:
-        if out:
-            with guard.writing(out):
-                explain.diagram(net, shape).save(out)
-            print(f"The diagram is in {out}.", file=sys.stderr)
-        return explain.summary(net, shape)
-
     with nullcontext() if weights else meta_parameters():
-        layers = describe_model(model, weights, options.parse_input(input_shape), describe)
+        opened = open_model(model, weights, options.parse_input(input_shape), "summary")
+        with input_hint(opened.input_shape):
+            if out:
+                with guard.writing(out):
+                    explain.diagram(opened.model, opened.input_shape).save(out)
+                print(f"The diagram is in {out}.", file=sys.stderr)
+            layers = explain.summary(opened.model, opened.input_shape)
     return as_json(layers.to_json()) if json else str(layers)

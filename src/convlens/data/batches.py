@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlens.data import limits
+from convlens.data.imaging.fitting import Fitted
 from convlens.data.preprocessing import Preprocessing
 from convlens.data.readers.unlabelled import each_image
+from convlens.data.reading import Reading
 from convlens.data.store import Pixels
 from convlens.errors import ArgumentError, DataError
 
@@ -40,30 +42,34 @@ def read_batches(
         encoding=encoding, skip_bad=skip_bad, label_column=label_column, pixel_order=pixel_order
     )
     batch_size = min(batch_size, 8 * limits.rows_per_block(channels * height * width))
+    for names, images, notices in fitted_batches(inputs, reading, batch_size):
+        yield Batch(names, np.stack([image.pixels for image in images]), notices)
+
+
+def fitted_batches(
+    inputs: Any, reading: Reading, batch_size: int
+) -> Iterator[tuple[list[str], list[Fitted], list[str]]]:
+    """As `read_batches`, but each image comes with what was done to it."""
+    assert reading.size is not None
     names: list[str] = []
-    pixels: list[Pixels] = []
-    remarks: list[tuple[str, str]] = []
-    told = 0
+    images: list[Fitted] = []
+    reported = 0
 
-    def finish_batch() -> Batch:
-        nonlocal told
-        reading.report(remarks)
-        batch = Batch(names.copy(), np.stack(pixels), reading.notices[told:])
-        told = len(reading.notices)
-        for emptied in (names, pixels, remarks):
-            emptied.clear()
-        return batch
+    def new_notices() -> list[str]:
+        nonlocal reported
+        reading.report([(name, image.remark) for name, image in zip(names, images, strict=True)])
+        first, reported = reported, len(reading.notices)
+        return reading.notices[first:]
 
-    for name, fitted in each_image(inputs, (height, width), reading):
+    for name, image in each_image(inputs, reading.size, reading):
         if len(names) == batch_size:
-            yield finish_batch()
+            yield names, images, new_notices()
+            names, images = [], []
         names.append(name)
-        pixels.append(fitted.pixels)
-        if fitted.remark:
-            remarks.append((name, fitted.remark))
+        images.append(image)
     if not names:
         reading.skip_bad = False
     reading.check_unreadable()
     if not names:
         raise DataError("No images were given.")
-    yield finish_batch()
+    yield names, images, new_notices()

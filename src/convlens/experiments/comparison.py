@@ -1,32 +1,27 @@
 """What `compare` returns: a table, a figure and conclusions."""
 
-import base64
 import html
-import io
-import os
 import textwrap
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from convlens import figures
 from convlens.data.reading import counted
 from convlens.experiments.catalog import Experiment
 from convlens.experiments.conclusions import conclude
 from convlens.experiments.results import Result
-from convlens.figures.comparisons import Line, Series, draw_comparison
-from convlens.runs.progress import Progress
+from convlens.figures.comparisons import Curve, Series, draw_comparison
+from convlens.figures.drawing import Drawing
+from convlens.figures.inline import address
+from convlens.figures.layout import Visualization
 from convlens.runs.text import printable, table
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 TEXT_WIDTH = 80
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(Visualization):
     """Print it for the table. A notebook also shows the figure."""
 
     name: str
@@ -55,14 +50,10 @@ class Comparison:
             "conclusions": self.conclusions,
         }
 
-    def figure(self) -> "Figure":
+    def draw(self) -> Drawing:
         """The loss curves, beside each seed's test accuracy or the accuracy by distance."""
         title = f"{self.experiment.question}  ({counted(self.seeds, 'seed')} each)"
         return draw_comparison([_series(result) for result in self.results], title)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the figure, in the format that the path ends with."""
-        Progress().say(*figures.save(self.figure(), path))
 
     def __repr__(self) -> str:
         rows = [["Net", "Parameters", "Test accuracy", "Training loss", "Time"]]
@@ -80,22 +71,20 @@ class Comparison:
         return "\n\n".join([self.experiment.question, table(rows), _wrapped(key), conclusions])
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        png = io.BytesIO()
-        with figures.styled():
-            self.figure().savefig(png, format="png")
-        source = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
-        page = f'<pre>{html.escape(repr(self))}</pre><img src="{source}" alt="The loss curves">'
+        png, size = self._repr_png_()
+        image = f'<img src="{address(png, "png")}" width="{size["width"]}" alt="The loss curves">'
+        page = f"<pre>{html.escape(repr(self))}</pre>{image}"
         return {"text/plain": repr(self), "text/html": page}
 
 
 def _series(result: Result) -> Series:
     by_distance = [
-        Line(np.array(list(scores)), np.array(list(scores.values())))
+        Curve(np.array(list(scores)), np.array(list(scores.values())))
         for scores in (trial.accuracy_by_distance for trial in result.trials)
         if scores
     ]
     name = printable(result.name) + (f" ({result.diverged} diverged)" if result.diverged else "")
-    losses = [Line(*result.curve(trial)) for trial in result.trials]
+    losses = [Curve(*result.curve(trial)) for trial in result.trials]
     return Series(name, losses, result.accuracies, by_distance)
 
 

@@ -25,7 +25,7 @@ from convlens.models.catalog import BUILT_IN
 from convlens.models.user_file import names_a_file
 from convlens.optim.lr_scheduler import OneCycleLR
 from convlens.runs.evaluation import evaluate
-from convlens.runs.opening import build_model, spelled_out
+from convlens.runs.opening import build_model, canonical_name
 from convlens.runs.progress import Progress, duration
 from convlens.runs.recipe import Recipe, checked_choices
 from convlens.runs.saving import class_names, count_outputs
@@ -94,7 +94,7 @@ def _among(models: Sequence[str]) -> Experiment:
         raise ArgumentError(
             'Each seed needs a new net, so models are given by name: "mlp" or "file.py:Name".'
         )
-    specs = list(dict.fromkeys(spelled_out(os.fspath(spec)) for spec in specs))
+    specs = list(dict.fromkeys(canonical_name(os.fspath(spec)) for spec in specs))
     for spec in specs:
         if spec not in BUILT_IN and not names_a_file(spec):
             raise ArgumentError(

@@ -16,12 +16,11 @@ from convlens.errors import ArgumentError, LabelError, RunError, ShapeError
 from convlens.explain.probing import Probe
 from convlens.figures.overlays import Photo, stretched_to_bytes
 from convlens.graph.operation import Array, Shape
-from convlens.graph.ops.softmax import Softmax
+from convlens.graph.probabilities import output_kind, probabilities
 
 if TYPE_CHECKING:
     from convlens.data import Preprocessing
 
-IMAGENET_SHAPE = (3, 224, 224)
 PIXELS_IN_A_BATCH = 400_000
 
 
@@ -51,33 +50,28 @@ class ModelInfo(NamedTuple):
 
     def preprocessing_for(self, size: Callable[[], Shape]) -> Preprocessing:
         """A bare model gets ImageNet's if its weights are those, or else pixels of 0 to 1."""
-        from convlens.data import Preprocessing
         from convlens.data.preprocessing import plain_pixels
-        from convlens.data.reading import Crop
+        from convlens.models.imagenet import imagenet_preprocessing
         from convlens.models.pretrained import imagenet_source
-        from convlens.models.published import MEAN, PUBLISHED, STD
 
         if self.preprocessing is not None:
             return self.preprocessing
         if source := imagenet_source(self.model):
-            crops = {w.repository: Crop(w.crop, w.interpolation) for w in PUBLISHED.values()}
-            return Preprocessing(IMAGENET_SHAPE, MEAN, STD, crop=crops.get(source))
+            return imagenet_preprocessing(weights=source)
         channels, height, width = getattr(self.model, "input_shape", None) or size()
         return plain_pixels((channels, height, width))
 
     def class_names(self, count: int) -> Sequence[str]:
-        from convlens.models.published import CLASSES, imagenet_classes
+        from convlens.models.imagenet import imagenet_classes_for
 
         if self.classes is not None and len(self.classes) == count:
             return self.classes
-        if count == CLASSES and self.is_from_imagenet:
-            return imagenet_classes()
-        return [str(number) for number in range(count)]
+        names = imagenet_classes_for(count) if self.is_from_imagenet else None
+        return names or [str(number) for number in range(count)]
 
     def class_number(self, target: Any, count: int) -> int:
         if isinstance(target, str):
-            names = self.class_names(count)
-            return _number_of_name(target, names)
+            return _number_of_name(target, self.class_names(count))
         if not isinstance(target, Integral) or not 0 <= int(target) < count:
             raise LabelError(
                 f"The model has no class {target!r}.\n"
@@ -135,7 +129,9 @@ class Inputs:
             scores = np.exp(-np.logaddexp(0, -scores))
             if self.probe.has_one_output or self.net.classes is None:
                 return scores
-        return Softmax(1).forward(scores)  # a run's classes exclude each other, as in `predict`
+        # A run's classes exclude each other, as in `predict`.
+        kind = output_kind(self.probe.traced)
+        return probabilities(scores, "logits" if kind == "probabilities" else kind)
 
     def only_one(self, function: str) -> Inputs:
         if len(self.x) != 1:

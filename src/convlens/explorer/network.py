@@ -20,7 +20,7 @@ from convlens.figures.scales import signed_colours
 from convlens.graph.ir import Ref
 from convlens.graph.operation import Array
 from convlens.graph.ops.softmax import Softmax
-from convlens.runs import evaluation
+from convlens.graph.probabilities import probabilities
 from convlens.training import Run
 
 MAX_RANKED = 10
@@ -137,7 +137,8 @@ class Network:
         seen = self.probe.run(x, set(refs) - {PROBABILITIES}, changes)
         if not np.isfinite(seen.output).all():
             raise RunError("The model's outputs are not finite numbers for this input.")
-        return seen.values | {PROBABILITIES: evaluation.probabilities(seen.output.reshape(1, -1))}
+        outputs = seen.output.reshape(1, -1)
+        return seen.values | {PROBABILITIES: probabilities(outputs, self.run.output_kind)}
 
     def needed_for(self, at: int) -> list[Ref]:
         """What `explain` reads for a row."""

@@ -12,7 +12,7 @@ from convlens.explorer.network import Network
 from convlens.explorer.packing import Json
 from convlens.graph.operation import Shape
 from convlens.runs import training_data
-from convlens.runs.opening import open_to_look
+from convlens.runs.opening import open_model
 from convlens.runs.progress import Progress
 from convlens.training import Run, fit
 
@@ -34,7 +34,8 @@ def open_network(
             run = replace(fit(None, data, out=Path(folder) / "run", verbose=bool(data)), path=None)
         name = run.recipe.model if run.recipe else "model"
     else:
-        run, is_trained = open_to_look(model, weights, shape)
+        opened = open_model(model, weights, shape, "explain")
+        run, is_trained = opened.to_run(), opened.is_trained
         name = Path(model).resolve().name
         if run.recipe:
             name = f"{Path(run.recipe.model).name} · {name}"

@@ -12,9 +12,10 @@ from convlens.data.imaging.decoding import decode_each
 from convlens.data.imaging.handwriting import place_sign
 from convlens.data.reading import Reading
 from convlens.data.store import Pixels
-from convlens.data.strokes import INK, border, box_around
+from convlens.data.strokes import INK, border
 from convlens.errors import DataError
 from convlens.explorer.packing import Json, unpack_picture, whole
+from convlens.figures.inline import as_image
 
 
 def from_file(contents: bytes, preprocessing: Preprocessing) -> fitting.Fitted:
@@ -33,8 +34,8 @@ def from_scene(scene: Json, preprocessing: Preprocessing) -> Pixels:
     if scene.get("drawn") and preprocessing.strokes and pixels.max() > INK:
         # On the pad every mark is ink, so there is no paper to find, as there is in a photo.
         ink = pixels.max(axis=2)
-        sign = ink[box_around(ink > INK)] / np.float32(ink.max())
-        pixels = place_sign(sign, preprocessing.strokes, (height, width))[..., None]
+        sign = ink / np.float32(ink.max())
+        pixels = place_sign(sign, ink > INK, preprocessing.strokes, (height, width))[0][..., None]
     if pixels.shape != (height, width, channels):
         reading = Reading((height, width), channels)
         pixels = fitting.fit(as_image(pixels), (height, width), reading).pixels
@@ -48,7 +49,3 @@ def from_scene(scene: Json, preprocessing: Preprocessing) -> Pixels:
         -turn, Image.Resampling.BILINEAR, translate=(right, down), fillcolor=tuple(ground)
     )
     return np.asarray(posed).reshape(pixels.shape)
-
-
-def as_image(pixels: Pixels) -> Image.Image:
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)

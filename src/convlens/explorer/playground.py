@@ -8,8 +8,8 @@ import numpy as np
 from convlens import filters
 from convlens.data.store import Pixels
 from convlens.errors import ArgumentError
-from convlens.explorer import pictures
 from convlens.explorer.packing import Json, pack_picture, pack_shades, plain, unpack_picture, whole
+from convlens.figures.inline import as_image
 from convlens.graph.operation import Array
 from convlens.graph.windows import Window
 
@@ -29,7 +29,7 @@ def presets() -> dict[str, list[list[str]]]:
 @cache
 def _shipped(name: str) -> Pixels:
     if name == "photo":
-        return np.asarray(pictures.as_image(filters.sample_photo()).convert("L").resize(PHOTO_SIZE))
+        return np.asarray(as_image(filters.sample_photo()).convert("L").resize(PHOTO_SIZE))
     square = np.zeros((8, 8), np.uint8)
     square[2:6, 2:6] = 255
     return square
@@ -41,7 +41,7 @@ def apply(request: Json) -> Json:
     is_shipped = source in ("photo", "square")
     image = _shipped(str(source)) if is_shipped else filters.to_grey(unpack_picture(source))
     if max(image.shape) > MAX_SIDE:
-        smaller = pictures.as_image(image[..., None])
+        smaller = as_image(image[..., None])
         smaller.thumbnail((MAX_SIDE, MAX_SIDE))
         image = np.asarray(smaller)
     kernel = filters.parse_kernel(str(request.get("kernel")))

@@ -1,24 +1,20 @@
 """Several nets side by side, each trained with several seeds."""
 
-import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from convlens.figures.curves import round_axis
-from convlens.figures.style import PALETTE, new_figure, styled
+from convlens.figures import layout
+from convlens.figures.drawing import Drawing, Polyline
+from convlens.figures.plots import Axis, Plot, count_axis, linear_axis, log_axis
+from convlens.figures.style import PALETTE
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-DASHES = ("-", "--", ":", "-.")
 MIN_LOSS = 1e-4  # a logarithmic axis has no zero
 
 
-class Line(NamedTuple):
+class Curve(NamedTuple):
     x: NDArray[Any]
     y: NDArray[Any]
 
@@ -27,73 +23,72 @@ class Series(NamedTuple):
     """One net. Each list has an entry for each seed, but `by_distance` may be empty."""
 
     name: str
-    losses: list[Line]
+    losses: list[Curve]
     accuracies: list[float]
-    by_distance: list[Line]
+    by_distance: list[Curve]
 
 
-def draw_comparison(nets: Sequence[Series], title: str) -> "Figure":
-    from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
+def draw_comparison(nets: Sequence[Series], title: str) -> Drawing:
+    curves = [curve for net in nets for curve in net.losses if len(curve.x)]
+    curves = curves or [Curve(np.ones(1), np.ones(1))]  # all diverged at their first step
+    values = np.maximum(np.concatenate([y for _, y in curves]), MIN_LOSS)
+    # A net that diverges must not flatten all the other curves.
+    top = min(values.max(), 4 * np.median([y[0] for _, y in curves]))
+    steps = count_axis(max(x[-1] for x, _ in curves))
+    losses = Plot("Training loss", steps, log_axis(values.min(), max(top, values.min())), "Step")
+    _draw_seeds(losses, [net.losses for net in nets])
 
-    with styled():
-        figure = new_figure(10, 4.2)
-        figure.suptitle(title, size=12)
-        losses, scores = figure.subplots(1, 2)
-        for index, net in enumerate(nets):
-            floored = [Line(x, np.maximum(y, MIN_LOSS)) for x, y in net.losses]
-            _draw_seeds(losses, floored, index)
-        losses.set(title="Training loss", xlabel="Step", yscale="log", xlim=(0, None))
-        # A net that blows up must not flatten all the other curves.
-        starts = [y[0] for net in nets for _, y in net.losses if len(y)]
-        low, high = losses.get_ylim()
-        losses.set_ylim(top=max(min(high, 4 * float(np.median(starts or [high]))), 2 * low))
-        losses.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        losses.yaxis.set_major_formatter("{x:g}")
-        losses.yaxis.set_minor_formatter(NullFormatter())
-        losses.grid(axis="y")
-
-        if nets[0].by_distance:
-            for index, net in enumerate(nets):
-                _draw_seeds(scores, net.by_distance, index, marker="o", markersize=4)
-            scores.set(title="Test accuracy", xlabel="Pixels moved from the centre", ylim=(0, 1.02))
-            scores.yaxis.set_major_formatter(PercentFormatter(1))
-            scores.grid(axis="y")
-        else:
-            _draw_accuracies(scores, nets)
-        # Labels are passed by hand, since Matplotlib would drop those that start with "_".
-        means = [line for line in losses.lines if line.get_alpha() is None]
-        names = [_short(net.name) for net in nets]
-        columns = min(len(nets), 5 if max(map(len, names)) < 24 else 2)
-        figure.legend(means, names, loc="outside lower center", ncols=columns)
-    return figure
+    if nets[0].by_distance:
+        distances = count_axis(nets[0].by_distance[0].x[-1])
+        percent = linear_axis(0, 100, "%")
+        accuracies = Plot("Test accuracy", distances, percent, "Pixels moved from the centre")
+        _draw_seeds(accuracies, [[Curve(x, 100 * y) for x, y in net.by_distance] for net in nets])
+    else:
+        accuracies = _accuracy_plot(nets)
+    plots = layout.rows([losses, accuracies], 24, width=np.inf)
+    legend = layout.rows([_legend_entry(*entry) for entry in enumerate(nets)], 16, plots.width)
+    return layout.column([layout.text(title, 16), plots, legend], 12)
 
 
-def _draw_seeds(axes: "Axes", seeds: Sequence[Line], index: int, **style: Any) -> None:
+def _colour(index: int) -> str:
+    return PALETTE[index % len(PALETTE)]
+
+
+def _dot_size(index: int) -> int:
+    """Where the palette repeats, dots tell the curves apart."""
+    return 3 + 3 * (index // len(PALETTE)) if index >= len(PALETTE) else 0
+
+
+def _draw_seeds(plot: Plot, nets: Sequence[Sequence[Curve]]) -> None:
     """A faint line for each seed, and a strong one for their mean, as far as all of them go."""
-    colour = PALETTE[index % len(PALETTE)]
-    for x, y in seeds:
-        axes.plot(x, y, color=colour, linewidth=0.7, alpha=0.35)
-    shortest = min(seeds, key=lambda line: len(line.x))
-    mean = np.mean([line.y[: len(shortest.x)] for line in seeds], axis=0)
-    dashes = DASHES[index // len(PALETTE) % len(DASHES)]
-    axes.plot(shortest.x, mean, color=colour, linewidth=2, linestyle=dashes, **style)
+    for index, seeds in enumerate(nets):
+        for x, y in seeds:
+            plot.line(x, y, _colour(index), width=0.8, opacity=0.35)
+        x = min((curve.x for curve in seeds), key=len)
+        mean = np.mean([curve.y[: len(x)] for curve in seeds], axis=0)
+        plot.line(x, mean, _colour(index))
+        if _dot_size(index):
+            plot.dots(x, mean, _colour(index), _dot_size(index))
 
 
-def _draw_accuracies(axes: "Axes", nets: Sequence[Series]) -> None:
-    for index, net in enumerate(nets):
-        colour, mean = PALETTE[index % len(PALETTE)], float(np.mean(net.accuracies))
-        axes.plot(net.accuracies, [index] * len(net.accuracies), "o", color=colour, alpha=0.55)
-        axes.plot(mean, index, "|", color=colour, markersize=16, markeredgewidth=2)
-        above: dict[str, Any] = {"xytext": (0, 11), "textcoords": "offset points"}
-        axes.annotate(f"{mean:.2%}", (mean, index), ha="center", size=9, **above)
-    axes.set_yticks(range(len(nets)), [textwrap.fill(_short(net.name), 24) for net in nets])
-    axes.set(title="Test accuracy: each seed, and the mean", ylim=(len(nets) - 0.5, -0.7))
-    axes.margins(x=0.1)
-    low, high = axes.get_xlim()
-    ticks = [t for t in round_axis(100 * low, 100 * high).ticks if 100 * low <= t <= 100 * high]
-    ticks = [tick for tick in ticks if 0 <= tick <= 100]
-    axes.set_xticks([tick / 100 for tick in ticks], [f"{tick:g}%" for tick in ticks])
-    axes.grid(axis="x")
+def _accuracy_plot(nets: Sequence[Series]) -> Plot:
+    scores = 100 * np.array([net.accuracies for net in nets])
+    percent = linear_axis(min(scores.min(), 99.9), scores.max(), "%", min_step=0.01)
+    names = Axis(-len(nets) + 0.5, 0.7, {-row: _short(net.name) for row, net in enumerate(nets)})
+    plot = Plot("Test accuracy: each seed, and the mean", percent, names, "")
+    for row, seeds in enumerate(scores):
+        plot.dots(seeds, [-row] * len(seeds), _colour(row), opacity=0.55)
+        x, y = plot.position(seeds.mean(), -row)
+        plot.shapes.append(Polyline(x, y, ((0, -8), (0, 8)), _colour(row), 2))
+        plot.text(x, y - 17, f"{seeds.mean():.2f}%")
+    return plot
+
+
+def _legend_entry(index: int, net: Series) -> Drawing:
+    entry = Drawing(shapes=[Polyline(0, 8, ((0, 0), (20, 0)), _colour(index), 2)])
+    entry.shapes.append(Polyline(10, 8, ((0, 0),), _colour(index), _dot_size(index) or 2))
+    entry.place(layout.text(_short(net.name)), 26, 0)
+    return entry
 
 
 def _short(name: str) -> str:

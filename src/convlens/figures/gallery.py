@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convlens.figures.scales import signed_colormap
-from convlens.figures.style import new_figure, styled
+from convlens.figures.style import framed_image, image_sheet
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,12 +42,7 @@ def draw_gallery(panels: Sequence[Panel], title: str) -> "Figure":
     step = HEADING + picture[1] + GAP
     width = COLUMNS * (SIDE + GAP) + GAP
     height = TITLE_HEIGHT + math.ceil(len(panels) / COLUMNS) * step + FOOTER
-    with styled():
-        figure = new_figure(width, height)
-        figure.set_layout_engine("none")
-        axes = figure.add_axes((0, 0, 1, 1))
-        axes.set_axis_off()
-        axes.text(width / 2, TITLE_HEIGHT / 2, title, ha="center", va="center", size=14)
+    with image_sheet(width, height, title, 14) as axes:
         for place, panel in enumerate(panels):
             left = GAP + place % COLUMNS * (SIDE + GAP)
             top = TITLE_HEIGHT + place // COLUMNS * step + HEADING
@@ -56,8 +51,7 @@ def draw_gallery(panels: Sequence[Panel], title: str) -> "Figure":
             "Signed responses are to the grey image: blue is negative, white zero, orange positive."
         )
         axes.text(width / 2, height - FOOTER, legend, ha="center", va="center", color="0.35")
-        axes.set(xlim=(0, width), ylim=(height, 0))
-    return figure
+    return axes.figure
 
 
 def _draw_panel(axes: Any, panel: Panel, corner: Sequence[float], size: Sequence[float]) -> None:
@@ -71,11 +65,8 @@ def _draw_panel(axes: Any, panel: Panel, corner: Sequence[float], size: Sequence
         colours, low = (signed_colormap(), -high) if panel.is_signed else ("gray", 0)
         caption = f"scale {low:,.0f} to {high:,.0f}".replace("-", "−")
     start = left + (SIDE - size[0]) / 2
-    end, bottom = start + size[0], top + size[1]
-    extent = (start, end, bottom, top)
-    axes.imshow(values, colours, vmin=low, vmax=high, extent=extent, interpolation="antialiased")
-    frame = [start, end, end, start], [top, top, bottom, bottom]
-    axes.fill(*frame, fill=False, edgecolor="0.75", linewidth=0.5)
+    extent = start, start + size[0], top + size[1], top
+    framed_image(axes, values, extent, cmap=colours, vmin=low, vmax=high)
     axes.text(left, top - 0.26, panel.name, size=12, weight="bold")
     axes.text(left, top - 0.08, caption, size=9, color="0.35")
     if panel.kernel is not None:

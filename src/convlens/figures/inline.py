@@ -17,19 +17,19 @@ def address(content: bytes, kind: str) -> str:
 
 def png_address(pixels: NDArray[np.uint8]) -> str:
     """For (H, W, 1 or 3) pixels, of which every one is kept."""
-    return _encoded(_picture(pixels), "png")
+    return _encoded(as_image(pixels), "png")
 
 
 def photo_address(pixels: NDArray[np.uint8]) -> str:
     """A small image stays exact. A large one becomes a thumbnail, a fraction of the bytes."""
-    picture = _picture(pixels)
+    picture = as_image(pixels)
     if picture.width * picture.height <= MAX_PIXELS_LOSSLESS:
         return _encoded(picture, "png")
     picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     return _encoded(picture, "jpeg")
 
 
-def _picture(pixels: NDArray[np.uint8]) -> Image.Image:
+def as_image(pixels: NDArray[np.uint8]) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
 
 

@@ -97,5 +97,7 @@ def encoded(content: Drawing, suffix: str, scale: float = SCALE) -> bytes:
         return to_svg(page).encode()
     name = "JPEG" if suffix == ".jpg" else suffix[1:].upper()
     file = io.BytesIO()
-    to_image(page, scale).save(file, name, quality=92, compress_level=3, resolution=96 * scale)
+    to_image(page, scale).save(
+        file, name, quality=92, compress_level=3 if scale > 1 else 1, resolution=96 * scale
+    )
     return file.getvalue()

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from convlens.figures.style import new_figure, styled
+from convlens.figures.drawing import FIRST_WIDE_LETTER
+from convlens.figures.style import framed_image, image_sheet
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,12 +37,7 @@ def draw_strips(strips: Sequence[Strip], title: str) -> "Figure":
     column_width = NAME_WIDTH + max(len(strip.images) for strip in strips) * (tile_width + GAP)
     width, height = max(5, columns * column_width + GAP), TITLE_HEIGHT + rows * (TILE + GAP) + GAP
 
-    with styled():
-        figure = new_figure(width, height)
-        figure.set_layout_engine("none")
-        axes = figure.add_axes((0, 0, 1, 1))
-        axes.set_axis_off()
-        axes.text(width / 2, TITLE_HEIGHT / 2, title, ha="center", va="center", size=12)
+    with image_sheet(width, height, title, 12) as axes:
         for place, strip in enumerate(strips):
             left = place // rows * column_width + NAME_WIDTH
             middle = TITLE_HEIGHT + place % rows * (TILE + GAP) + TILE / 2
@@ -52,18 +48,13 @@ def draw_strips(strips: Sequence[Strip], title: str) -> "Figure":
             top, bottom = middle - tile_height / 2, middle + tile_height / 2
             for image in strip.images:
                 colours = np.broadcast_to(image, (image_height, image_width, 3))
-                right = left + tile_width
-                axes.imshow(colours, extent=(left, right, bottom, top), interpolation="antialiased")
-                # A frame shows where a white image ends.
-                corners = [left, right, right, left], [top, top, bottom, bottom]
-                axes.fill(*corners, fill=False, edgecolor="0.75", linewidth=0.5)
-                left = right + GAP
-        axes.set(xlim=(0, width), ylim=(height, 0))
-    return figure
+                framed_image(axes, colours, (left, left + tile_width, bottom, top))
+                left += tile_width + GAP
+    return axes.figure
 
 
 def _wrapped(name: str) -> str:
     """Two lines at most. Chinese characters are about twice as wide as Latin ones."""
-    is_wide = any(ord(letter) >= 0x2E80 for letter in name)
+    is_wide = max(name, default="") >= FIRST_WIDE_LETTER
     lines = textwrap.wrap(name, 9 if is_wide else 16)
     return "\n".join(lines[:2]) + ("…" if len(lines) > 2 else "")

@@ -74,6 +74,27 @@ def new_figure(width: float, height: float) -> "Figure":
     return Figure(figsize=(width, height), dpi=120, layout="constrained", facecolor="white")
 
 
+@contextmanager
+def image_sheet(width: float, height: float, title: str, size: int) -> Iterator[Any]:
+    """Axes that fill a new figure, in inches from its top left, with a title across the top."""
+    with styled():
+        figure = new_figure(width, height)
+        figure.set_layout_engine("none")
+        axes = figure.add_axes((0, 0, 1, 1))
+        axes.set_axis_off()
+        axes.text(width / 2, 0.24, title, ha="center", va="center", size=size)
+        yield axes
+        axes.set(xlim=(0, width), ylim=(height, 0))
+
+
+def framed_image(axes: Any, image: Any, extent: tuple[float, ...], **colours: Any) -> None:
+    """`imshow`, with a frame that shows where a white image ends."""
+    left, right, bottom, top = extent
+    axes.imshow(image, extent=extent, interpolation="antialiased", **colours)
+    corners = [left, right, right, left], [top, top, bottom, bottom]
+    axes.fill(*corners, fill=False, edgecolor="0.75", linewidth=0.5)
+
+
 def save(figure: "Figure", path: str | os.PathLike[str]) -> list[str]:
     """Write a figure in the format that the path ends with. Returns notices for the user."""
     path = checked_path(path)

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from convlens import nn
 from convlens.autograd import no_grad, wrap
+from convlens.autograd.tracing import trace
 from convlens.data import Preprocessing, Split
 from convlens.data.reading import counted
 from convlens.data.store import Pixels
 from convlens.errors import RunError
-from convlens.graph.ops.softmax import Softmax
+from convlens.graph.probabilities import OutputKind, output_kind, probabilities
 from convlens.runs.confusion import Counts, SparseConfusion
 from convlens.runs.text import printable, table
 
@@ -128,22 +129,27 @@ class Evaluation:
 
 
 def evaluate(
-    model: nn.Module, preprocessing: Preprocessing, part: Split, classes: list[str]
+    model: nn.Module, preprocessing: Preprocessing, split: Split, classes: list[str]
 ) -> Evaluation:
-    said, sureness = np.empty(len(part), np.intp), np.empty(len(part))
-    step = batch_size_for(preprocessing)
+    predicted, confidence = np.empty(len(split), np.intp), np.empty(len(split))
+    step, kind = batch_size_for(preprocessing), output_kind_of(model, preprocessing)
     with evaluating(model):
-        for start in range(0, len(part), step):
-            some = slice(start, start + step)
-            outputs = scores(model, preprocessing, part.images[some])
-            said[some], sureness[some] = outputs.argmax(axis=1), probabilities(outputs).max(axis=1)
-    wrong = np.flatnonzero(said != part.labels)
+        for start in range(0, len(split), step):
+            rows = slice(start, start + step)
+            outputs = scores(model, preprocessing, split.images[rows])
+            predicted[rows] = outputs.argmax(axis=1)
+            confidence[rows] = probabilities(outputs, kind).max(axis=1)
+    wrong = np.flatnonzero(predicted != split.labels)
     mistakes = []
-    for row in wrong[np.argsort(-sureness[wrong], kind="stable")[:MISTAKES_KEPT]].tolist():
-        labels = int(part.labels[row]), int(said[row])
-        image = part.images[row].copy()  # a view would keep all the images alive
-        mistakes.append(Mistake(part.names[row], image, *labels, float(sureness[row])))
-    return Evaluation(classes, SparseConfusion.of_labels(part.labels, said), mistakes)
+    for row in wrong[np.argsort(-confidence[wrong], kind="stable")[:MISTAKES_KEPT]].tolist():
+        labels = int(split.labels[row]), int(predicted[row])
+        image = split.images[row].copy()  # a view would keep all the images alive
+        mistakes.append(Mistake(split.names[row], image, *labels, float(confidence[row])))
+    return Evaluation(classes, SparseConfusion.of_labels(split.labels, predicted), mistakes)
+
+
+def output_kind_of(model: nn.Module, preprocessing: Preprocessing) -> OutputKind:
+    return output_kind(trace(model, (2, *preprocessing.shape)))
 
 
 def batch_size_for(preprocessing: Preprocessing) -> int:
@@ -171,10 +177,3 @@ def scores(model: nn.Module, preprocessing: Preprocessing, images: Pixels) -> ND
             "  Train it again with a lower learning rate."
         )
     return outputs
-
-
-def probabilities(outputs: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The softmax of each row, unless the model ends in a softmax of its own."""
-    if outputs.min() >= 0 and np.allclose(outputs.sum(axis=1), 1, rtol=0, atol=1e-5):
-        return outputs
-    return Softmax(1).forward(outputs)

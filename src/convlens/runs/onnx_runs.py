@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from convlens.data import Preprocessing
 from convlens.data.preprocessing import plain_pixels
 from convlens.graph.operation import Shape
 from convlens.interop import to_onnx
 from convlens.interop.extras import require_extra
-from convlens.models.published import CLASSES, MEAN, STD, imagenet_classes
+from convlens.models.imagenet import imagenet_classes_for, imagenet_preprocessing
 from convlens.runs.progress import Progress
 from convlens.runs.run import Run
 from convlens.runs.saving import checked_image_shape, class_names, count_outputs
@@ -26,9 +25,9 @@ def open_onnx(path: Path, shape: Shape | None = None) -> Run:
     shape = checked_image_shape(model.input_shape)
     outputs = count_outputs(model, shape)
     if preprocessing is None:
-        if shape[0] == 3 and outputs == CLASSES and classes is None:
+        if shape[0] == 3 and classes is None and (classes := imagenet_classes_for(outputs)):
             guess = "it is taken for an ImageNet net, with those classes and that normalisation"
-            classes, preprocessing = imagenet_classes(), Preprocessing(shape, MEAN, STD)
+            preprocessing = imagenet_preprocessing(shape)
         else:
             guess = "it gets pixels of 0 to 1"
             preprocessing = plain_pixels(shape)

@@ -1,6 +1,7 @@
 """A trained model, with all that is needed to use it."""
 
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import convlens.data
 from convlens import nn
 from convlens.data import Preprocessing
 from convlens.errors import DataError
+from convlens.graph.probabilities import OutputKind, probabilities
 from convlens.runs import evaluation
 from convlens.runs.evaluation import Evaluation
 from convlens.runs.folder import CURVES, REPORT
@@ -45,6 +47,11 @@ class Run:
     def test_accuracy(self) -> float | None:
         return self.result.accuracy if self.result else None
 
+    @cached_property
+    def output_kind(self) -> OutputKind:
+        """Whether the model returns logits or probabilities."""
+        return evaluation.output_kind_of(self.model, self.preprocessing)
+
     def predict(self, images: Any, **reading: Any) -> list[Prediction]:
         """Labels files, folders, tables, Pillow images or arrays: one, or a list of them.
 
@@ -57,7 +64,8 @@ class Run:
             for batch in batches:
                 Progress().say(*batch.notices)
                 outputs = evaluation.scores(self.model, self.preprocessing, batch.images)
-                for name, row in zip(batch.names, evaluation.probabilities(outputs), strict=True):
+                rows = probabilities(outputs, self.output_kind)
+                for name, row in zip(batch.names, rows, strict=True):
                     best = row.argmax()
                     predictions.append(Prediction(name, self.classes[best], float(row[best])))
         return predictions

@@ -16,7 +16,7 @@ from convlens.autograd import read
 from convlens.autograd.tracing import checked_input_shape, trace
 from convlens.data import Data, Preprocessing
 from convlens.errors import ArgumentError, RunError, ShapeError
-from convlens.graph.ir import Ref
+from convlens.graph.ir import Ref, Traced
 from convlens.graph.operation import Array
 from convlens.models.classics import ImageShape
 from convlens.models.user_file import require_module
@@ -96,6 +96,12 @@ def checked_image_shape(input_shape: Any) -> ImageShape:
 
 def count_outputs(model: nn.Module, shape: ImageShape) -> int:
     """How many classes a model tells apart. This does no arithmetic."""
+    traced = trace_classifier(model, shape)
+    return traced.shapes[traced.graph.output][1]
+
+
+def trace_classifier(model: nn.Module, shape: ImageShape) -> Traced:
+    """The graph for a batch of two images. Raises unless the output is (N, classes)."""
     traced = trace(model, (2, *shape))
     output = traced.graph.output
     found = traced.shapes[output] if isinstance(output, Ref) else None
@@ -105,7 +111,7 @@ def count_outputs(model: nn.Module, shape: ImageShape) -> int:
             f"model gave {found or 'a ' + type(output).__name__}.\n"
             "  End it with nn.Flatten() and nn.Linear(features, classes), even for two classes."
         )
-    return found[1]
+    return traced
 
 
 def class_names(classes: Iterable[Any] | None, outputs: int) -> list[str]:

@@ -29,6 +29,11 @@ def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
     return "\n".join(lines)
 
 
+def shape_text(shape: Sequence[int]) -> str:
+    """As the command line takes it: 3x224x224."""
+    return "x".join(map(str, shape))
+
+
 def command_line(*words: object) -> str:
     """A convlens command that can be pasted into the user's shell."""
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
@@ -43,7 +48,7 @@ def as_flags(options: Mapping[str, Any]) -> list[str]:
         if isinstance(value, bool):
             words.append(f"--{flag}" if value else f"--no-{flag}")
         elif isinstance(value, list | tuple):
-            words += [f"--{flag}", "x".join(map(str, value))]
+            words += [f"--{flag}", shape_text(value)]
         else:
             words += [f"--{flag}", str(value)]
     return words

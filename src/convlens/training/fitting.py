@@ -14,7 +14,7 @@ from convlens.errors import RunError
 from convlens.models.catalog import BUILT_IN
 from convlens.runs import folder as folders
 from convlens.runs.evaluation import evaluate
-from convlens.runs.opening import File, spelled_out
+from convlens.runs.opening import File, canonical_name
 from convlens.runs.progress import Progress, duration
 from convlens.runs.recipe import checked_choices
 from convlens.runs.run import Run
@@ -99,7 +99,7 @@ def fit(
     # They are stored as JSON, which takes none of NumPy's numbers.
     reading = {name: np.array(x).tolist() for name, x in reading.items() if x is not None}
     spec = os.fspath(model) if isinstance(model, os.PathLike) else model
-    spec = spelled_out(spec) if isinstance(spec, str) else spec
+    spec = canonical_name(spec) if isinstance(spec, str) else spec
     folder = None if out is None else Path(out)
     with joined() as ranks, Progress(verbose) as progress:
         device = checked_device(device, ranks.count)

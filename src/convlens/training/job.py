@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,13 +14,13 @@ from convlens import nn
 from convlens.data import Data, Preprocessing
 from convlens.data.reading import counted
 from convlens.data.splits import IN_MEMORY
-from convlens.errors import ArgumentError, ShapeError
+from convlens.errors import ArgumentError
+from convlens.graph.logits import final_activation
 from convlens.kernels.runtime.threads import get_num_threads
 from convlens.models.catalog import IMAGENET_NETS
 from convlens.models.classics import ImageShape
+from convlens.models.imagenet import imagenet_preprocessing
 from convlens.models.pretrained import imagenet_source, load_keeping_classes
-from convlens.models.pretrained import read_weights as read_classic_weights
-from convlens.models.published import MEAN, STD
 from convlens.models.user_file import require_module
 from convlens.runs.onnx_runs import names_onnx
 from convlens.runs.opening import (
@@ -30,14 +29,14 @@ from convlens.runs.opening import (
     lacks_class_names,
     name_classes,
     names_a_run,
-    open_run,
+    open_model,
     read_weights,
-    weights_file,
+    shape_hint,
 )
 from convlens.runs.progress import Progress
 from convlens.runs.recipe import Recipe
 from convlens.runs.run import Run
-from convlens.runs.saving import SerializedGraph, class_names, count_outputs
+from convlens.runs.saving import SerializedGraph, class_names, trace_classifier
 from convlens.training.defaults import choose_recipe
 from convlens.training.devices import CPU
 from convlens.training.distributed.ranks import ALONE, Ranks
@@ -153,14 +152,14 @@ def prepare(request: Request, progress: Progress) -> Job:
     if spec is not None and not isinstance(spec, str):
         require_module(spec, "fit's first argument")
     shape = _pretrained_shape(request, base)
-    weights = None if shape or not request.weights else _read_weights(request)
+    weights = None if shape or not request.weights else read_weights(request.weights, spec)
     data = _load(request, base, shape, progress)
 
     choices = dict(request.choices)
     if spec is not None:
         choices["model"] = spec if isinstance(spec, str) else type(spec).__name__
     if shape:
-        preprocessing = base.preprocessing if base else Preprocessing(shape, MEAN, STD)
+        preprocessing = base.preprocessing if base else imagenet_preprocessing(shape)
         model, facts = _pretrained_model(request, base, data)
         recipe = request.recipe or choose_recipe(data, preprocessing, facts | choices)
     else:
@@ -168,7 +167,7 @@ def prepare(request: Request, progress: Progress) -> Job:
         recipe = request.recipe or choose_recipe(data, preprocessing, choices)
         model = base.model if base else _own_or_new(spec or recipe.model, data)
         if weights is not None and spec in IMAGENET_NETS:
-            load_keeping_classes(model, dict(weights))
+            load_keeping_classes(model, weights)
         elif weights is not None:
             model.load_state_dict(weights)
         if "pretrained" not in choices and isinstance(spec, str) and imagenet_source(model):
@@ -177,20 +176,17 @@ def prepare(request: Request, progress: Progress) -> Job:
     if base is None:
         preprocessing = replace(preprocessing, value_range=data.value_range)
 
-    try:
-        outputs = count_outputs(model, data.shape)
-    except ShapeError as error:
-        error.args = (f"{error}\n  The images have the shape {data.shape}: --size resizes them.",)
-        raise
-    class_names(data.classes, outputs)
-    if any(isinstance(last, nn.Softmax) for last in list(model.modules())[-1:]):
+    with shape_hint(f"The images have the shape {data.shape}: --size resizes them."):
+        traced = trace_classifier(model, data.shape)
+    class_names(data.classes, traced.shapes[traced.graph.output][1])
+    if final_activation(traced).function == "softmax":
         progress.say("The loss has a softmax of its own: the model learns better without Softmax.")
     return Job(
         request, data, preprocessing, recipe, model, SerializedGraph.of(model, data.shape), base
     )
 
 
-def default_shape(data: Any, reading: dict[str, Any]) -> ImageShape | None:
+def training_shape(data: Any, reading: dict[str, Any]) -> ImageShape | None:
     """The (C, H, W) at which `train DATA` reads the data. None leaves it to `data.load`.
 
     `reading` holds only the readers' options that the user chose, such as `size`.
@@ -201,20 +197,14 @@ def default_shape(data: Any, reading: dict[str, Any]) -> ImageShape | None:
 def _open_base(spec: str, request: Request) -> Run:
     """Only an ONNX file can leave the images' size open."""
     size = request.reading.get("size")
-    if size is None:
-        return open_run(spec)
-    if not names_onnx(spec):
+    if size is not None and not names_onnx(spec):
         raise ArgumentError(f"{spec} has an input size of its own.\n  Leave out --size.")
-    return open_run(spec, shape=tuple(size) if isinstance(size, list) else (size, size))
+    sides = (size, size) if isinstance(size, int) else size and tuple(size)
+    return open_model(spec, shape=sides).to_run()
 
 
 def _own_or_new(spec: nn.Module | str, data: Data) -> nn.Module:
     return spec if isinstance(spec, nn.Module) else build_model(spec, data.shape, len(data.classes))
-
-
-def _read_weights(request: Request) -> Mapping[str, Any]:
-    file = weights_file(request.weights or "")
-    return read_classic_weights(file) if request.model in IMAGENET_NETS else read_weights(file)
 
 
 def _pretrained_shape(request: Request, base: Run | None) -> ImageShape | None:

@@ -11,6 +11,7 @@ from convlens.data.imaging.images import Picture
 from convlens.data.reading import Crop, Reading
 from convlens.data.store import Pixels
 from convlens.data.strokes import Strokes, has_dark_background, measure
+from convlens.figures.overlays import WHOLE, Frame
 
 INVERTED = "inverted, cropped and centred, as the model knows light strokes on a dark ground"
 CENTRED = "cropped and centred, as the model's training images were"
@@ -18,8 +19,11 @@ BLANK = "no strokes were found, so the label means little"
 
 
 class Fitted(NamedTuple):
+    """An image at a model's input size, and what was done to it."""
+
     pixels: Pixels  # (H, W, C)
-    remark: str | None = None
+    remark: str | None = None  # for the user
+    frame: Frame = WHOLE  # the region of the original that `pixels` shows; padding lies outside it
 
 
 def least_side(size: tuple[int, int]) -> int:
@@ -34,24 +38,23 @@ def fit(image: Image.Image, size: tuple[int, int], reading: Reading) -> Fitted:
     """Stretch an L or RGB image to (H, W). Nothing is cropped, since the subject may be anywhere.
 
     The image keeps its own channels while `reading` has not settled them. Only published
-    weights that expect it get the middle alone.
+    weights that expect it get a centre crop.
     """
     height, width = size
-    if reading.crop:
-        image = _middle(image, size, reading.crop)
+    image, frame = _centre_crop(image, size, reading.crop) if reading.crop else (image, WHOLE)
     resized = image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=3)
     if reading.channels:
         resized = resized.convert("L" if reading.channels == 1 else "RGB")
     pixels = np.asarray(resized).reshape(height, width, -1)
     if reading.strokes is None or _is_like(pixels, reading.strokes, image.size == resized.size):
-        return Fitted(pixels)
+        return Fitted(pixels, None, frame)
     if int(fingerprints(pixels[None])[0]) in reading.trained_on:
-        return Fitted(pixels)
+        return Fitted(pixels, None, frame)
     redrawn = handwriting.redraw(image, reading.strokes, size)
     if redrawn is None:
-        return Fitted(pixels, BLANK)
-    drawing, was_inverted = redrawn
-    return Fitted(drawing[..., None], INVERTED if was_inverted else CENTRED)
+        return Fitted(pixels, BLANK, frame)
+    drawing, frame, was_inverted = redrawn
+    return Fitted(drawing[..., None], INVERTED if was_inverted else CENTRED, frame)
 
 
 def fit_picture(picture: Picture, size: tuple[int, int], reading: Reading) -> Fitted:
@@ -60,14 +63,18 @@ def fit_picture(picture: Picture, size: tuple[int, int], reading: Reading) -> Fi
     return fitted._replace(remark="; ".join(remarks) or None)
 
 
-def _middle(image: Image.Image, size: tuple[int, int], crop: Crop) -> Image.Image:
+def _centre_crop(
+    image: Image.Image, size: tuple[int, int], crop: Crop
+) -> tuple[Image.Image, Frame]:
     height, width = size
+    full_width, full_height = image.size
     if max(image.size) > 8 * min(image.size):  # zoomed whole, a long strip could fill the memory
         image = _centred(image, *(min(side, 8 * min(image.size)) for side in image.size))
     zoom = max(int(height / crop.share) / image.height, int(width / crop.share) / image.width)
     across, down = (int(side * zoom + 1e-9) for side in image.size)
     zoomed = image.resize((across, down), Image.Resampling[crop.interpolation.upper()])
-    return _centred(zoomed, width, height)
+    rows, columns = height / zoom / full_height, width / zoom / full_width
+    return _centred(zoomed, width, height), Frame((1 - rows) / 2, (1 - columns) / 2, rows, columns)
 
 
 def _centred(image: Image.Image, width: int, height: int) -> Image.Image:

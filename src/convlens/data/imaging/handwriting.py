@@ -1,4 +1,4 @@
-"""Redrawing a photo of one handwritten sign as light strokes centred on a dark ground."""
+"""Redrawing a photo of one handwritten sign as light strokes centred on a dark background."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from PIL import Image, ImageFilter
 
 from convlens.data.store import Pixels
 from convlens.data.strokes import Strokes, box_around, centre_of_mass, pen_width
+from convlens.figures.overlays import Frame
 
 Floats = NDArray[np.float32]
 Cell = tuple[int, int]
@@ -18,19 +19,25 @@ GRID = 64  # marks closer than 1/64 of the photo are taken to touch
 LEAST_CONTRAST = 0.1
 
 
-def redraw(photo: Image.Image, like: Strokes, size: tuple[int, int]) -> tuple[Pixels, bool] | None:
-    """The (H, W) drawing, and whether it was inverted. None if the photo shows no strokes."""
+def redraw(
+    photo: Image.Image, like: Strokes, size: tuple[int, int]
+) -> tuple[Pixels, Frame, bool] | None:
+    """The (H, W) drawing, where it lies in the photo, and whether it was inverted.
+
+    None if the photo shows no strokes.
+    """
     grey = photo.convert("L")
     grey.thumbnail((WORKING_SIDE, WORKING_SIDE))
     values = np.asarray(grey, np.float32)
-    is_paper = has_light_ground(grey)
+    is_paper = has_light_background(grey)
     ink = find_ink(values if is_paper else 255 - values)
     if ink is None:
         return None
-    return place_sign(main_sign(ink), like, size), is_paper
+    sign = main_sign(ink)
+    return *place_sign(sign, sign > 0.25 * sign.max(), like, size), is_paper
 
 
-def has_light_ground(grey: Image.Image) -> bool:
+def has_light_background(grey: Image.Image) -> bool:
     small = grey.resize((GRID, GRID), Image.Resampling.BOX)
     values = np.asarray(small, np.float32)
     if np.median(values) > 128:
@@ -40,8 +47,8 @@ def has_light_ground(grey: Image.Image) -> bool:
     return bool((departures**3).sum() < 0)
 
 
-def _spread(values: Floats, radius: int, pick: Any = np.maximum) -> Floats:
-    """Each pixel becomes the largest, or the smallest, in the square around it."""
+def _rank_filter(values: Floats, radius: int, pick: Any = np.maximum) -> Floats:
+    """Dilation with a square, or erosion if `pick` is `np.minimum`."""
     for _ in range(2):
         padded = np.pad(values, ((radius, radius), (0, 0)), mode="edge")
         windows = np.lib.stride_tricks.sliding_window_view(padded, 2 * radius + 1, axis=0)
@@ -51,10 +58,12 @@ def _spread(values: Floats, radius: int, pick: Any = np.maximum) -> Floats:
 
 def find_ink(page: Floats) -> Floats | None:
     """0 for paper to 1 for ink, whatever the light and the shadows."""
-    # Spreading the light and drawing it back wipes out strokes, but keeps shadows and table tops.
+    # A morphological closing removes the strokes, but keeps shadows and table tops.
     radius = max(2, max(page.shape) // 8)
     margined = np.pad(page, radius, mode="edge")
-    paper = _spread(_spread(margined, radius), radius, np.minimum)[radius:-radius, radius:-radius]
+    paper = _rank_filter(_rank_filter(margined, radius), radius, np.minimum)[
+        radius:-radius, radius:-radius
+    ]
     ink = (paper - page) / np.maximum(paper, max(1, paper.max() / 2))
     ink -= np.median(ink)  # the paper's grain
     darkest = np.quantile(ink, 0.9998)
@@ -68,7 +77,8 @@ def find_ink(page: Floats) -> Floats | None:
 
 
 def main_sign(ink: Floats) -> Floats:
-    """The heaviest mark and the marks that belong to it, cropped. Specks are dropped."""
+    """The heaviest mark and the marks that belong to it, in place. Specks are erased."""
+    height, width = ink.shape
     step = max(1, max(ink.shape) // GRID)
     ink = np.pad(ink, [(0, -side % step) for side in ink.shape])
     cells = ink.reshape(ink.shape[0] // step, step, -1, step).sum(axis=(1, 3))
@@ -89,12 +99,11 @@ def main_sign(ink: Floats) -> Floats:
         gap = np.maximum(mark.min(axis=0) - high, low - mark.max(axis=0)).max()
         if gap <= reach and weight(mark) >= least_weight:
             kept[tuple(mark.T)] = 1
-    sign = ink * kept.repeat(step, axis=0).repeat(step, axis=1)
-    return sign[box_around(sign > 0.25 * sign.max())]
+    return (ink * kept.repeat(step, axis=0).repeat(step, axis=1))[:height, :width]
 
 
 def _marks(inked: NDArray[np.bool_]) -> list[NDArray[np.intp]]:
-    """The groups of cells that touch, each as rows of (y, x)."""
+    """The connected components, each as rows of (y, x)."""
     unvisited: set[Cell] = {(y, x) for y, x in np.argwhere(inked).tolist()}
     marks = []
     while unvisited:
@@ -107,8 +116,15 @@ def _marks(inked: NDArray[np.bool_]) -> list[NDArray[np.intp]]:
     return marks
 
 
-def place_sign(sign: Floats, like: Strokes, size: tuple[int, int]) -> Pixels:
-    """Give a cropped sign the size, the pen and the position of the training images."""
+def place_sign(
+    ink: Floats, mask: NDArray[np.bool_], like: Strokes, size: tuple[int, int]
+) -> tuple[Pixels, Frame]:
+    """Crops `ink` to `mask`, and gives it the training images' size, stroke width and position.
+
+    Also returns the region of `ink` that the result covers, with its padding.
+    """
+    box = box_around(mask)
+    sign = ink[box]
     zoom = max(1, DRAWING_SIDE // max(size))
     page = np.array(size) * zoom
     scale = float(np.min(like.extent * page / sign.shape))
@@ -116,7 +132,7 @@ def place_sign(sign: Floats, like: Strokes, size: tuple[int, int]) -> Pixels:
     scale = float(np.min(np.maximum(1, like.extent * page - 2 * thickening) / sign.shape))
     height, width = (max(1, round(side * scale)) for side in sign.shape)
     scaled = np.asarray(Image.fromarray(sign).resize((width, height), Image.Resampling.BILINEAR))
-    drawn = _spread(np.pad(scaled, thickening), thickening)
+    drawn = _rank_filter(np.pad(scaled, thickening), thickening)
 
     centre = np.multiply(centre_of_mass(drawn), drawn.shape)
     corner = page * (like.centre_y, like.centre_x) - centre
@@ -124,4 +140,6 @@ def place_sign(sign: Floats, like: Strokes, size: tuple[int, int]) -> Pixels:
     canvas = Image.new("F", (int(page[1]), int(page[0])))
     canvas.paste(Image.fromarray(drawn), (left, top))
     reduced = np.asarray(canvas.reduce(zoom))
-    return np.rint(reduced * (255 / reduced.max())).astype(np.uint8)
+    origin = np.array([box[0].start, box[1].start]) - np.add((top, left), thickening) / scale
+    frame = Frame(*origin / ink.shape, *page / scale / ink.shape)
+    return np.rint(reduced * (255 / reduced.max())).astype(np.uint8), frame

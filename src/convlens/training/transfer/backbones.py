@@ -20,10 +20,9 @@ from convlens.models.pretrained import (
     find_weights,
     imagenet_source,
     load_keeping_classes,
-    read_weights,
 )
 from convlens.models.published import PUBLISHED, SIDE, Weights, published_weights
-from convlens.runs.opening import File, home_of, weights_file
+from convlens.runs.opening import File, read_weights, run_of_weights
 
 DEFAULT_NET = "resnet18"
 MIN_PHOTO = 96
@@ -58,8 +57,8 @@ def pretrained_shape(
 def _could_be_pretrained(model: nn.Module | str | None, weights: File | None) -> bool:
     if not weights:
         return model is None or model in PUBLISHED
-    if home := home_of(weights):
-        return bool(home.recipe and home.recipe.pretrained)
+    if run := run_of_weights(weights):
+        return bool(run.recipe and run.recipe.pretrained)
     return model is None or model in IMAGENET_NETS
 
 
@@ -104,7 +103,7 @@ def pretrained_net(name: str, weights: File | None, classes: int) -> tuple[nn.Mo
                 "photos for the same accuracy."
             ) from error
     else:
-        state, label = read_weights(weights_file(source)), str(source.resolve())
+        state, label = read_weights(source, name), str(source.resolve())
     with nn.init.without_random_draws():
         model = IMAGENET_NETS[name](num_classes=classes)
     try:
