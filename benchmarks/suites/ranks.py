@@ -27,7 +27,7 @@ def measure(name, threads, steps):
     from convlens.runs.opening import build_model
     from convlens.runs.recipe import Recipe
     from convlens.training.batches import Batches
-    from convlens.training.distributed.ranks import joined
+    from convlens.training.distributed.ranks import mpi_ranks
     from convlens.training.distributed.sharding import RankLearner, Shards
     from convlens.training.learner import Learner
     from convlens.training.trainer import Trainer
@@ -40,7 +40,7 @@ def measure(name, threads, steps):
     part = Split(images, np.arange(len(images)) % 10, names=[""] * len(images))
     batches = Batches(part, preprocessing, recipe)
     model = build_model(name, preprocessing.shape, 10)
-    with joined() as ranks:
+    with mpi_ranks() as ranks:
         learner = Learner
         if ranks.count > 1:
             batches, learner = Shards(batches, ranks), partial(RankLearner, ranks=ranks)
@@ -50,7 +50,7 @@ def measure(name, threads, steps):
         raise SystemExit
     return {
         "ms": 1000 * median(np.diff(ends)[WARM_UP - 1 :]),
-        "bytes": trainer.learner.message.nbytes if ranks.count > 1 else 0,
+        "bytes": trainer.learner.bucket.nbytes if ranks.count > 1 else 0,
     }
 
 

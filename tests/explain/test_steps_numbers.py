@@ -13,7 +13,7 @@ import convlens
 import convlens.nn.functional as F
 from convlens import filters
 from convlens.explain import steps
-from convlens.explain.stepping.lesson import written
+from convlens.explain.stepping.sums import format_number
 
 SEEDS = range(12)
 
@@ -46,7 +46,7 @@ def convolution(seed, sides=(5, 7)):
 
 def check_arithmetic(worked):
     """Each written sum is true, to the digits shown."""
-    for step in worked.lesson.steps:
+    for step in worked.example.steps:
         for line in step.lines:
             sums = line.terms if line.columns else [f"{' '.join(line.terms)} = {line.result}"]
             for text in sums if line.label != "bias" else []:
@@ -75,7 +75,7 @@ def test_convolution_and_its_gradients(seed):
     forward = steps(x, weight, **options)
     backward = steps(x, weight, **options, backward=True, upstream=upstream)
     close(forward.output, y)
-    close(forward.lesson.steps[-1].rows[0][-1].values, y)
+    close(forward.example.steps[-1].rows[0][-1].values, y)
     close(backward.extras["input_gradient"], x.grad)
     close(backward.extras["kernel_gradient"], weight.grad)
     close(backward.extras["bias_gradient"], options["bias"].grad)
@@ -86,7 +86,7 @@ def test_convolution_and_its_gradients(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_marked_cells_are_the_ones_multiplied(seed):
     x, weight, options = convolution(seed)
-    for step in steps(x, weight, **options).lesson.steps:
+    for step in steps(x, weight, **options).example.steps:
         source, kernel, products, output = step.rows[0]
         marked = source.values[source.marks()].reshape(kernel.values.shape)
         assert np.array_equal(marked * kernel.values, products.values)
@@ -186,7 +186,7 @@ def texts_of(svg):
 def test_text_svg_and_html_hold_the_results(seed, tmp_path):
     random = np.random.default_rng(seed)
     x, weight = draw(random, 1, 4, 5), draw(random, 1, 1, 2, 3)
-    expected = [written(value) for value in F.conv2d(x, weight).detach().numpy().flat]
+    expected = [format_number(value) for value in F.conv2d(x, weight).detach().numpy().flat]
     worked = steps(x, weight)
     assert re.findall(r"= (\S+)$", str(worked), re.MULTILINE) == expected
     assert str(worked).split("Output")[-1].split() == expected
@@ -214,7 +214,7 @@ def test_fractions_cancel_as_on_paper():
     [(-0.0, "0"), (100.25, "100.25"), (1 / 9, "0.1111"), (12345.678, "12346"), (1e-9, "1e-09")],
 )
 def test_written(value, text):
-    assert written(value) == text
+    assert format_number(value) == text
 
 
 def test_an_opened_image_gives_the_numbers_of_its_file(tmp_path):

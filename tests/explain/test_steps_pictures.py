@@ -32,7 +32,7 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_no_label_overlaps_another_or_leaves_the_page(kind):
     worked = steps(**KINDS[kind])
-    page = sheet(*lay_out(worked.lesson, sorted({0, len(worked) - 1}), ["A note."]))
+    page = sheet(*lay_out(worked.example, sorted({0, len(worked) - 1}), ["A note."]))
     labels = [shape for shape in page.shapes if isinstance(shape, Label)]
     left = np.array([a.x - (a.width / 2 if a.anchor == "middle" else 0) for a in labels])
     right = left + [a.width for a in labels]
@@ -46,7 +46,7 @@ def test_no_label_overlaps_another_or_leaves_the_page(kind):
 
 def test_png_and_gif_draw_the_pages_that_the_svg_holds(tmp_path):
     worked = steps(stride=2)
-    heading, cards = lay_out(worked.lesson, [0, 1, 2, 3], [])
+    heading, cards = lay_out(worked.example, [0, 1, 2, 3], [])
     assert worked.save(tmp_path / "new" / "a.PNG") == worked.save(tmp_path / "a.gif") == []
     with Image.open(tmp_path / "new" / "a.PNG") as picture:
         assert np.array_equal(picture, to_image(sheet(heading, cards), 2))

@@ -152,7 +152,9 @@ def test_heat_is_the_librarys_grad_cam(assorted):
 
 def test_heat_stays_off_the_rim_that_unpadded_layers_lose(network):
     example = network.examples[-1]
-    heat = network.heat({"scene": {"picture": example["picture"]}, "unit": int(example["said"])})
+    heat = network.heat(
+        {"scene": {"picture": example["picture"]}, "unit": int(example["predicted"])}
+    )
     shades = np.frombuffer(base64.b64decode(heat["map"]["bytes"]), np.uint8).reshape(28, 28).copy()
     assert shades.max() == 254
     shades[2:-2, 2:-2] = 127
@@ -178,7 +180,7 @@ def test_a_last_softmax_is_not_applied_twice():
 
 
 def test_mistakes_come_first(network):
-    are_wrong = [example["said"] != example["truth"] for example in network.examples]
+    are_wrong = [example["predicted"] != example["truth"] for example in network.examples]
     assert are_wrong[0]
     assert are_wrong == sorted(are_wrong, reverse=True)
 

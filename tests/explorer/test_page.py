@@ -214,7 +214,7 @@ def test_names_stay_text(tab, network, tmp_path):
     static_page.save(named, tmp_path / "page.html", named.examples)
     visit(tab, (tmp_path / "page.html").as_uri())
     tab.locator("#examples button").last.click()
-    expect(tab.locator("#answer strong")).to_have_text(markup + named.examples[-1]["said"])
+    expect(tab.locator("#answer strong")).to_have_text(markup + named.examples[-1]["predicted"])
     assert tab.locator("img").count() == 0
 
 

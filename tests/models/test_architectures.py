@@ -6,7 +6,7 @@ import convlens
 from convlens import models, nn
 from convlens.errors import UnsupportedError
 from convlens.models.blocks import StochasticDepth
-from convlens.runs.saving import count_outputs
+from convlens.runs.saving import inspect_outputs
 
 PARAMETERS = {
     "alexnet": 61_100_840,
@@ -61,7 +61,7 @@ def test_parameters(name, count):
 
 @pytest.mark.parametrize("name", [*PARAMETERS, "resnet20"])
 def test_any_classes_channels_and_size(name):
-    assert count_outputs(blank(name, num_classes=3, in_channels=1), (1, 70, 101)) == 3
+    assert inspect_outputs(blank(name, num_classes=3, in_channels=1), (1, 70, 101))[0] == 3
 
 
 def test_the_nets_for_small_images():

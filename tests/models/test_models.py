@@ -8,7 +8,7 @@ from convlens.cli.options import MODEL_HELP
 from convlens.errors import ArgumentError, ShapeError, UnsupportedError
 from convlens.models.catalog import BUILT_IN, SMALL_NETS
 from convlens.models.user_file import model_from_file
-from convlens.runs.saving import count_outputs
+from convlens.runs.saving import inspect_outputs
 
 
 @pytest.mark.parametrize(
@@ -41,12 +41,12 @@ def test_runs_on_its_usual_input(name):
 @given(st.sampled_from([1, 3]), st.integers(16, 70), st.integers(16, 70), st.integers(2, 30))
 def test_fits_any_shape_and_class_count(name, channels, height, width, classes):
     shape = (channels, height, width)
-    assert count_outputs(BUILT_IN[name].build(shape, classes), shape) == classes
+    assert inspect_outputs(BUILT_IN[name].build(shape, classes), shape)[0] == classes
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 8, 8), (3, 2, 300), (3, 224, 224)])
 def test_photo_cnn_takes_every_size(shape):
-    assert count_outputs(models.photo_cnn(shape, 4), shape) == 4
+    assert inspect_outputs(models.photo_cnn(shape, 4), shape)[0] == 4
 
 
 def test_images_that_are_too_small():

@@ -86,8 +86,7 @@ def test_plain_sgd_moves_by_the_rate_times_the_gradient_alone():
     recipe = replace(running.PLAIN, optimizer="sgd", lr=0.1, epochs=3)
     model = convlens.models.mlp(data.shape, 2)
     batches = Batches(data.train, Preprocessing.from_images(data.train.images), recipe)
-    trainer = Trainer(model, batches)
-    running._drop_momentum(trainer)
+    trainer = Trainer(model, batches, has_momentum=False)
     weight, [group] = model[-1].weight, trainer.optimizer.param_groups
     before, rate = weight.detach().numpy().copy(), group["lr"]
     for _ in trainer.train():

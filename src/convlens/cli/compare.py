@@ -1,6 +1,5 @@
 """`convlens compare`."""
 
-import itertools
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,8 +8,9 @@ from typer.core import TyperCommand
 
 from convlens.cli import options, sizing
 from convlens.cli.output import as_json
-from convlens.cli.overwriting import Guard
+from convlens.cli.overwriting import Guard, unused_png
 from convlens.errors import ArgumentError
+from convlens.runs.progress import Progress
 
 EXPERIMENT_HELP = "mlp-vs-cnn, shift, batchnorm, optimizers or depth."
 
@@ -62,15 +62,14 @@ def compare(
     from convlens import experiments
     from convlens.experiments.catalog import EXPERIMENTS
     from convlens.figures.saving import checked_path
-    from convlens.runs.progress import Progress
 
     if models and data is None and experiment not in EXPERIMENTS:
         experiment, data = None, experiment
     guard = Guard("compare", overwrite, model=models or (), sources=[data], encoding=encoding)
     guard.check(out and checked_path(out))
     reading = options.reading(encoding, skip_bad, label_column, pixel_order)
-    lesson = EXPERIMENTS.get(experiment or "")
-    nets = lesson.variants if lesson else models or []
+    chosen = EXPERIMENTS.get(experiment or "")
+    nets = chosen.variants if chosen else models or []
     comparison = experiments.compare(
         experiment,
         data,
@@ -82,7 +81,7 @@ def compare(
     )
     figure: Path | None = None
     try:
-        with guard.writing(path := out or _new_file(f"compare-{comparison.name}")):
+        with guard.writing(path := out or unused_png(f"compare-{comparison.name}")):
             comparison.save(path)
         figure = path
     except ArgumentError as error:  # the table is still worth having
@@ -90,8 +89,3 @@ def compare(
     if json:
         return as_json(comparison.to_json() | {"figure": figure and str(figure)})
     return f"{comparison}\n\nThe figure is in {figure}." if figure else str(comparison)
-
-
-def _new_file(stem: str) -> Path:
-    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    return next(path for name in names if not (path := Path(f"{name}.png")).exists())

@@ -1,7 +1,5 @@
 """`convlens explain`."""
 
-import re
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,8 +8,10 @@ from typer import Argument, Option
 
 from convlens.cli import options, sizing
 from convlens.cli.output import as_json
-from convlens.cli.overwriting import Guard
+from convlens.cli.overwriting import Guard, unused_png
 from convlens.errors import ArgumentError
+from convlens.runs.progress import Progress
+from convlens.runs.text import printable
 
 UNTRAINED = "This model is untrained: its weights are random, so its answers are noise."
 
@@ -73,13 +73,12 @@ def explain(
     from convlens.explain.inputs import prepare_inputs
     from convlens.figures.saving import checked_path
     from convlens.runs.opening import open_model
-    from convlens.runs.text import printable
 
     name, *taken = FUNCTIONS[show]
     given: dict[str, Any] = {"target": target, "layer": layer, "image": image}
     given |= {"channel": _numbers("--channel", channel), "unit": _numbers("--unit", unit)}
     given = _checked(show, taken, {key: value for key, value in given.items() if value is not None})
-    out = checked_path(out or _new_file())
+    out = checked_path(out or unused_png("explain", first="explain-1"))
     guard = Guard("explain", overwrite, model=[model, weights], sources=[image])
     guard.check(out)
     draws_maps = show in (View.overview, View.maps) and layer is None
@@ -94,8 +93,7 @@ def explain(
         images = [prepare_inputs(run, image).only_one("explain")]
         notices += images[0].notices
         facts["label"], facts["probability"] = images[0].ranking(1)[0]
-    for notice in notices:
-        print(printable(notice), file=sys.stderr)
+    Progress().say(*notices)
     result = getattr(convlens.explain, name)(run, *images, **given)
     result.remark = "" if is_trained else UNTRAINED
     with guard.writing(out):
@@ -115,22 +113,11 @@ def _checked(show: View, taken: list[str], given: dict[str, Any]) -> dict[str, A
         raise ArgumentError(f"There is nothing to look at.\n  Give {wanted} after the model.")
     if show is View.maximize and "target" in given:
         if len(given) > 1:
-            raise ArgumentError("maximize grows a class or a layer's channels.\n  Choose one.")
+            raise ArgumentError("maximize takes a class or a layer's channels.\n  Choose one.")
         return {"channel": given["target"]}
     return given
 
 
 def _numbers(option: str, text: str | None) -> int | list[int] | None:
-    if text is None:
-        return None
-    if not re.fullmatch(r"\s*[0-9]{1,9}(\s*,\s*[0-9]{1,9})*\s*", text):
-        raise ArgumentError(f"{option} takes whole numbers, such as 3 or 3,5, not {text!r}.")
-    numbers = [int(part) for part in text.split(",")]
-    return numbers if len(numbers) > 1 else numbers[0]
-
-
-def _new_file() -> Path:
-    number = 1
-    while (path := Path(f"explain-{number}.png")).exists():
-        number += 1
-    return path
+    numbers = options.parse_numbers(text, f"{option} takes whole numbers, such as 3 or 3,5")
+    return numbers[0] if numbers and len(numbers) == 1 else numbers

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from convlens.cli import options, sizing
 from convlens.cli.overwriting import Guard
 from convlens.errors import ArgumentError
+from convlens.runs.progress import Progress
 
 
 def explore(
@@ -44,7 +45,6 @@ def explore(
     from convlens.data.reading import counted
     from convlens.explorer import server, static_page
     from convlens.explorer.opening import open_network
-    from convlens.runs.progress import Progress
 
     shape = sizing.checked_input(input_shape, model, sizing.to_explain)
     if model is None and (weights or shape):
@@ -55,7 +55,7 @@ def explore(
         guard.check(save)
         network = open_network(model, data, image, weights, shape)
         chosen = [example for example in network.examples if example.get("chosen")]
-        chosen = chosen or static_page.some_of(network.examples)
+        chosen = chosen or static_page.select_examples(network.examples)
         with guard.writing(save):
             static_page.save(network, save, chosen)
         return f"{save} replays {counted(len(chosen), 'image')}. Open it in any browser."

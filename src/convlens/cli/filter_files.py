@@ -1,12 +1,12 @@
 """Where `convlens filter` puts its results, and how it writes them."""
 
 import io
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from convlens import files
 from convlens.errors import ArgumentError, DataError
+from convlens.runs.progress import Progress
 
 if TYPE_CHECKING:
     from convlens.data.files import File
@@ -36,8 +36,7 @@ def write_response(response: Any, scale: str, target: Path) -> None:
 def write_gallery(pixels: Any, file: Path, target: Path) -> None:
     from convlens import figures, filters
 
-    for notice in figures.save(filters.gallery(pixels, file.name), target):
-        print(notice, file=sys.stderr)
+    Progress().say(*figures.save(filters.gallery(pixels, file.name), target))
 
 
 def places_for(source: Path, out: Path | None, label: str) -> tuple[Path, list[tuple[Path, Path]]]:

@@ -6,22 +6,15 @@ from pathlib import Path
 
 from convlens import files
 from convlens.errors import DataError
+from convlens.runs.folder import run_files, run_folder_of
 
 NEVER_DATA = (".html", ".htm", ".svg", ".pdf", ".onnx")
 
 
 def model_files(spec: str) -> list[Path]:
     """For a MODEL, or for the weights, which bring their run with them."""
-    from convlens.runs.folder import WEIGHTS
-
     path = Path(spec.rpartition(":")[0] if ".py:" in spec else spec)
-    return [path, *run_files(path.parent if path.name == WEIGHTS else path)]
-
-
-def run_files(folder: Path) -> list[Path]:
-    from convlens.runs.folder import FILES, holds_run
-
-    return [folder / name for name in FILES] if holds_run(folder) else []
+    return [path, *run_files(run_folder_of(path))]
 
 
 def data_files(source: Path, encoding: str | None) -> Iterator[Path]:

@@ -70,29 +70,24 @@ def require_page(path: Path | None) -> None:
         raise ArgumentError(f"This writes a web page, so {path} must end with .html.")
 
 
-def parse_size(text: str | None) -> tuple[int, int] | None:
+def parse_numbers(text: str | None, problem: str, least: int = 0) -> list[int] | None:
+    """The whole numbers in `3x32x32` or `3,5`. `problem` says what the option takes."""
     if text is None:
         return None
-    sides = _numbers(text)
-    if len(sides) not in (1, 2):
-        raise ArgumentError(f"--size is a side, such as 64, or HxW, such as 32x96, not {text!r}.")
-    return sides[0], sides[-1]
+    words = [word.strip() for word in re.split("[xX×,]", text)]
+    if not all(re.fullmatch("[0-9]{1,9}", word) and int(word) >= least for word in words):
+        raise ArgumentError(f"{problem}, not {text!r}.")
+    return [int(word) for word in words]
+
+
+def parse_size(text: str | None) -> tuple[int, int] | None:
+    problem = "--size is a side, such as 64, or HxW, such as 32x96"
+    sides = parse_numbers(text, problem, least=1)
+    if sides and len(sides) > 2:
+        raise ArgumentError(f"{problem}, not {text!r}.")
+    return (sides[0], sides[-1]) if sides else None
 
 
 def parse_input(text: str | None) -> tuple[int, ...] | None:
-    if text is None:
-        return None
-    sizes = _numbers(text)
-    if not sizes:
-        raise ArgumentError(
-            f"--input is channels x height x width, such as 3x224x224, not {text!r}."
-        )
-    return tuple(sizes)
-
-
-def _numbers(text: str) -> list[int]:
-    """The sizes in `3x32x32`, or none if it is not written so."""
-    parts = [part.strip() for part in re.split("[xX×,]", text)]
-    if all(re.fullmatch("[1-9][0-9]{0,8}", part) for part in parts):
-        return [int(part) for part in parts]
-    return []
+    sizes = parse_numbers(text, "--input is channels x height x width, such as 3x224x224", least=1)
+    return tuple(sizes) if sizes else None

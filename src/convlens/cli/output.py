@@ -13,6 +13,7 @@ import typer
 
 from convlens.cli.advice import without_options
 from convlens.errors import ConvlensError
+from convlens.runs.progress import Progress
 
 _PLAIN_SIGNS = str.maketrans(
     {"×": "x", "−": "-", "÷": "/", "·": "*", "±": "+-", "→": "->", "…": "...", "∞": "inf"}
@@ -55,7 +56,6 @@ def reporting(
             message = _explain(error)
             if message is None:
                 raise
-            from convlens.runs.progress import Progress
 
             Progress().say(f"Error: {without_options(message, lacking())}")
             raise typer.Exit(1) from None

@@ -3,6 +3,7 @@
 A command replaces only what a command wrote, unless `--overwrite` is passed, and never an input.
 """
 
+import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,6 +12,7 @@ from pathlib import Path
 from convlens import files
 from convlens.cli import inputs
 from convlens.errors import ArgumentError
+from convlens.runs.folder import run_files
 
 
 class Guard:
@@ -42,7 +44,7 @@ class Guard:
         files.require_writable(path)
         if not self.overwrite and files.is_users(path):
             cause = "convlens has no record of writing it as it is now"
-            if files.real(path) in inputs.run_files(files.real(path).parent):
+            if files.real(path) in run_files(files.real(path).parent):
                 cause = "is part of a run"
             raise ArgumentError(
                 f"{path} already exists, and {cause}.\n"
@@ -83,3 +85,9 @@ class Guard:
     def _within(self) -> set[tuple[int, int] | None]:
         found = (inputs.data_files(source, self.encoding) for source in self.sources)
         return {files.identity(file) for some in found for file in some}
+
+
+def unused_png(stem: str, first: str | None = None) -> Path:
+    """The first of stem.png, stem-2.png and so on that does not exist."""
+    names = itertools.chain([first or stem], (f"{stem}-{n}" for n in itertools.count(2)))
+    return next(path for name in names if not (path := Path(f"{name}.png")).exists())

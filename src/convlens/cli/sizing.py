@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from convlens.capacity import gigabytes, require_memory
 from convlens.cli import options
 from convlens.errors import ArgumentError, CapacityError, ConvlensError
+from convlens.runs.text import shape_text
 
 if TYPE_CHECKING:
     from convlens.experiments.catalog import Variant
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 Shape = tuple[int, ...]
 Estimate = Callable[["Summary", int], float]  # bytes, from a layer table and a batch's size
 
-# Looking ahead takes time, and this much fits.
+# Estimating takes time, and this much always fits.
 DEFAULT_PIXELS, DEFAULT_BATCH = 224 * 224, 256
 DRAWING_BYTES = 1000  # for each pixel of a layer whose feature maps are coloured
 
@@ -67,11 +68,14 @@ def checked_size(
     text: str | None,
     source: str,
     reading: dict[str, Any],
-    models: Sequence["str | Variant"],
+    models: Sequence["str | Variant | None"],
     batch_size: int | None = None,
     estimate: Estimate = to_train,
 ) -> tuple[int, int] | None:
-    """`--size`, for a command that reads all of `source` and trains these models on it."""
+    """`--size`, for a command that reads all of `source` and trains these models on it.
+
+    None stands for the default recipe's model.
+    """
     size = options.parse_size(text)
     if size is None or (math.prod(size) <= DEFAULT_PIXELS and (batch_size or 0) <= DEFAULT_BATCH):
         return size
@@ -87,10 +91,11 @@ def checked_size(
         return size
     count, shape = len(small.train) + len(small.test), (small.shape[0], *size)
     preprocessing = Preprocessing.from_images(small.train.images)
-    batch = min(batch_size or choose_recipe(small, preprocessing, {}).batch_size, len(small.train))
+    recipe = choose_recipe(small, preprocessing, {})
+    batch = min(batch_size or recipe.batch_size, len(small.train))
     repair = "Choose a smaller --size, or a smaller --batch-size."
     for model in models:
-        _require_memory(model, shape, batch, estimate, repair)
+        _require_memory(model or recipe.model, shape, batch, estimate, repair)
     cache = next(folder for folder in cache_folder().parents if folder.exists())
     needed, free = count * math.prod(shape), shutil.disk_usage(cache).free
     if needed > free:
@@ -107,7 +112,6 @@ def _require_memory(
     from convlens import explain, nn
     from convlens.nn.parameter import meta_parameters
     from convlens.runs.opening import open_model
-    from convlens.runs.text import shape_text
 
     table = None
     # Where the model cannot take this input, opening it for the work says why.

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -10,6 +10,7 @@ from convlens.cli import options
 from convlens.cli.output import as_json
 from convlens.cli.overwriting import Guard
 from convlens.errors import ArgumentError
+from convlens.runs.progress import Progress
 
 INPUT_HELP = (
     'Numbers such as "1 2; 3 4", with | between channels; an image file; or sample, a photo. '
@@ -62,14 +63,13 @@ def steps(
     from convlens import explain
     from convlens.explain.stepping.inputs import image_file
     from convlens.filters.catalog import PHOTO
-    from convlens.runs.progress import Progress
 
     guard = Guard("steps", overwrite, sources=[PHOTO if input == "sample" else image_file(input)])
     guard.check(out)
     worked = explain.steps(
         input,
         kernel[0] if kernel and len(kernel) == 1 else kernel or None,
-        stride=None if stride is None else _numbers("--stride", stride),
+        stride=_numbers("--stride", stride),
         padding=padding if padding.isalpha() else _numbers("--padding", padding),
         dilation=_numbers("--dilation", dilation),
         bias=bias,
@@ -78,11 +78,11 @@ def steps(
         transposed=transposed,
         output_padding=_numbers("--output-padding", output_padding),
         pool=pool,
-        window=None if window is None else _numbers("--window", window),
+        window=_numbers("--window", window),
         ceil_mode=ceil_mode,
         backward=backward,
         upstream=upstream,
-        at=None if at is None else _numbers("--at", at),
+        at=_numbers("--at", at),
         size=options.parse_size(size),
         show=None if show is None else _step_numbers(show),
     )
@@ -95,14 +95,9 @@ def steps(
     return worked.results_text() if out else worked.text()
 
 
-def _numbers(option: str, text: str) -> list[int]:
-    parts = [part.strip() for part in re.split("[xX×,]", text)]
-    if not all(re.fullmatch("[0-9]{1,9}", part) for part in parts):
-        raise ArgumentError(
-            f"{option} is a whole number, or one for rows and one for columns such as 2,1, "
-            f"not {text!r}."
-        )
-    return [int(part) for part in parts]
+def _numbers(option: str, text: str | None) -> Any:
+    problem = f"{option} is a whole number, or one for rows and one for columns such as 2,1"
+    return options.parse_numbers(text, problem)
 
 
 def _step_numbers(text: str) -> list[int]:

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from convlens.cli import options, sizing
 from convlens.cli.output import as_json
 from convlens.cli.overwriting import Guard
+from convlens.runs.text import command_line, table
 
 if TYPE_CHECKING:
     from convlens.runs.run import Run
@@ -72,14 +73,14 @@ def train(
 
     What you leave out is chosen to suit the images, printed, and recorded in the run.
     """
-    from convlens.models.published import PUBLISHED
     from convlens.runs import folder as folders
     from convlens.training import fit
     from convlens.training.distributed.ranks import launched_as
-    from convlens.training.transfer.backbones import DEFAULT_NET
+    from convlens.training.transfer.backbones import DEFAULT_NET, starts_pretrained_by_default
 
     rank, _ = launched_as()
-    if overwrite and out and _is_replaced(out, resume):
+    # With --resume, a run is replaced only by a replacement that has been begun.
+    if overwrite and out and folders.holds_run(out / folders.REPLACEMENT if resume else out):
         guard = Guard("train", True, model=[model, weights], sources=[data], encoding=encoding)
         for name in folders.FILES:
             guard.require_no_input(out / name)
@@ -87,10 +88,12 @@ def train(
         if not (resume or rank):
             folders.discard(out)
     reading = options.reading(encoding, skip_bad, label_column, pixel_order)
-    # A pretrained net that is not fine-tuned runs forwards only.
-    is_frozen = not fine_tune and pretrained is not False and (model or DEFAULT_NET) in PUBLISHED
-    net = model or ("photo-cnn" if pretrained is False else DEFAULT_NET)
-    estimate = sizing.to_predict if is_frozen else sizing.to_train
+    is_pretrained = (
+        size and pretrained is not False and starts_pretrained_by_default(model, weights)
+    )
+    net = model or (DEFAULT_NET if is_pretrained else None)
+    # A pretrained net that is not fine-tuned only runs forward.
+    estimate = sizing.to_predict if is_pretrained and not fine_tune else sizing.to_train
     sides = sizing.checked_size(size, data or "sample", reading, [net], batch_size, estimate)
     run = fit(
         model,
@@ -120,15 +123,7 @@ def train(
     return f"{run}\n\n{_next_commands(run)}" if data is None and not resume else str(run)
 
 
-def _is_replaced(out: Path, resume: bool) -> bool:
-    """With `--resume`, only by a replacement that has been begun."""
-    from convlens.runs.folder import REPLACEMENT, holds_run
-
-    return holds_run(out / REPLACEMENT if resume else out)
-
-
 def _next_commands(run: "Run") -> str:
-    from convlens.runs.text import command_line, table
 
     rows = [
         [command_line("summary", run.path), "# the layers that you trained"],

@@ -23,22 +23,22 @@ class Canvas:
     def distances(self) -> list[int]:
         return sorted({round(distance) for distance in np.linspace(0, self.margin, DISTANCES)})
 
-    def centred(self, part: Split) -> Split:
-        count, height, width, channels = part.images.shape
+    def centred(self, split: Split) -> Split:
+        count, height, width, channels = split.images.shape
         margin = self.margin
         canvases = np.full((count, height + 2 * margin, width + 2 * margin, channels), self.colour)
-        canvases[:, margin:-margin, margin:-margin] = part.images[:]
-        return replace(part, images=canvases)
+        canvases[:, margin:-margin, margin:-margin] = split.images[:]
+        return replace(split, images=canvases)
 
-    def scattered(self, part: Split) -> Split:
+    def scattered(self, split: Split) -> Split:
         """At random places, which are the same for every net that is tested."""
-        centred = self.centred(part).images[:]
-        return replace(part, images=random_shift(centred, self.margin, np.random.default_rng(0)))
+        centred = self.centred(split).images[:]
+        return replace(split, images=random_shift(centred, self.margin, np.random.default_rng(0)))
 
-    def moved(self, part: Split, distance: int) -> Split:
+    def moved(self, split: Split, distance: int) -> Split:
         """That many pixels from the centre: right, down, left and up in turn."""
-        canvases = self.centred(part).images[:]
+        canvases = self.centred(split).images[:]
         for first, (down, right) in enumerate(DIRECTIONS):
             some = canvases[first :: len(DIRECTIONS)]
             some[:] = np.roll(some, (down * distance, right * distance), axis=(1, 2))
-        return replace(part, images=canvases)
+        return replace(split, images=canvases)

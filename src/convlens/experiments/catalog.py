@@ -1,4 +1,4 @@
-"""The experiments: who takes part and how each trains. What they show is left to the results."""
+"""The built-in experiments: their variants, and how each is trained."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -25,10 +25,10 @@ class Experiment:
     question: str
     setup: str
     variants: list[Variant]
-    pairs: list[tuple[int, int]]  # that differ in one thing; if none, the best meets each other
+    pairs: list[tuple[int, int]]  # that differ in one thing; if none, the best against the rest
     steps: int | None  # the whole epochs nearest to this are trained; None is as `fit` from scratch
     has_canvas: bool = False
-    compares_convergence: bool = False  # it also asks who reaches a loss first
+    compares_convergence: bool = False  # also reports which reaches a loss first
 
 
 _three_blocks = partial(nets.stacked, blocks=3)

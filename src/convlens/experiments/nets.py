@@ -38,7 +38,7 @@ def wide_mlp(shape: ImageShape, classes: int) -> nn.Module:
 
 
 def global_pool_cnn(shape: ImageShape, classes: int) -> nn.Module:
-    """Its last pool keeps how strongly each pattern was found, and forgets where."""
+    """Its global max-pool makes it nearly invariant to translation."""
     return nn.Sequential(
         *_block(shape[0], 16),
         *_block(16, 16),
@@ -51,7 +51,7 @@ def global_pool_cnn(shape: ImageShape, classes: int) -> nn.Module:
     )
 
 
-class _Pair(nn.Module):
+class _ResidualBlock(nn.Module):
     """Two convolutions, with or without a shortcut around them."""
 
     def __init__(self, width: int, has_shortcut: bool) -> None:
@@ -72,6 +72,6 @@ class _Pair(nn.Module):
 
 def deep(shape: ImageShape, classes: int, *, convolutions: int, has_shortcuts: bool) -> nn.Module:
     """Two blocks, then pairs of convolutions that keep the size. Shortcuts add no parameters."""
-    pairs = [_Pair(WIDTHS[1], has_shortcuts) for _ in range(convolutions // 2 - 1)]
+    pairs = [_ResidualBlock(WIDTHS[1], has_shortcuts) for _ in range(convolutions // 2 - 1)]
     stem = [*_block(shape[0], WIDTHS[0]), *_block(WIDTHS[0], WIDTHS[1])]
     return nn.Sequential(*stem, *pairs, *_head(shape, 2, classes))

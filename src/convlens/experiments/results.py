@@ -1,4 +1,4 @@
-"""What the trainings of one variant came to."""
+"""The results of one variant, over all its seeds."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any

@@ -13,7 +13,6 @@ import numpy as np
 
 import convlens.data
 from convlens import nn
-from convlens.autograd.grad_mode import enable_grad
 from convlens.data import Data, Preprocessing
 from convlens.data.reading import counted
 from convlens.errors import ArgumentError, DataError, RunError
@@ -23,21 +22,20 @@ from convlens.experiments.comparison import Comparison
 from convlens.experiments.results import Result, Trial
 from convlens.models.catalog import BUILT_IN
 from convlens.models.user_file import names_a_file
-from convlens.optim.lr_scheduler import OneCycleLR
 from convlens.runs.evaluation import evaluate
 from convlens.runs.opening import build_model, canonical_name
 from convlens.runs.progress import Progress, duration
 from convlens.runs.recipe import Recipe, checked_choices
-from convlens.runs.saving import class_names, count_outputs
+from convlens.runs.saving import class_names, inspect_outputs
 from convlens.training.batches import Batches, count_batches
 from convlens.training.defaults import choose_recipe
 from convlens.training.seeding import seeded
 from convlens.training.trainer import Trainer
 
-# Nothing but the plain loss, so that a curve shows only what the lesson changes.
+# Nothing but the plain loss, so that a curve shows only what the experiment changes.
 PLAIN = Recipe("", 1, batch_size=64, lr=5e-3, optimizer="adam", weight_decay=0, label_smoothing=0)
 MAX_EPOCHS = 30
-MAX_SIDE, REDUCED_SIDE = 48, 32  # a lesson has to be quick
+MAX_SIDE, REDUCED_SIDE = 48, 32  # an experiment has to be quick
 MAX_IMAGES_MOVED = 1000
 
 
@@ -60,7 +58,19 @@ def compare(
         seeds: How many times each net is trained, with the seeds 0, 1 and so on.
         epochs: By default, about as many steps whatever the data. For `models`, as in `fit`
             with `pretrained=False`.
+        verbose: Show the progress on standard error.
         reading: The options of `convlens.data.load`, such as `size=32`.
+
+    Returns:
+        A `Comparison`. Print it for the table, or `save` its figure.
+
+    Example:
+        >>> images = np.random.default_rng(0).integers(0, 50, (40, 16, 16), np.uint8)
+        >>> images[:20, 7], images[20:, :, 7] = 255, 255
+        >>> labels = ["row"] * 20 + ["column"] * 20
+        >>> found = convlens.compare("mlp-vs-cnn", (images, labels), epochs=2, verbose=False)
+        >>> [(result.name, len(result.accuracies)) for result in found.results]
+        [('mlp', 3), ('one-block', 3)]
     """
     chosen = _choose(experiment, models)
     choices = checked_choices(epochs=epochs)
@@ -126,20 +136,6 @@ def _load(source: Any, experiment: Experiment, reading: dict[str, Any], progress
     return data
 
 
-def _drop_momentum(trainer: Trainer) -> None:
-    """Plain SGD, on the same schedule of rates. The usual schedule also sets a momentum."""
-    trainer.schedule = OneCycleLR(
-        trainer.optimizer,
-        trainer.recipe.lr,
-        total_steps=trainer.total_steps,
-        pct_start=trainer.recipe.warm_up,
-        anneal_strategy="linear",
-        cycle_momentum=False,
-    )
-    for group in trainer.optimizer.param_groups:
-        group["momentum"] = 0.0
-
-
 class _Runner:
     """The images that all variants learn from and are tested on."""
 
@@ -160,7 +156,7 @@ class _Runner:
         # A net that cannot take the images fails now, and not after the others have trained.
         for variant in experiment.variants:
             with seeded(0):
-                class_names(data.classes, count_outputs(self._build(variant), data.shape))
+                class_names(data.classes, inspect_outputs(self._build(variant), data.shape)[0])
 
     def describe(self, seeds: int) -> list[str]:
         data, recipe = self.data, self._recipe(self.experiment.variants[0])
@@ -182,9 +178,7 @@ class _Runner:
             with seeded(seed):
                 model = self._build(variant)
                 batches = Batches(self.data.train, self.preprocessing, replace(recipe, seed=seed))
-                trainer = Trainer(model, batches)
-                if not variant.has_momentum:
-                    _drop_momentum(trainer)
+                trainer = Trainer(model, batches, has_momentum=variant.has_momentum)
                 trials.append(self._trial(trainer, f"{variant.name}, seed {seed}"))
         scores = ", ".join(
             "diverged" if t.has_diverged else f"{t.test_accuracy:.2%}" for t in trials
@@ -209,13 +203,12 @@ class _Runner:
         seed, times = trainer.recipe.seed, []
         test = partial(evaluate, trainer.model, self.preprocessing, classes=self.data.classes)
         try:
-            with enable_grad():
-                for _ in trainer.train():
-                    times.append(time.perf_counter())
-                    self.progress.training(title, trainer.losses, trainer.total_steps)
+            for _ in trainer.train():
+                times.append(time.perf_counter())
+                self.progress.training(title, trainer.losses, trainer.total_steps)
             trainer.finish()
             accuracy = test(self.data.test).accuracy
-            by_distance = {distance: test(part).accuracy for distance, part in self.moved.items()}
+            by_distance = {distance: test(split).accuracy for distance, split in self.moved.items()}
         except RunError:  # the loss, the weights or the outputs are no longer finite
             return Trial(seed, 0.0, 0.0, trainer.losses, True, dict.fromkeys(self.moved, 0.0))
         return Trial(seed, accuracy, times[-1] - times[0], trainer.losses, False, by_distance)

@@ -3,28 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from convlens.explain.summaries.summarizing import summary
-from convlens.explain.summaries.table import Summary
-
-__all__ = [
-    "HeatMap",
-    "Steps",
-    "Summary",
-    "diagram",
-    "feature_maps",
-    "grad_cam",
-    "heat_map",
-    "integrated_gradients",
-    "kernels",
-    "maximize",
-    "occlusion",
-    "overview",
-    "receptive_field",
-    "saliency",
-    "steps",
-    "summary",
-    "top_patches",
-]
+from convlens.explain.summaries.summarizing import summary as summary
+from convlens.explain.summaries.table import Summary as Summary
 
 # Imported when first used.
 _MODULE_OF = {
@@ -46,23 +26,23 @@ _MODULE_OF = {
 }
 
 if TYPE_CHECKING:
-    from convlens.explain.attribution.heat_maps import HeatMap
-    from convlens.explain.attribution.methods import (
-        grad_cam,
-        heat_map,
-        integrated_gradients,
-        saliency,
-    )
-    from convlens.explain.attribution.occlusion import occlusion
-    from convlens.explain.attribution.overviews import overview
-    from convlens.explain.features.maps import feature_maps
-    from convlens.explain.features.maximization import maximize
-    from convlens.explain.features.patches import top_patches
-    from convlens.explain.features.weights import kernels
-    from convlens.explain.receptive_fields.units import receptive_field
-    from convlens.explain.stepping import Steps, steps
-    from convlens.explain.summaries.diagrams import diagram
+    from convlens.explain.attribution.heat_maps import HeatMap as HeatMap
+    from convlens.explain.attribution.methods import grad_cam as grad_cam
+    from convlens.explain.attribution.methods import heat_map as heat_map
+    from convlens.explain.attribution.methods import integrated_gradients as integrated_gradients
+    from convlens.explain.attribution.methods import saliency as saliency
+    from convlens.explain.attribution.occlusion import occlusion as occlusion
+    from convlens.explain.attribution.overviews import overview as overview
+    from convlens.explain.features.maps import feature_maps as feature_maps
+    from convlens.explain.features.maximization import maximize as maximize
+    from convlens.explain.features.patches import top_patches as top_patches
+    from convlens.explain.features.weights import kernels as kernels
+    from convlens.explain.receptive_fields.units import receptive_field as receptive_field
+    from convlens.explain.stepping import Steps as Steps
+    from convlens.explain.stepping import steps as steps
+    from convlens.explain.summaries.diagrams import diagram as diagram
 else:
+    __all__ = sorted(["Summary", "summary", *_MODULE_OF])
 
     def __getattr__(name: str) -> Any:
         if name not in _MODULE_OF:

@@ -1,4 +1,4 @@
-"""What is to be explained: a model or a run, and tensors, arrays or photos."""
+"""The arguments of an explanation: a model or a run, and tensors, arrays or photos."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ import numpy as np
 
 from convlens import nn
 from convlens.autograd import Tensor, read
-from convlens.errors import ArgumentError, LabelError, RunError, ShapeError
+from convlens.errors import ArgumentError, LabelError, ShapeError
 from convlens.explain.probing import Probe
 from convlens.figures.overlays import Photo, stretched_to_bytes
 from convlens.graph.operation import Array, Shape
-from convlens.graph.probabilities import output_kind, probabilities
+from convlens.graph.probabilities import output_kind, probabilities, require_finite
 
 if TYPE_CHECKING:
     from convlens.data import Preprocessing
@@ -101,7 +101,7 @@ class Inputs:
 
     def targets(self, target: Any, scores: Array, first: int = 0) -> Array:
         """A class for each row of scores, which are those of the images from `first` on."""
-        _require_finite(scores)
+        require_finite(scores)
         if target is None:
             return np.asarray(scores.argmax(axis=1))
         listed = target.tolist() if hasattr(target, "tolist") else target
@@ -117,11 +117,10 @@ class Inputs:
 
     def ranking(self, count: int = 3) -> list[tuple[str, float]]:
         """The first image's likeliest classes, with their probabilities."""
-        scores = self.probe.scores(self.x[:1])
-        _require_finite(scores)
-        shares, names = self.probabilities(scores)[0], self.net.class_names(scores.shape[1])
-        order = np.argsort(-shares, kind="stable")[:count]
-        return [(names[number], float(shares[number])) for number in order]
+        scores = require_finite(self.probe.scores(self.x[:1]))
+        row, names = self.probabilities(scores)[0], self.net.class_names(scores.shape[1])
+        order = np.argsort(-row, kind="stable")[:count]
+        return [(names[number], float(row[number])) for number in order]
 
     def probabilities(self, scores: Array) -> Array:
         """A softmax, unless the model has one logit or a sigmoid for each label."""
@@ -140,14 +139,6 @@ class Inputs:
                 "  Give it one file, or one image of the batch."
             )
         return self
-
-
-def _require_finite(scores: Array) -> None:
-    if not np.isfinite(scores).all():
-        raise RunError(
-            "The model's outputs are not finite numbers.\n"
-            "  Check the input for NaN, or train again with a lower learning rate."
-        )
 
 
 def batch_size(shape: Shape) -> int:

@@ -9,7 +9,7 @@ from convlens.data import Split
 from convlens.errors import DataError
 from convlens.explorer.packing import Json, pack_picture
 from convlens.filters.catalog import PHOTO
-from convlens.runs import evaluation
+from convlens.runs.evaluation import batch_size_for, classify
 from convlens.training import Run
 
 MAX_EXAMPLES = 60
@@ -38,26 +38,20 @@ def from_data(run: Run, source: Any) -> list[Json]:
     return scored(run, test)
 
 
-def unlabelled(part: Split) -> list[Json]:
-    part = _spread(part, MAX_EXAMPLES)
-    return [_example(part.images[at], part.names[at]) for at in range(len(part))]
+def unlabelled(split: Split) -> list[Json]:
+    split = random_subset(split, MAX_EXAMPLES)
+    return [_example(split.images[at], split.names[at]) for at in range(len(split))]
 
 
 def scored(run: Run, test: Split) -> list[Json]:
     """Images whose labels are positions in the run's classes."""
-    step = evaluation.batch_size_for(run.preprocessing)
-    test = _spread(test, step * MAX_BATCHES_SCORED)
-    with evaluation.evaluating(run.model):
-        scores = [
-            evaluation.scores(run.model, run.preprocessing, test.images[start : start + step])
-            for start in range(0, len(test), step)
-        ]
-    said = np.concatenate(scores).argmax(axis=1)
-    wrong = np.flatnonzero(said != test.labels)[: MAX_EXAMPLES // 2]
-    right = np.flatnonzero(said == test.labels)
+    test = random_subset(test, batch_size_for(run.preprocessing) * MAX_BATCHES_SCORED)
+    predicted, _ = classify(run.model, run.preprocessing, test.images)
+    wrong = np.flatnonzero(predicted != test.labels)[: MAX_EXAMPLES // 2]
+    right = np.flatnonzero(predicted == test.labels)
     return [
         _example(test.images[at], test.names[at])
-        | {"truth": run.classes[test.labels[at]], "said": run.classes[said[at]]}
+        | {"truth": run.classes[test.labels[at]], "predicted": run.classes[predicted[at]]}
         for at in [*wrong.tolist(), *right.tolist()][:MAX_EXAMPLES]
     ]
 
@@ -67,9 +61,9 @@ def shipped(run: Run) -> list[Json]:
     return from_data(run, "sample") if run.input_shape[0] == 1 else from_files(run, [PHOTO])
 
 
-def _spread(part: Split, count: int) -> Split:
-    """Some images of all classes, however the data is sorted."""
-    return part.take(np.random.default_rng(0).permutation(len(part))[:count])
+def random_subset(split: Split, count: int) -> Split:
+    """A fixed random sample, so that sorted data still gives all classes."""
+    return split.take(np.random.default_rng(0).permutation(len(split))[:count])
 
 
 def _example(pixels: Any, name: str) -> Json:

@@ -14,11 +14,12 @@ import numpy as np
 
 import convlens.data
 from convlens import nn
-from convlens.autograd.grad_mode import enable_grad, no_grad
+from convlens.autograd.grad_mode import no_grad
 from convlens.data import Data, Preprocessing
 from convlens.errors import ArgumentError
+from convlens.explorer.examples import random_subset
 from convlens.explorer.packing import Json, pack_picture, pack_shades, plain, whole
-from convlens.runs import evaluation
+from convlens.runs.evaluation import classify
 from convlens.training import Recipe
 from convlens.training.batches import Batches, count_batches
 from convlens.training.trainer import Trainer
@@ -60,8 +61,7 @@ class LiveTraining:
 
     @cached_property
     def scored(self) -> convlens.data.Split:
-        test = self.data.test
-        return test.take(np.random.default_rng(0).permutation(len(test))[:SCORED_IMAGES])
+        return random_subset(self.data.test, SCORED_IMAGES)
 
     def start(self, request: Json) -> Json:
         data, rate = self.data, request.get("rate", 0.005)
@@ -91,23 +91,18 @@ class LiveTraining:
             raise ArgumentError("The server no longer has this net. Start over.")
         trainer, steps = self._nets[name] = self._nets.pop(name)
         before = trainer.steps
-        with enable_grad():
-            for _ in islice(steps, count):
-                pass
+        for _ in islice(steps, count):
+            pass
         return self._report(trainer, before)
 
     def _report(self, trainer: Trainer, since: int) -> Json:
-        said = np.zeros(0, np.int64)
-        if len(self.scored):
-            with evaluation.evaluating(trainer.model):
-                images = self.scored.images[:]
-                said = evaluation.scores(trainer.model, self.preprocessing, images).argmax(axis=1)
+        predicted, _ = classify(trainer.model, self.preprocessing, self.scored.images)
         kernels = next(iter(trainer.model.parameters())).detach().numpy()
         return {
             "step": trainer.steps,
             "steps": trainer.total_steps,
             "losses": plain(trainer.losses[since:]),
-            "accuracy": float(np.mean(said == self.scored.labels)) if len(said) else None,
-            "said": said[:SHOWN_IMAGES].tolist(),
+            "accuracy": float(np.mean(predicted == self.scored.labels)) if len(predicted) else None,
+            "predicted": predicted[:SHOWN_IMAGES].tolist(),
             "kernels": pack_shades(kernels),
         }

@@ -1,4 +1,4 @@
-"""Answers the page's questions about one model. Each question brings its whole scene.
+"""Answers the page's requests about one model. Each request holds its whole input, a scene.
 
 A scene is a `picture`, whether it was `drawn`, its pose (`right`, `down` and `turn`), and the
 channels that are switched `off`, as pairs of a row and a channel.
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlens.data.store import Pixels
-from convlens.errors import ArgumentError, RunError
+from convlens.errors import ArgumentError
 from convlens.explain import grad_cam, heat_map
 from convlens.explain.probing import Probe, switch_off
 from convlens.explorer import arithmetic, pictures, playground
@@ -20,7 +20,7 @@ from convlens.figures.scales import signed_colours
 from convlens.graph.ir import Ref
 from convlens.graph.operation import Array
 from convlens.graph.ops.softmax import Softmax
-from convlens.graph.probabilities import probabilities
+from convlens.graph.probabilities import probabilities, require_finite
 from convlens.training import Run
 
 MAX_RANKED = 10
@@ -60,7 +60,9 @@ class Network:
             "classes": run.classes,
             "ownScales": self.diagram.is_folded,
             "strokes": run.preprocessing.strokes is not None,
-            "doubts": [f"The model {doubt}." for doubt in self.probe.traced.data_dependence],
+            "dataDependence": [
+                f"The model {reason}." for reason in self.probe.traced.data_dependence
+            ],
             "examples": self.examples,
             "examplesNotice": self.examples_notice,
             "colours": signed_colours(np.linspace(-1, 1, 255)).tolist(),
@@ -77,7 +79,7 @@ class Network:
         pairs = rows_of(request.get("layers", []), "layers", 2)
         firsts = dict(self._channel(*pair) for pair in pairs)
         values = self.values(scene, [self.rows[at].ref for at in firsts])
-        chances = unchanged = values[PROBABILITIES][0]
+        current = unchanged = values[PROBABILITIES][0]
         if scene.off:
             unchanged = self.values(scene._replace(off={}), [])[PROBABILITIES][0]
         maps = {}
@@ -87,8 +89,8 @@ class Network:
             limit = _scale_limit(shown, bool(request.get("ownScales")) and not row.is_list)
             maps[str(at)] = pack_shades(shown, limit) | {"first": first}
         ranked = [
-            {"unit": unit, "probability": plain(chances[unit]), "before": plain(unchanged[unit])}
-            for unit in np.argsort(-chances, kind="stable")[:MAX_RANKED].tolist()
+            {"unit": unit, "probability": plain(current[unit]), "before": plain(unchanged[unit])}
+            for unit in np.argsort(-current, kind="stable")[:MAX_RANKED].tolist()
         ]
         return {"picture": pack_picture(scene.pixels), "ranked": ranked, "maps": maps}
 
@@ -135,9 +137,7 @@ class Network:
         x = self.run.preprocessing(scene.pixels[None])
         changes = {ref: switch_off(channels) for ref, channels in scene.off.items()}
         seen = self.probe.run(x, set(refs) - {PROBABILITIES}, changes)
-        if not np.isfinite(seen.output).all():
-            raise RunError("The model's outputs are not finite numbers for this input.")
-        outputs = seen.output.reshape(1, -1)
+        outputs = require_finite(seen.output).reshape(1, -1)
         return seen.values | {PROBABILITIES: probabilities(outputs, self.run.output_kind)}
 
     def needed_for(self, at: int) -> list[Ref]:

@@ -53,7 +53,7 @@ def _own_examples(run: Run) -> tuple[list[Json], str]:
     if run.data.get("source", IN_MEMORY) == IN_MEMORY:
         is_trained_here = run.path is not None or run.trained_on is not None
         cause = "The model does not record where its images are."
-        return _stand_ins(run, cause if is_trained_here else None)
+        return _shipped_examples(run, cause if is_trained_here else None)
     changed: list[Data] = []
     cause = f"The run's data is no longer at {run.data['source']}."
     for place in training_data.places_of(run):
@@ -67,20 +67,20 @@ def _own_examples(run: Run) -> tuple[list[Json], str]:
             return examples.scored(run, data.test if len(data.test) else data.train), ""
         changed.append(data)
     if not changed:
-        return _stand_ins(run, cause)
+        return _shipped_examples(run, cause)
     data = changed[0]
     Progress().say(
         f"The run's data has changed: {data.source} does not hold the images and labels that it "
         f"was trained and tested on. The examples come from there all the same.\n{OTHER_IMAGES}"
     )
     notice = "The data has changed since training, so these may not be the run's test images."
-    part = training_data.unseen(data.test, run)
-    part = part if len(part) else data.train
+    split = training_data.unseen(data.test, run)
+    split = split if len(split) else data.train
     is_labelled = data.classes == run.classes
-    return examples.scored(run, part) if is_labelled else examples.unlabelled(part), notice
+    return examples.scored(run, split) if is_labelled else examples.unlabelled(split), notice
 
 
-def _stand_ins(run: Run, cause: str | None) -> tuple[list[Json], str]:
+def _shipped_examples(run: Run, cause: str | None) -> tuple[list[Json], str]:
     notice = "These examples come with convlens, and are not from the model's own data."
     if cause:
         Progress().say(f"{cause} The examples are images that come with convlens.\n{OTHER_IMAGES}")

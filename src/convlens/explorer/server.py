@@ -59,7 +59,7 @@ def make_app(network: Network, host: str = LOOPBACK) -> ASGIApp:
 
         return endpoint
 
-    questions: dict[str, Callable[[Json], Json]] = {
+    handlers: dict[str, Callable[[Json], Json]] = {
         "network": lambda _: network.describe(),
         "view": network.view,
         "cell": network.cell,
@@ -69,7 +69,7 @@ def make_app(network: Network, host: str = LOOPBACK) -> ASGIApp:
         "training/advance": training.advance,
     }
     routes = [Route("/api/upload", computing(network.upload, bytes), methods=["POST"])]
-    for name, answer in questions.items():
+    for name, answer in handlers.items():
         routes.append(Route(f"/api/{name}", computing(answer, _as_object), methods=["POST"]))
     # Each of the page's files has a route, so no path from a request ever reaches the disk.
     for file in PAGE.iterdir():

@@ -22,10 +22,10 @@ _POLICY = (
 )
 
 
-def some_of(examples: list[Json]) -> list[Json]:
+def select_examples(examples: list[Json]) -> list[Json]:
     """Mostly images that the net gets right, and then a few mistakes."""
-    wrong = [example for example in examples if example.get("said") != example.get("truth")]
-    right = [example for example in examples if example.get("said") == example.get("truth")]
+    wrong = [example for example in examples if example.get("predicted") != example.get("truth")]
+    right = [example for example in examples if example.get("predicted") == example.get("truth")]
     wrong = wrong[: max(DEFAULT_IMAGES // 3, DEFAULT_IMAGES - len(right))]
     return wrong + right[: DEFAULT_IMAGES - len(wrong)]
 

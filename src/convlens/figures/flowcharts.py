@@ -12,7 +12,7 @@ from typing import NamedTuple
 from convlens.figures import layout
 from convlens.figures.drawing import Box, Drawing, Element
 
-HEIGHT, PITCH = 36, 52
+HEIGHT, ROW_SPACING = 36, 52
 NARROWEST, WIDEST = 170, 330
 LANE, GAP, PADDING = 14, 22, 8
 LINE, SKIP = "#555555", "#D55E00"
@@ -52,17 +52,17 @@ def _cuts(blocks: Sequence[Block]) -> list[int]:
     return [0, *sorted({min(free, key=lambda row: abs(row - aim)) for aim in wanted}), last]
 
 
-def _strands(blocks: Sequence[Block]) -> list[list[int]]:
+def _paths(blocks: Sequence[Block]) -> list[list[int]]:
     """The longest path, then the longest through the boxes that are left, and so on."""
-    left, strands = set(range(len(blocks))), []
+    left, found = set(range(len(blocks))), []
     while left:
         paths: dict[int, list[int]] = {}
         for row in sorted(left):
             before = [paths[source] for source in blocks[row].sources if source in left]
             paths[row] = [*max(before, key=len, default=[]), row]
-        strands.append(max(paths.values(), key=len))
-        left -= set(strands[-1])
-    return strands
+        found.append(max(paths.values(), key=len))
+        left -= set(found[-1])
+    return found
 
 
 def _lane(taken: list[list[tuple[int, int]]], first: int, last: int) -> int:
@@ -79,26 +79,26 @@ def _chart(blocks: Sequence[Block], width: float, is_continued: bool) -> Drawing
     left_of: dict[int, float] = {}
     routes: dict[tuple[int, int], float] = {}  # where each line runs down
     columns: list[list[tuple[int, int]]] = [[(-1, len(blocks))]]
-    for number, strand in enumerate(_strands(blocks)):
-        into = [edge for edge in edges if edge[1] == strand[0] and edge not in routes]
-        out = [edge for edge in edges if edge[0] == strand[-1] and edge not in routes]
-        own = [*sorted(into)[:1], *pairwise(strand), *sorted(out)[-1:]]
-        rows = [*strand, *[row for edge in own for row in edge]]
+    for number, path in enumerate(_paths(blocks)):
+        into = [edge for edge in edges if edge[1] == path[0] and edge not in routes]
+        out = [edge for edge in edges if edge[0] == path[-1] and edge not in routes]
+        own = [*sorted(into)[:1], *pairwise(path), *sorted(out)[-1:]]
+        rows = [*path, *[row for edge in own for row in edge]]
         left = _lane(columns, min(rows), max(rows)) * (width + GAP) if number else 0
-        left_of |= dict.fromkeys(strand, left)
+        left_of |= dict.fromkeys(path, left)
         routes |= dict.fromkeys(own, left + width / 2)
     lanes: list[list[tuple[int, int]]] = []
     for edge in sorted(edges - set(routes), key=lambda edge: (edge[1] - edge[0], edge)):
         routes[edge] = -LANE * (1.5 + _lane(lanes, *edge))
 
-    chart = Drawing(max(left_of.values()) + width, (len(blocks) - 1) * PITCH + HEIGHT)
+    chart = Drawing(max(left_of.values()) + width, (len(blocks) - 1) * ROW_SPACING + HEIGHT)
     for (source, row), x in sorted(routes.items()):
         colour = LINE if x == width / 2 else SKIP
         start = _end(source, left_of[source], width, x, is_source=True)
         end = _end(row, left_of[row], width, x, is_source=False)
         chart.shapes += _arrow([start, (x, start[1]), (x, end[1]), end], colour)
     for row, block in enumerate(blocks):
-        chart.place(_box(block, width, is_continued and row == 0), left_of[row], row * PITCH)
+        chart.place(_box(block, width, is_continued and row == 0), left_of[row], row * ROW_SPACING)
     framed = Drawing()
     framed.place(chart, -min([0, *routes.values()]), 0)
     return framed
@@ -107,8 +107,8 @@ def _chart(blocks: Sequence[Block], width: float, is_continued: bool) -> Drawing
 def _end(row: int, left: float, width: float, lane: float, is_source: bool) -> tuple[float, float]:
     """Where a line meets a box. At a side it arrives high and leaves low."""
     if left < lane < left + width:
-        return lane, row * PITCH + HEIGHT * is_source
-    return left + width * (lane > left), row * PITCH + HEIGHT * (0.72 if is_source else 0.28)
+        return lane, row * ROW_SPACING + HEIGHT * is_source
+    return left + width * (lane > left), row * ROW_SPACING + HEIGHT * (0.72 if is_source else 0.28)
 
 
 def _arrow(points: list[tuple[float, float]], colour: str) -> list[Element]:

@@ -12,14 +12,14 @@ GAP = 4
 
 
 def mosaic(
-    tiles: Sequence[Pixels], side: int, columns: int, gap: int = GAP, ground: int = 208
+    tiles: Sequence[Pixels], side: int, columns: int, gap: int = GAP, background: int = 208
 ) -> Drawing:
     """Tiles of one shape in rows, each with a longer side of about `side`."""
     shown = [Photo(tile).fitted(side * layout.SCALE).pixels for tile in tiles]
     height, width = shown[0].shape[0] + gap, shown[0].shape[1] + gap
     columns = min(columns, len(shown))
     rows = -(-len(shown) // columns)
-    sheet = np.full((rows * height + gap, columns * width + gap, 3), ground, np.uint8)
+    sheet = np.full((rows * height + gap, columns * width + gap, 3), background, np.uint8)
     for place, tile in enumerate(shown):
         top, left = place // columns * height, place % columns * width
         sheet[top + gap : top + height, left + gap : left + width] = tile

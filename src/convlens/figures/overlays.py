@@ -16,7 +16,7 @@ OUTLINE = (255, 176, 0)
 
 
 class Frame(NamedTuple):
-    """The part of a photo that the model saw, in shares of the photo's height and width."""
+    """The part of a photo that the model saw, as fractions of the photo's height and width."""
 
     top: float
     left: float
@@ -50,15 +50,15 @@ class Photo(NamedTuple):
 def resampled(
     values: Values, size: tuple[int, ...], frame: Frame = WHOLE, is_smooth: bool = True
 ) -> Values:
-    """The last two axes spread over `frame`: bilinear, as with align_corners=False, or nearest."""
+    """Resizes the last two axes onto `frame`: bilinear with align_corners=False, or nearest."""
     values = np.asarray(values, np.float32)
-    for axis, count, start, share in zip((-2, -1), size, frame[:2], frame[2:], strict=True):
+    for axis, count, start, fraction in zip((-2, -1), size, frame[:2], frame[2:], strict=True):
         cells = values.shape[axis]
-        places = ((np.arange(count) + 0.5) / count - start) / share * cells
-        is_inside = (places >= 0) & (places < cells)
-        places = np.clip(places - 0.5 if is_smooth else np.floor(places), 0, cells - 1)
-        before = places.astype(int)
-        weights = np.array([1 - (places - before), places - before]) * is_inside
+        positions = ((np.arange(count) + 0.5) / count - start) / fraction * cells
+        is_inside = (positions >= 0) & (positions < cells)
+        positions = np.clip(positions - 0.5 if is_smooth else np.floor(positions), 0, cells - 1)
+        before = positions.astype(int)
+        weights = np.array([1 - (positions - before), positions - before]) * is_inside
         near, far = weights.astype(np.float32).reshape(2, -1, *[1] * (-1 - axis))
         after = np.minimum(before + 1, cells - 1)
         values = values.take(before, axis) * near + values.take(after, axis) * far
@@ -75,31 +75,31 @@ def stretched_to_bytes(image: Values) -> Pixels:
     low, high = float(image.min()), float(image.max())
     if low > -0.01 and high < 1.01:
         low, high = 0, 1
-    shares = np.clip((image - low) / (high - low or 1), 0, 1)
-    return np.asarray(np.rint(255 * shares), np.uint8)
+    fractions = np.clip((image - low) / (high - low or 1), 0, 1)
+    return np.asarray(np.rint(255 * fractions), np.uint8)
 
 
 def in_colour(pixels: Pixels) -> Pixels:
     return np.ascontiguousarray(np.broadcast_to(np.atleast_3d(pixels), (*pixels.shape[:2], 3)))
 
 
-def heat_colours(shares: Values) -> Pixels:
+def heat_colours(fractions: Values) -> Pixels:
     """RGB on a new last axis, for values of 0 to 1."""
     levels = np.linspace(0, 1, 256)
-    places = np.linspace(0, 1, len(_HEAT))
-    table = np.stack([np.interp(levels, places, channel) for channel in _HEAT.T], axis=-1)
-    steps = np.rint(255 * np.clip(np.nan_to_num(shares), 0, 1)).astype(np.uint8)
+    positions = np.linspace(0, 1, len(_HEAT))
+    table = np.stack([np.interp(levels, positions, channel) for channel in _HEAT.T], axis=-1)
+    steps = np.rint(255 * np.clip(np.nan_to_num(fractions), 0, 1)).astype(np.uint8)
     return np.asarray(table.round().astype(np.uint8)[steps])
 
 
 def with_heat(photo: Photo, heat: Values, is_signed: bool = False) -> Pixels:
     """Heat is 0 to 1, or -1 to 1 if signed. The photo turns grey, so that colour means heat."""
-    shares = photo.aligned(heat)
+    fractions = photo.aligned(heat)
     grey = photo.pixels.mean(axis=-1, keepdims=True)
     if is_signed:
-        blend = signed_colours(0.75 * shares, 1) * (0.55 + 0.45 * grey / 255)
+        blend = signed_colours(0.75 * fractions, 1) * (0.55 + 0.45 * grey / 255)
     else:
-        blend = 0.58 * heat_colours(shares) + 0.42 * grey
+        blend = 0.58 * heat_colours(fractions) + 0.42 * grey
     if photo.frame != WHOLE:  # what the model never saw is washed out
         blend = np.where(photo.aligned(np.ones((1, 1)))[..., None] > 0, blend, 170 + grey / 3)
     return np.asarray(np.rint(blend), np.uint8)

@@ -1,7 +1,7 @@
 """The colour scale for signed values: blue below zero, white at zero, orange above.
 
 Blue against orange stays distinct under the common kinds of colour blindness. Both halves darken
-at the same rate, so equal sizes look equally strong, in a grey print too.
+at the same rate, so equal magnitudes look equally strong, in a grey print too.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -28,18 +28,18 @@ NOT_A_NUMBER = (170, 170, 170)
 
 
 def signed_limit(values: ArrayLike) -> float:
-    """The largest finite size among the values, or 1 if there is none above zero."""
+    """The largest finite magnitude among the values, or 1 if there is none above zero."""
     sizes = np.abs(np.asarray(values, dtype=np.float64))
     return float(sizes[np.isfinite(sizes)].max(initial=0.0)) or 1.0
 
 
 def signed_colours(values: ArrayLike, limit: float | None = None) -> NDArray[np.uint8]:
-    """RGB on a new last axis. The scale ends at ±limit, by default the values' largest size."""
+    """RGB on a new last axis. The scale ends at ±limit, by default the largest magnitude."""
     numbers = np.asarray(values, dtype=np.float64)
-    shares = numbers / (limit or signed_limit(numbers))
-    places = np.linspace(-1, 1, len(_STOPS))
-    channels = [np.interp(shares, places, channel) for channel in _STOPS.T]
-    colours = np.where(np.isnan(shares)[..., None], NOT_A_NUMBER, np.stack(channels, axis=-1))
+    fractions = numbers / (limit or signed_limit(numbers))
+    positions = np.linspace(-1, 1, len(_STOPS))
+    channels = [np.interp(fractions, positions, channel) for channel in _STOPS.T]
+    colours = np.where(np.isnan(fractions)[..., None], NOT_A_NUMBER, np.stack(channels, axis=-1))
     return np.asarray(colours.round(), dtype=np.uint8)
 
 
@@ -69,5 +69,5 @@ def colour_kernels(weights: NDArray[Any]) -> NDArray[np.uint8]:
     """(N, 3, H, W) weights as (N, H, W, 3) patches of the colours that excite them. Grey is 0."""
     peaks = np.abs(weights).max(axis=(1, 2, 3), keepdims=True)
     # Each has its own contrast, up to a point, so that an unused filter stays grey.
-    shares = np.nan_to_num(weights / np.maximum(peaks, peaks.max() / 4 or 1))
-    return np.asarray(np.rint(127.5 + 127.5 * shares), np.uint8).transpose(0, 2, 3, 1)
+    fractions = np.nan_to_num(weights / np.maximum(peaks, peaks.max() / 4 or 1))
+    return np.asarray(np.rint(127.5 + 127.5 * fractions), np.uint8).transpose(0, 2, 3, 1)

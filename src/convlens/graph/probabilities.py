@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from convlens.errors import RunError
 from convlens.graph.ir import Traced
 from convlens.graph.logits import final_activation
 from convlens.graph.operation import Array
@@ -36,3 +37,12 @@ def probabilities(outputs: Array, kind: OutputKind) -> Array:
         sums_to_one = np.allclose(outputs.sum(axis=1), 1, rtol=0, atol=1e-5)
         kind = "probabilities" if sums_to_one and outputs.min() >= 0 else "logits"
     return outputs if kind == "probabilities" else Softmax(1).forward(outputs)
+
+
+def require_finite(outputs: Array) -> Array:
+    if not np.isfinite(outputs).all():
+        raise RunError(
+            "The model's outputs are not finite numbers.\n  Check the input for NaN. If training "
+            "diverged, train again with a lower learning rate."
+        )
+    return outputs

@@ -1,4 +1,4 @@
-"""Running a model on images, and scoring what it says."""
+"""Runs a model on images, and scores its predictions."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from convlens import nn
 from convlens.autograd import no_grad, wrap
-from convlens.autograd.tracing import trace
+from convlens.autograd.tracing import in_mode
 from convlens.data import Preprocessing, Split
 from convlens.data.reading import counted
-from convlens.data.store import Pixels
-from convlens.errors import RunError
-from convlens.graph.probabilities import OutputKind, output_kind, probabilities
+from convlens.data.store import Images, Pixels
+from convlens.graph.probabilities import OutputKind, probabilities, require_finite
 from convlens.runs.confusion import Counts, SparseConfusion
 from convlens.runs.text import printable, table
 
@@ -32,12 +31,12 @@ class Mistake(NamedTuple):
     name: str
     image: Pixels  # (H, W, C), as the model got it
     true: int
-    said: int
-    probability: float  # of what was said
+    said: int  # the predicted class
+    probability: float  # of the predicted class
 
 
 class Evaluation:
-    """What a model said of the test images. `mistakes` are the surest few; a run stores none."""
+    """Test results. `mistakes` has the most confident errors, and is not saved with a run."""
 
     def __init__(
         self,
@@ -51,7 +50,7 @@ class Evaluation:
 
     @cached_property
     def confusion(self) -> Counts:
-        """`confusion[true, said]` counts the test images of one class that were given a label."""
+        """`confusion[true, predicted]` is the number of test images with that pair of classes."""
         return self.sparse_confusion.matrix(len(self.classes))
 
     @property
@@ -60,8 +59,8 @@ class Evaluation:
 
     @property
     def accuracy(self) -> float:
-        true, said, images = self.sparse_confusion
-        return int(images[true == said].sum()) / self.images
+        true, predicted, images = self.sparse_confusion
+        return int(images[true == predicted].sum()) / self.images
 
     @property
     def counts(self) -> dict[str, int]:
@@ -71,26 +70,29 @@ class Evaluation:
 
     @property
     def recall(self) -> dict[str, float | None]:
-        """The share of each class's images that were labelled right; None if it has none."""
-        return self._shares_right(self.sparse_confusion.true)
+        """True positives over the images of each class; None if it has none."""
+        return self._fractions_correct(self.sparse_confusion.true)
 
     @property
     def precision(self) -> dict[str, float | None]:
-        """The share of the images given each label that deserved it; None if it was never given."""
-        return self._shares_right(self.sparse_confusion.said)
+        """True positives over the predictions of each class; None if there are none."""
+        return self._fractions_correct(self.sparse_confusion.predicted)
 
     def _totals(self, labels: Counts, images: Counts) -> dict[str, int]:
         totals = np.bincount(labels, images, len(self.classes)).astype(int)
         return dict(zip(self.classes, totals.tolist(), strict=True))
 
-    def _shares_right(self, labels: Counts) -> dict[str, float | None]:
-        true, said, images = self.sparse_confusion
-        right, totals = self._totals(labels, images * (true == said)), self._totals(labels, images)
+    def _fractions_correct(self, labels: Counts) -> dict[str, float | None]:
+        true, predicted, images = self.sparse_confusion
+        right, totals = (
+            self._totals(labels, images * (true == predicted)),
+            self._totals(labels, images),
+        )
         return {name: right[name] / total if total else None for name, total in totals.items()}
 
     @property
     def commonest_class_accuracy(self) -> float:
-        """The score to beat: that of always guessing the commonest class."""
+        """The majority-class baseline."""
         return max(self.counts.values()) / self.images
 
     def to_json(self) -> dict[str, Any]:
@@ -129,16 +131,13 @@ class Evaluation:
 
 
 def evaluate(
-    model: nn.Module, preprocessing: Preprocessing, split: Split, classes: list[str]
+    model: nn.Module,
+    preprocessing: Preprocessing,
+    split: Split,
+    classes: list[str],
+    kind: OutputKind = "unknown",
 ) -> Evaluation:
-    predicted, confidence = np.empty(len(split), np.intp), np.empty(len(split))
-    step, kind = batch_size_for(preprocessing), output_kind_of(model, preprocessing)
-    with evaluating(model):
-        for start in range(0, len(split), step):
-            rows = slice(start, start + step)
-            outputs = scores(model, preprocessing, split.images[rows])
-            predicted[rows] = outputs.argmax(axis=1)
-            confidence[rows] = probabilities(outputs, kind).max(axis=1)
+    predicted, confidence = classify(model, preprocessing, split.images, kind)
     wrong = np.flatnonzero(predicted != split.labels)
     mistakes = []
     for row in wrong[np.argsort(-confidence[wrong], kind="stable")[:MISTAKES_KEPT]].tolist():
@@ -148,8 +147,19 @@ def evaluate(
     return Evaluation(classes, SparseConfusion.of_labels(split.labels, predicted), mistakes)
 
 
-def output_kind_of(model: nn.Module, preprocessing: Preprocessing) -> OutputKind:
-    return output_kind(trace(model, (2, *preprocessing.shape)))
+def classify(
+    model: nn.Module, preprocessing: Preprocessing, images: Images, kind: OutputKind = "unknown"
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """Each image's predicted class, and the probability of that class."""
+    predicted, confidence = np.empty(len(images), np.intp), np.empty(len(images))
+    step = batch_size_for(preprocessing)
+    with evaluating(model):
+        for start in range(0, len(images), step):
+            rows = slice(start, start + step)
+            outputs = scores(model, preprocessing, images[rows])
+            predicted[rows] = outputs.argmax(axis=1)
+            confidence[rows] = probabilities(outputs, kind).max(axis=1)
+    return predicted, confidence
 
 
 def batch_size_for(preprocessing: Preprocessing) -> int:
@@ -159,21 +169,10 @@ def batch_size_for(preprocessing: Preprocessing) -> int:
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
     """`eval()` and `no_grad()` for a while. Each layer then goes back to the mode it was in."""
-    modes = [(module, module.training) for module in model.modules()]
-    model.eval()
-    try:
-        with no_grad():
-            yield
-    finally:
-        for module, was_training in modes:
-            module.training = was_training
+    with in_mode(model, training=False), no_grad():
+        yield
 
 
 def scores(model: nn.Module, preprocessing: Preprocessing, images: Pixels) -> NDArray[np.float32]:
-    outputs = model(wrap(preprocessing(images))).numpy()
-    if not np.isfinite(outputs).all():
-        raise RunError(
-            "The model's outputs are not finite numbers, so its training diverged.\n"
-            "  Train it again with a lower learning rate."
-        )
-    return outputs
+    """The model's outputs for uint8 (N, H, W, C) images."""
+    return require_finite(model(wrap(preprocessing(images))).numpy())

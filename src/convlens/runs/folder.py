@@ -34,6 +34,16 @@ def holds_run(folder: Path) -> bool:
     return is_finished(folder) or is_unfinished(folder)
 
 
+def run_files(folder: Path) -> list[Path]:
+    """Every file that the folder's run has or will have, and none if it holds no run."""
+    return [folder / name for name in FILES] if holds_run(folder) else []
+
+
+def run_folder_of(weights: Path) -> Path:
+    """Where the run would be that these weights, a file or a folder, belong to."""
+    return weights.parent if weights.name == WEIGHTS else weights
+
+
 def require_free(folder: Path) -> None:
     """Refuses a place where a new run would be written over or among something else."""
     if not folder.exists():
@@ -58,7 +68,7 @@ def require_free(folder: Path) -> None:
             )
 
 
-def _require_no_strays(folder: Path) -> None:
+def _require_no_foreign_files(folder: Path) -> None:
     """A run writes its graph before these, so without one they are somebody else's."""
     for name in (CURVES, REPORT):
         if (folder / name).exists() and not (folder / GRAPH).exists():
@@ -103,7 +113,7 @@ def claim(wanted: Path | None, *, to_resume: bool = False) -> Iterator[Path]:
         # Another process may have been here between the first look and the lock.
         if not (to_resume and is_unfinished(folder)):
             require_free(folder)
-        _require_no_strays(folder)
+        _require_no_foreign_files(folder)
         yield folder
     finally:
         lock.close()

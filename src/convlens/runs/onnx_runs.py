@@ -9,7 +9,7 @@ from convlens.interop.extras import require_extra
 from convlens.models.imagenet import imagenet_classes_for, imagenet_preprocessing
 from convlens.runs.progress import Progress
 from convlens.runs.run import Run
-from convlens.runs.saving import checked_image_shape, class_names, count_outputs
+from convlens.runs.saving import checked_image_shape, class_names, inspect_outputs
 
 
 def names_onnx(spec: str) -> bool:
@@ -23,7 +23,7 @@ def open_onnx(path: Path, shape: Shape | None = None) -> Run:
 
     model, classes, preprocessing = import_file(path, shape)
     shape = checked_image_shape(model.input_shape)
-    outputs = count_outputs(model, shape)
+    outputs, kind = inspect_outputs(model, shape)
     if preprocessing is None:
         if shape[0] == 3 and classes is None and (classes := imagenet_classes_for(outputs)):
             guess = "it is taken for an ImageNet net, with those classes and that normalisation"
@@ -35,7 +35,7 @@ def open_onnx(path: Path, shape: Shape | None = None) -> Run:
             f"{path} does not say how its images were prepared, so {guess}. If that is wrong, "
             "make a run of it with convlens.interop.from_onnx and convlens.save_run."
         )
-    return Run(model, class_names(classes, outputs), preprocessing, path)
+    return Run(model, class_names(classes, outputs), preprocessing, path, output_kind=kind)
 
 
 def export_run(run: Run, path: Path) -> None:

@@ -19,11 +19,11 @@ from convlens.models.pretrained import count_classes
 from convlens.models.pretrained import read_weights as read_classic_weights
 from convlens.models.published import CLASSES, PUBLISHED
 from convlens.models.user_file import model_from_file, names_a_file
-from convlens.runs.folder import WEIGHTS, is_finished
+from convlens.runs.folder import WEIGHTS, is_finished, run_folder_of
 from convlens.runs.onnx_runs import names_onnx, open_onnx
 from convlens.runs.progress import Progress
 from convlens.runs.run import Run
-from convlens.runs.saving import checked_image_shape, class_names, count_outputs, load_run
+from convlens.runs.saving import checked_image_shape, class_names, inspect_outputs, load_run
 from convlens.runs.text import shape_text
 
 File = str | os.PathLike[str]
@@ -48,7 +48,7 @@ class OpenedModel:
             return self.run
         shape = checked_image_shape(self.input_shape)
         with input_hint(shape):
-            outputs = count_outputs(self.model, shape)
+            outputs, kind = inspect_outputs(self.model, shape)
         if self.is_trained and self.spec in IMAGENET_NETS and (shape[0] == 3 or not self.weights):
             classes = imagenet_classes_for(outputs)
             preprocessing = imagenet_preprocessing(shape, self.spec if classes else None)
@@ -66,7 +66,7 @@ class OpenedModel:
             Progress().say(
                 f"{assumed} If it was trained on others, make a run of it with convlens.save_run."
             )
-        return Run(self.model, class_names(classes, outputs), preprocessing)
+        return Run(self.model, class_names(classes, outputs), preprocessing, output_kind=kind)
 
 
 def open_model(
@@ -163,11 +163,6 @@ def weights_file(path: File) -> Path:
     if not file.is_file():
         raise ArgumentError(f"There is no file of weights at {file}.\n  Check the path.")
     return file
-
-
-def run_folder_of(path: Path) -> Path:
-    """The run's folder, if `path` is the file of weights in one."""
-    return path.parent if path.name == WEIGHTS else path
 
 
 def run_of_weights(weights: File) -> Run | None:

@@ -1,4 +1,4 @@
-"""What a model says of each image, as text and as a spreadsheet."""
+"""Predictions as text and as a spreadsheet."""
 
 import csv
 import io
@@ -30,11 +30,11 @@ def write_csv(predictions: Sequence[Prediction], path: str | os.PathLike[str]) -
     text.write(",".join(Prediction._fields) + "\r\n")
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     for name, label, probability in predictions:
-        writer.writerow([_inert(name), _inert(label), round(probability, 6)])
+        writer.writerow([_escaped(name), _escaped(label), round(probability, 6)])
     # Without the byte-order mark, Excel reads the text in the system's old code page.
     files.write(Path(path), text.getvalue().encode("utf-8-sig", "backslashreplace"))
 
 
-def _inert(cell: str) -> str:
+def _escaped(cell: str) -> str:
     """An apostrophe tells a spreadsheet that what follows is text."""
     return "'" + cell if cell.lstrip().startswith(FORMULA_STARTS) else cell

@@ -1,7 +1,6 @@
 """A trained model, with all that is needed to use it."""
 
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,8 @@ import convlens.data
 from convlens import nn
 from convlens.data import Preprocessing
 from convlens.errors import DataError
-from convlens.graph.probabilities import OutputKind, probabilities
-from convlens.runs import evaluation
-from convlens.runs.evaluation import Evaluation
+from convlens.graph.probabilities import OutputKind
+from convlens.runs.evaluation import Evaluation, batch_size_for, classify, evaluate
 from convlens.runs.folder import CURVES, REPORT
 from convlens.runs.predictions import Prediction
 from convlens.runs.progress import Progress
@@ -23,7 +21,16 @@ from convlens.runs.recipe import Recipe
 
 @dataclass(eq=False, repr=False)
 class Run:
-    """What `fit`, `save_run` and `load_run` return. Only `fit` fills the fields after `path`."""
+    """A trained model with its classes and preprocessing, from `fit`, `save_run` or `load_run`.
+
+    Attributes:
+        model: Maps normalised (N, C, H, W) images to (N, classes) scores.
+        classes: The name of each output.
+        preprocessing: Turns uint8 (N, H, W, C) images into the model's input.
+        path: The run's folder.
+        recipe, data, history: How and on what `fit` trained it, and each epoch's loss and accuracy.
+        result: The `Evaluation` on the test split, at the end of `fit`.
+    """
 
     model: nn.Module
     classes: list[str]
@@ -34,6 +41,7 @@ class Run:
     history: list[dict[str, Any]] = field(default_factory=list)
     result: Evaluation | None = None  # on the test images, after the last step
     trained_on: NDArray[np.uint64] | None = None  # the training images' fingerprints
+    output_kind: OutputKind = "unknown"  # logits or probabilities
 
     def __post_init__(self) -> None:
         # So `explain`, given only the model or a copy of it, prepares pictures as the run does.
@@ -47,31 +55,51 @@ class Run:
     def test_accuracy(self) -> float | None:
         return self.result.accuracy if self.result else None
 
-    @cached_property
-    def output_kind(self) -> OutputKind:
-        """Whether the model returns logits or probabilities."""
-        return evaluation.output_kind_of(self.model, self.preprocessing)
-
     def predict(self, images: Any, **reading: Any) -> list[Prediction]:
-        """Labels files, folders, tables, Pillow images or arrays: one, or a list of them.
+        """Classifies images, which are resized and normalised as the training images were.
 
-        `reading` holds the readers' options, such as `skip_bad=True`.
+        Args:
+            images: Files, folders, zips, tables of pixels, Pillow images or arrays: one, or a list.
+            reading: The readers' options, such as `skip_bad=True`.
+
+        Returns:
+            A `(path, label, probability)` for each image. The probability is the label's softmax.
+
+        Example:
+            >>> model = nn.Sequential(nn.Flatten(), nn.Linear(8 * 8, 2))
+            >>> run = convlens.save_run(model, "run", (1, 8, 8), classes=["cat", "dog"])
+            >>> predictions = run.predict(np.zeros((3, 8, 8), np.uint8))
+            >>> len(predictions), predictions[0].label in run.classes
+            (3, True)
         """
-        size = evaluation.batch_size_for(self.preprocessing)
+        size = batch_size_for(self.preprocessing)
         batches = convlens.data.read_batches(images, self.preprocessing, batch_size=size, **reading)
-        predictions = []
-        with evaluation.evaluating(self.model):
-            for batch in batches:
-                Progress().say(*batch.notices)
-                outputs = evaluation.scores(self.model, self.preprocessing, batch.images)
-                rows = probabilities(outputs, self.output_kind)
-                for name, row in zip(batch.names, rows, strict=True):
-                    best = row.argmax()
-                    predictions.append(Prediction(name, self.classes[best], float(row[best])))
+        predictions: list[Prediction] = []
+        for names, pixels, notices in batches:
+            Progress().say(*notices)
+            labels, confidence = classify(self.model, self.preprocessing, pixels, self.output_kind)
+            classes = [self.classes[label] for label in labels]
+            predictions += map(Prediction, names, classes, confidence.tolist())
         return predictions
 
     def evaluate(self, data: Any, **reading: Any) -> Evaluation:
-        """Scores the data's test part or, if it has none, all that the run did not train on."""
+        """Scores the data's test split or, if it has none, all that the run did not train on.
+
+        Args:
+            data: Anything that `convlens.data.load` takes. Classes are matched by name.
+            reading: The readers' options, such as `skip_bad=True`.
+
+        Returns:
+            An `Evaluation`, with `accuracy`, `precision`, `recall`, `confusion` and `mistakes`.
+
+        Example:
+            >>> model = nn.Sequential(nn.Flatten(), nn.Linear(8 * 8, 2))
+            >>> run = convlens.save_run(model, "run", (1, 8, 8), classes=["cat", "dog"])
+            >>> images = np.random.default_rng(0).integers(0, 256, (6, 8, 8), np.uint8)
+            >>> result = run.evaluate((images, ["cat", "dog"] * 3))
+            >>> result.counts, result.confusion.shape
+            ({'cat': 3, 'dog': 3}, (2, 2))
+        """
         with Progress() as progress:
             loaded = convlens.data.load_test(
                 data,
@@ -89,9 +117,10 @@ class Run:
                 )
         if not len(loaded.test):
             raise DataError(f"{loaded.source} has no images to test on.\n  Name other images.")
-        return evaluation.evaluate(self.model, self.preprocessing, loaded.test, self.classes)
+        return evaluate(self.model, self.preprocessing, loaded.test, self.classes, self.output_kind)
 
     def to_json(self) -> dict[str, Any]:
+        """What `convlens train --json` prints."""
         return {
             "run": str(self.path),
             "classes": self.classes,

@@ -16,8 +16,9 @@ from convlens.autograd import read
 from convlens.autograd.tracing import checked_input_shape, trace
 from convlens.data import Data, Preprocessing
 from convlens.errors import ArgumentError, RunError, ShapeError
-from convlens.graph.ir import Ref, Traced
+from convlens.graph.ir import Ref
 from convlens.graph.operation import Array
+from convlens.graph.probabilities import OutputKind, output_kind
 from convlens.models.classics import ImageShape
 from convlens.models.user_file import require_module
 from convlens.nn.graph_module import freeze, thaw
@@ -64,13 +65,19 @@ def save_run(
         transform: What your test images went through. By default `ToTensor()`: pixels of 0 to 1.
         data: What the model learned from, as `data.load` takes it. If that is handwriting, the
             run will invert, crop and centre photos to look like it.
+
+    Example:
+        >>> model = nn.Sequential(nn.Flatten(), nn.Linear(8 * 8, 2))
+        >>> convlens.save_run(model, "run", (1, 8, 8), classes=["cat", "dog"])
+        Run('run': 2 classes)
     """
     from convlens.data import load
     from convlens.runs.from_transform import preprocessing_of
 
     require_module(model, "save_run's first argument")
     shape = checked_image_shape(input_shape)
-    names = class_names(classes, count_outputs(model, shape))
+    outputs, kind = inspect_outputs(model, shape)
+    names = class_names(classes, outputs)
     preprocessing = preprocessing_of(transform, shape)
     if data is not None:
         images = load(data, shape=shape).train.images
@@ -79,7 +86,7 @@ def save_run(
         preprocessing = replace(preprocessing, value_range=data.value_range)
     serialized = SerializedGraph.of(model, shape)
     with folders.claim(Path(path)) as folder:
-        run = Run(model, names, preprocessing, folder)
+        run = Run(model, names, preprocessing, folder, output_kind=kind)
         write_run(run, serialized)
     return run
 
@@ -94,14 +101,8 @@ def checked_image_shape(input_shape: Any) -> ImageShape:
     return shape
 
 
-def count_outputs(model: nn.Module, shape: ImageShape) -> int:
-    """How many classes a model tells apart. This does no arithmetic."""
-    traced = trace_classifier(model, shape)
-    return traced.shapes[traced.graph.output][1]
-
-
-def trace_classifier(model: nn.Module, shape: ImageShape) -> Traced:
-    """The graph for a batch of two images. Raises unless the output is (N, classes)."""
+def inspect_outputs(model: nn.Module, shape: ImageShape) -> tuple[int, OutputKind]:
+    """A classifier's number of classes, and whether it returns logits. This does no arithmetic."""
     traced = trace(model, (2, *shape))
     output = traced.graph.output
     found = traced.shapes[output] if isinstance(output, Ref) else None
@@ -111,7 +112,7 @@ def trace_classifier(model: nn.Module, shape: ImageShape) -> Traced:
             f"model gave {found or 'a ' + type(output).__name__}.\n"
             "  End it with nn.Flatten() and nn.Linear(features, classes), even for two classes."
         )
-    return traced
+    return found[1], output_kind(traced)
 
 
 def class_names(classes: Iterable[Any] | None, outputs: int) -> list[str]:
@@ -170,7 +171,18 @@ def _packed(arrays: dict[str, Array]) -> bytes:
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:
-    """Opens a run. Its model is in `eval()` mode, and needs none of the code that defined it."""
+    """Opens a run. Its model is in `eval()` mode, and needs none of the code that defined it.
+
+    Args:
+        path: A folder that `fit`, `save_run` or `convlens train` made.
+
+    Example:
+        >>> model = nn.Sequential(nn.Flatten(), nn.Linear(8 * 8, 2))
+        >>> run = convlens.save_run(model, "run", (1, 8, 8), classes=["cat", "dog"])
+        >>> loaded = convlens.load_run("run")
+        >>> loaded.classes, loaded.model(convlens.zeros(5, 1, 8, 8)).shape == (5, 2)
+        (['cat', 'dog'], True)
+    """
     folder = Path(path)
     _require_finished(folder)
     try:
@@ -182,7 +194,8 @@ def load_run(path: str | os.PathLike[str]) -> Run:
         arrays = safetensors.numpy.load(others)
         model = thaw(json.loads(graph), safetensors.numpy.load(weights) | arrays).eval()
         preprocessing = Preprocessing.from_json(manifest["preprocessing"])
-        classes = class_names(list(manifest["classes"]), count_outputs(model, preprocessing.shape))
+        outputs, kind = inspect_outputs(model, preprocessing.shape)
+        classes = class_names(list(manifest["classes"]), outputs)
         return Run(
             model,
             classes,
@@ -193,6 +206,7 @@ def load_run(path: str | os.PathLike[str]) -> Run:
             history=list(manifest["history"]),
             result=_stored_result(classes, arrays),
             trained_on=arrays.get("trained_on"),
+            output_kind=kind,
         )
     except (
         ValueError,

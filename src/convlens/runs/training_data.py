@@ -12,8 +12,8 @@ from convlens.runs.run import Run
 
 def data_sha256(data: Data, run: Run) -> str:
     """Of the pixels and labels that the run was trained and tested on."""
-    parts = data.train, unseen(data.test, run)
-    arrays = [array for part in parts for array in (part.fingerprints, part.labels)]
+    splits = data.train, unseen(data.test, run)
+    arrays = [array for split in splits for array in (split.fingerprints, split.labels)]
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
 
@@ -53,5 +53,7 @@ def is_unchanged(data: Data, run: Run) -> bool:
     )
 
 
-def unseen(part: Split, run: Run) -> Split:
-    return part.take(~np.isin(part.fingerprints, [] if run.trained_on is None else run.trained_on))
+def unseen(split: Split, run: Run) -> Split:
+    return split.take(
+        ~np.isin(split.fingerprints, [] if run.trained_on is None else run.trained_on)
+    )

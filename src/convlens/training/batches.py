@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from convlens.autograd import Tensor, wrap
+from convlens.autograd import wrap
 from convlens.data import Preprocessing, Split
 from convlens.data.augment import random_flip, random_shift
 from convlens.runs.recipe import Recipe
@@ -20,22 +20,24 @@ Indices = NDArray[np.intp]
 class Batches:
     """The training images, shuffled and augmented. They stay uint8 until their batch is due."""
 
-    def __init__(self, part: Split, preprocessing: Preprocessing, recipe: Recipe) -> None:
-        self.part, self.preprocessing, self.recipe = part, preprocessing, recipe
-        self.per_epoch = count_batches(len(part), recipe.batch_size)
+    def __init__(self, split: Split, preprocessing: Preprocessing, recipe: Recipe) -> None:
+        self.split, self.preprocessing, self.recipe = split, preprocessing, recipe
+        self.per_epoch = count_batches(len(split), recipe.batch_size)
 
-    def epoch(self, epoch: int, skip: int = 0) -> Iterator[tuple[Tensor, Labels]]:
+    def epoch(self, epoch: int, skip: int = 0) -> Iterator[tuple[Any, Any]]:
         """An epoch's inputs and labels, after its first `skip` batches."""
-        batches = self.rows(epoch)
-        for step in range(skip, self.per_epoch):
-            images = self.part.images[batches[step]]
-            if self.recipe.augment:
-                images = self._augmented(images, epoch, step)
-            yield wrap(self.preprocessing(images)), self.part.labels[batches[step]]
+        for step, rows in list(enumerate(self.rows(epoch)))[skip:]:
+            yield self.batch(rows, epoch, step)
+
+    def batch(self, rows: Indices, epoch: int, step: int) -> tuple[Any, Any]:
+        images = self.split.images[rows]
+        if self.recipe.augment:
+            images = self._augmented(images, epoch, step)
+        return wrap(self.preprocessing(images)), self.split.labels[rows]
 
     def size_of(self, step: int) -> int:
         """How many images a step sees. Steps are counted through all epochs."""
-        size, longer_batches = divmod(len(self.part), self.per_epoch)
+        size, longer_batches = divmod(len(self.split), self.per_epoch)
         return size + (step % self.per_epoch < longer_batches)
 
     def pixel_sources(self, epoch: int, step: int, count: int) -> tuple[Indices, Indices]:
@@ -43,7 +45,7 @@ class Batches:
 
         They are found by augmenting images that hold their own coordinates.
         """
-        _, height, width, _ = self.part.images.shape
+        _, height, width, _ = self.split.images.shape
         ys = np.tile(np.arange(height).reshape(-1, 1, 1), (count, 1, 1, 1))
         xs = np.tile(np.arange(width).reshape(1, -1, 1), (count, 1, 1, 1))
         return self._augmented(ys, epoch, step)[..., 0], self._augmented(xs, epoch, step)[..., 0]
@@ -59,13 +61,13 @@ class Batches:
     def rows(self, epoch: int) -> list[Indices]:
         """The images of each of an epoch's batches."""
         random = np.random.default_rng([self.recipe.seed, epoch, 0])
-        rows = random.permutation(len(self.part))
+        rows = random.permutation(len(self.split))
         if self.recipe.class_weights:
-            # Lay the images along a line, each as long as its weight, and pick at even intervals.
-            ends = np.cumsum(np.array(self.recipe.class_weights)[self.part.labels[rows]])
+            # Systematic resampling: evenly spaced picks from the cumulative weights.
+            ends = np.cumsum(np.array(self.recipe.class_weights)[self.split.labels[rows]])
             picks = (np.arange(len(rows)) + 0.5) * ends[-1] / len(rows)
             rows = random.permutation(rows[np.searchsorted(ends, picks)])
-        # Batches of nearly one size: a tiny last one would give batch norm wild statistics.
+        # Batches of nearly one size: a tiny last one would give batch norm noisy statistics.
         return np.array_split(rows, self.per_epoch)
 
 

@@ -17,7 +17,7 @@ OTHER_OPTIMIZERS = {
     "rmsprop": (0.25, 0.0),
     "adadelta": (200, 0.0),
 }
-MAX_WEIGHT = 20  # so that one mislabelled image, a class by itself, cannot take over
+MAX_CLASS_WEIGHT = 20  # so that one mislabelled image, a class by itself, cannot take over
 # Deep nets with no batch norm stop learning at the rates that suit the others.
 MAX_LR = {
     **dict.fromkeys(("alexnet", "alexnet_original", "vgg11", "vgg13", "vgg16", "vgg19"), 2e-4),
@@ -35,7 +35,7 @@ def choose_recipe(data: Data, preprocessing: Preprocessing, choices: dict[str, A
         return last_layer_recipe(data, choices)
     if choices.get("pretrained"):
         epochs = min(_epochs(count, usual_count=1_000, usual_epochs=2), 8)
-        # Small steps, which adjust what the net has learned and do not erase it.
+        # A low learning rate, so as not to destroy the pretrained features.
         recipe = Recipe(choices["model"], epochs, batch_size=16, lr=3e-5, label_smoothing=0)
     elif is_small_grey and preprocessing.strokes:
         epochs = _epochs(count, usual_count=60_000, usual_epochs=2)
@@ -48,12 +48,14 @@ def choose_recipe(data: Data, preprocessing: Preprocessing, choices: dict[str, A
         recipe = Recipe("photo-cnn", epochs, batch_size=64, lr=8e-3, weight_decay=0.3)
 
     if weights := _class_weights(data):
-        # Rare images come round many times an epoch, and are soon learned by heart.
+        # Rare images are oversampled, so the net soon overfits them.
         each = np.array(weights)[data.train.labels]
-        evenness = each.mean() ** 2 / (each**2).mean()  # 1 if all are drawn alike
-        epochs = max(round(epochs * evenness), min(epochs, 6))
+        effective_fraction = (
+            each.mean() ** 2 / (each**2).mean()
+        )  # the effective sample size, over N
+        epochs = max(round(epochs * effective_fraction), min(epochs, 6))
         recipe = replace(recipe, epochs=epochs, class_weights=weights)
-    # Shifts stop a net from learning images by heart, but only slow it if it sees each few times.
+    # Random shifts reduce overfitting, but only slow down a short run.
     if choices.get("augment", choices.get("epochs", recipe.epochs) > 4):
         recipe = replace(recipe, shift=min(height, width) // 16)
     # A small set needs small batches to get enough steps.
@@ -100,4 +102,4 @@ def _class_weights(data: Data) -> list[float] | None:
     weights = [counts.max() / count if count else 1.0 for count in counts]
     if max(weights) <= 2:
         return None
-    return [round(float(min(weight, MAX_WEIGHT)), 2) for weight in weights]
+    return [round(float(min(weight, MAX_CLASS_WEIGHT)), 2) for weight in weights]

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from convlens import nn
-from convlens.autograd.grad_mode import enable_grad
 from convlens.errors import RunError
 from convlens.models.catalog import BUILT_IN
 from convlens.runs import folder as folders
@@ -25,7 +24,7 @@ from convlens.training import resuming, strategies
 from convlens.training.checkpoint import read_checkpoint, write_checkpoint
 from convlens.training.devices import CPU, checked_device
 from convlens.training.distributed import worker
-from convlens.training.distributed.ranks import joined
+from convlens.training.distributed.ranks import mpi_ranks
 from convlens.training.interrupts import deferred_interrupt
 from convlens.training.job import Job, Request, prepare
 from convlens.training.seeding import seeded
@@ -62,6 +61,8 @@ def fit(
         model: A module, which is trained in place; a built-in name; "file.py:Name"; a run's
             folder, to train its model further; or None.
         data: Anything that `convlens.data.load` takes. By default, the shipped digits.
+        epochs: Passes over the training images.
+        batch_size: The most images in one step.
         out: A new or empty folder. By default, a new `runs/N`.
         lr: The learning rate's peak.
         optimizer: "adamw", "adam", "sgd", "rmsprop" or "adadelta".
@@ -77,6 +78,17 @@ def fit(
             rank calls `fit` alike, and they train one model on their CPUs.
         verbose: Show the recipe and the progress on standard error.
         size, encoding, skip_bad, label_column, pixel_order: As for `convlens.data.load`.
+
+    Returns:
+        The saved `Run`, with its model in `eval()` mode.
+
+    Example:
+        >>> images = np.random.default_rng(0).integers(0, 50, (40, 16, 16), np.uint8)
+        >>> images[:20, 7], images[20:, :, 7] = 255, 255
+        >>> labels = ["row"] * 20 + ["column"] * 20
+        >>> run = convlens.fit("mlp", (images, labels), epochs=10, out="bars", verbose=False)
+        >>> run.classes, run.input_shape, run.test_accuracy
+        (['column', 'row'], (1, 16, 16), 1.0)
     """
     choices = checked_choices(
         epochs=epochs,
@@ -101,7 +113,7 @@ def fit(
     spec = os.fspath(model) if isinstance(model, os.PathLike) else model
     spec = canonical_name(spec) if isinstance(spec, str) else spec
     folder = None if out is None else Path(out)
-    with joined() as ranks, Progress(verbose) as progress:
+    with mpi_ranks() as ranks, Progress(verbose) as progress:
         device = checked_device(device, ranks.count)
         request = Request(spec, data, weights, choices, reading, device=device, ranks=ranks)
         if ranks.rank:
@@ -157,19 +169,20 @@ def _resume(request: Request, folder: Path, progress: Progress) -> Run:
 def _train(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> Run:
     try:
         worker.start_workers(job, trainer, folder)
-        with enable_grad():
-            _take_steps(job, trainer, folder, progress)
+        _train_with_checkpoints(job, trainer, folder, progress)
         trainer.finish()
         strategies.complete(job, trainer.batches)
         run = job.new_run(folder)
         run.data["sha256"] = data_sha256(job.data, run)
         run.history = trainer.history()
         if len(job.data.test):  # the first and only use of the test images
-            run.result = evaluate(job.model, job.preprocessing, job.data.test, job.data.classes)
+            run.result = evaluate(
+                job.model, job.preprocessing, job.data.test, run.classes, run.output_kind
+            )
         write_run(run, job.serialized, _draw_curves(trainer, run))
     except KeyboardInterrupt:
         if folders.is_unfinished(folder):
-            way = _way_to_resume(job, folder)
+            way = _resume_command(job, folder)
             progress.say(f"Stopped. The run has a checkpoint, and this goes on with it:\n  {way}")
         raise
     except Exception as error:
@@ -183,7 +196,7 @@ def _train(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> Run:
     return run
 
 
-def _way_to_resume(job: Job, folder: Path) -> str:
+def _resume_command(job: Job, folder: Path) -> str:
     request = job.request
     if not job.setup["source"] or isinstance(request.model, nn.Module):
         device = "" if request.device == CPU else f", device={request.device!r}"
@@ -195,7 +208,7 @@ def _way_to_resume(job: Job, folder: Path) -> str:
     return launcher + command_line(*words)
 
 
-def _take_steps(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> None:
+def _train_with_checkpoints(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> None:
     """Trains, with a checkpoint at the start, after each epoch and on Ctrl-C."""
     epochs, per_epoch = job.recipe.epochs, trainer.batches.per_epoch
     with deferred_interrupt() as interrupt:

@@ -15,7 +15,7 @@ from convlens.data import Data, Preprocessing
 from convlens.data.reading import counted
 from convlens.data.splits import IN_MEMORY
 from convlens.errors import ArgumentError
-from convlens.graph.logits import final_activation
+from convlens.graph.probabilities import OutputKind
 from convlens.kernels.runtime.threads import get_num_threads
 from convlens.models.catalog import IMAGENET_NETS
 from convlens.models.classics import ImageShape
@@ -36,10 +36,10 @@ from convlens.runs.opening import (
 from convlens.runs.progress import Progress
 from convlens.runs.recipe import Recipe
 from convlens.runs.run import Run
-from convlens.runs.saving import SerializedGraph, class_names, trace_classifier
+from convlens.runs.saving import SerializedGraph, class_names, inspect_outputs
 from convlens.training.defaults import choose_recipe
 from convlens.training.devices import CPU
-from convlens.training.distributed.ranks import ALONE, Ranks
+from convlens.training.distributed.ranks import SINGLE_PROCESS, Ranks
 from convlens.training.transfer import backbones
 from convlens.training.transfer.frozen_features import frozen_sha256
 
@@ -55,7 +55,7 @@ class Request:
     reading: dict[str, Any]  # for `data.load`
     recipe: Recipe | None = None  # a resumed run keeps the one that it began with
     device: str = CPU
-    ranks: Ranks = ALONE
+    ranks: Ranks = SINGLE_PROCESS
     chooses_range: bool = True  # of deep images, unless a resumed run began without
 
     @property
@@ -79,6 +79,7 @@ class Job:
     model: nn.Module
     serialized: SerializedGraph
     base: Run | None  # the run whose model is trained further
+    output_kind: OutputKind
 
     @cached_property
     def setup(self) -> dict[str, Any]:
@@ -88,7 +89,7 @@ class Job:
         is_stored = isinstance(self.request.data, str | os.PathLike)
         return {
             "recipe": asdict(self.recipe),
-            "source": _findable(self.request.data) if is_stored else None,
+            "source": _absolute_source(self.request.data) if is_stored else None,
             "reading": self.request.reading,
             "threads": get_num_threads(),
             **self.request.hardware,
@@ -113,13 +114,15 @@ class Job:
             **self.request.hardware,
         }
         run = Run(self.model, data.classes, self.preprocessing, folder, self.recipe, facts)
-        run.trained_on = trained_on
+        run.trained_on, run.output_kind = trained_on, self.output_kind
         return run
 
     def _source_for_run(self) -> str:
         given = self.request.data
         is_from_files = isinstance(given, Data) and given.source != IN_MEMORY
-        return _findable(given.source) if is_from_files else self.setup["source"] or IN_MEMORY
+        return (
+            _absolute_source(given.source) if is_from_files else self.setup["source"] or IN_MEMORY
+        )
 
     def describe(self) -> list[str]:
         data, preprocessing = self.data, self.preprocessing
@@ -177,12 +180,19 @@ def prepare(request: Request, progress: Progress) -> Job:
         preprocessing = replace(preprocessing, value_range=data.value_range)
 
     with shape_hint(f"The images have the shape {data.shape}: --size resizes them."):
-        traced = trace_classifier(model, data.shape)
-    class_names(data.classes, traced.shapes[traced.graph.output][1])
-    if final_activation(traced).function == "softmax":
+        outputs, kind = inspect_outputs(model, data.shape)
+    class_names(data.classes, outputs)
+    if kind == "probabilities":
         progress.say("The loss has a softmax of its own: the model learns better without Softmax.")
     return Job(
-        request, data, preprocessing, recipe, model, SerializedGraph.of(model, data.shape), base
+        request,
+        data,
+        preprocessing,
+        recipe,
+        model,
+        SerializedGraph.of(model, data.shape),
+        base,
+        kind,
     )
 
 
@@ -226,12 +236,12 @@ def _pretrained_model(
     request: Request, base: Run | None, data: Data
 ) -> tuple[nn.Module, dict[str, Any]]:
     """The model, and what the recipe should say of it."""
-    spec, begun = request.model, request.recipe
-    spec = spec or (begun.model if begun else backbones.DEFAULT_NET)
+    spec, resumed = request.model, request.recipe
+    spec = spec or (resumed.model if resumed else backbones.DEFAULT_NET)
     if isinstance(spec, str) and spec in IMAGENET_NETS:
-        if begun and begun.fine_tune:  # the checkpoint holds every weight
+        if resumed and resumed.fine_tune:  # the checkpoint holds every weight
             return _own_or_new(spec, data), {}
-        weights = request.weights or (begun.weights if begun else None)
+        weights = request.weights or (resumed.weights if resumed else None)
         model, source = backbones.pretrained_net(spec, weights, len(data.classes))
         return model, {"model": spec, "pretrained": True, "weights": source}
     model = base.model if base else _own_or_new(spec, data)
@@ -266,15 +276,15 @@ def _load(request: Request, base: Run | None, shape: ImageShape | None, progress
         )
     if base and base.trained_on is not None and not data.has_own_split:
         # Images that the earlier run learned from cannot test this one.
-        was_seen = np.isin(data.test.fingerprints, base.trained_on)
-        if was_seen.any():
-            left_out = counted(int(was_seen.sum()), "test image")
+        is_leaked = np.isin(data.test.fingerprints, base.trained_on)
+        if is_leaked.any():
+            left_out = counted(int(is_leaked.sum()), "test image")
             progress.say(f"Left out {left_out} that {base.path} trained on.")
-            return replace(data, test=data.test.take(~was_seen))
+            return replace(data, test=data.test.take(~is_leaked))
     return data
 
 
-def _findable(source: Any) -> str:
+def _absolute_source(source: Any) -> str:
     """A data set's name, or a path that holds from any working folder."""
     is_name = isinstance(source, str) and (source == "sample" or not Path(source).exists())
     return source if is_name else str(Path(source).resolve())

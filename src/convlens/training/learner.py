@@ -1,6 +1,6 @@
 """The arithmetic of one training step. The loop in `trainer` is the same wherever this runs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,6 @@ class Learner:
         self.model, self.batches, self.optimizer = model, batches, optimizer
         self.criterion = nn.CrossEntropyLoss(label_smoothing=batches.recipe.label_smoothing)
 
-    def epoch(self, epoch: int, skip: int) -> Iterator[tuple[Any, Any]]:
-        """The images and the labels of each step, as `forward_backward` takes them."""
-        return self.batches.epoch(epoch, skip)
-
     def forward_backward(self, images: Any, labels: Any, step: int) -> tuple[float, float]:
         """Runs forward and backward, and returns the batch's loss and accuracy."""
         self.optimizer.zero_grad()
@@ -33,11 +29,11 @@ class Learner:
     def update(self) -> None:
         self.optimizer.step()
 
-    def fetch(self) -> None:
+    def copy_from_device(self) -> None:
         """Brings `model` and `optimizer` up to date, if the steps are taken on copies of them."""
 
-    def send(self) -> None:
-        """The reverse of `fetch`."""
+    def copy_to_device(self) -> None:
+        """The reverse of `copy_from_device`."""
 
     def merge_statistics(self) -> None:
         """Joins the batch norms' statistics, if each process has measured its own."""

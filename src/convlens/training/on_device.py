@@ -13,7 +13,7 @@ from convlens.data import limits
 from convlens.errors import RunError
 from convlens.interop import to_torch
 from convlens.runs.recipe import OPTIMIZERS
-from convlens.training.batches import Batches
+from convlens.training.batches import Batches, Indices
 from convlens.training.devices import TORCH_CPU
 from convlens.training.learner import Learner
 
@@ -21,7 +21,7 @@ SCHEDULED = ("lr", "betas", "momentum")
 
 
 class DeviceLearner(Learner):
-    """Steps are taken on twins of the model and the optimiser, which live on the device.
+    """Steps are taken on PyTorch copies of the model and the optimiser, which live on the device.
 
     Checkpoints are made from the originals, so a run can go on with any other device.
     """
@@ -33,24 +33,23 @@ class DeviceLearner(Learner):
         self.device = torch.device("cpu" if device == TORCH_CPU else device)
         recipe = batches.recipe
         with self._memory_explained():
-            self.twin = to_torch(model.train(), batches.preprocessing.shape).to(self.device)
-            self.images = DeviceImages(batches, self.device)
-        twins = self.twin.state_dict(keep_vars=True)
+            self.torch_model = to_torch(model.train(), batches.preprocessing.shape).to(self.device)
+            self.batches = DeviceBatches(batches, self.device)
+        torch_tensors = self.torch_model.state_dict(keep_vars=True)
         originals = dict(model.named_parameters()) | dict(model.named_buffers())
-        self.pairs = {tensor: twins[key] for key, tensor in originals.items() if key in twins}
+        self.pairs = {
+            tensor: torch_tensors[key] for key, tensor in originals.items() if key in torch_tensors
+        }
         self.trained: list[Tensor] = optimizer.param_groups[0]["params"]
-        self.twin_optimizer = getattr(torch.optim, OPTIMIZERS[recipe.optimizer])(
+        self.torch_optimizer = getattr(torch.optim, OPTIMIZERS[recipe.optimizer])(
             [self.pairs[parameter] for parameter in self.trained], weight_decay=recipe.weight_decay
         )
-
-    def epoch(self, epoch: int, skip: int) -> Iterator[tuple[Any, Any]]:
-        return self.images.epoch(epoch, skip)
 
     def forward_backward(self, images: Any, labels: Any, step: int) -> tuple[float, float]:
         smoothing = self.batches.recipe.label_smoothing
         with self._memory_explained(), self._repeatable(self.step_seed(step)), torch.enable_grad():
-            self.twin_optimizer.zero_grad()
-            outputs = self.twin(images)
+            self.torch_optimizer.zero_grad()
+            outputs = self.torch_model(images)
             loss = torch.nn.functional.cross_entropy(outputs, labels, label_smoothing=smoothing)
             torch.autograd.backward(loss)
         right = (outputs.argmax(dim=1) == labels).sum()
@@ -60,20 +59,20 @@ class DeviceLearner(Learner):
     def update(self) -> None:
         settings = self.optimizer.param_groups[0]
         scheduled = {name: settings[name] for name in SCHEDULED if name in settings}
-        self.twin_optimizer.param_groups[0].update(scheduled)
+        self.torch_optimizer.param_groups[0].update(scheduled)
         with self._memory_explained():
-            self.twin_optimizer.step()
+            self.torch_optimizer.step()
 
-    def fetch(self) -> None:
-        for original, twin in self.pairs.items():
-            writable(original)[...] = twin.numpy(force=True)
-            for name, value in self.twin_optimizer.state.get(twin, {}).items():
+    def copy_from_device(self) -> None:
+        for original, tensor in self.pairs.items():
+            writable(original)[...] = tensor.numpy(force=True)
+            for name, value in self.torch_optimizer.state.get(tensor, {}).items():
                 copy = int(value) if name == "step" else wrap(value.numpy(force=True).copy())
                 self.optimizer.state[original][name] = copy
 
-    def send(self) -> None:
-        for original, twin in self.pairs.items():
-            twin.detach().copy_(torch.tensor(read(original)))
+    def copy_to_device(self) -> None:
+        for original, tensor in self.pairs.items():
+            tensor.detach().copy_(torch.tensor(read(original)))
         state = {
             number: {
                 name: torch.tensor(read(value) if isinstance(value, Tensor) else float(value))
@@ -81,7 +80,7 @@ class DeviceLearner(Learner):
             }
             for number, saved in self.optimizer.state_dict()["state"].items()
         }
-        self.twin_optimizer.load_state_dict(self.twin_optimizer.state_dict() | {"state": state})
+        self.torch_optimizer.load_state_dict(self.torch_optimizer.state_dict() | {"state": state})
 
     @contextmanager
     def _repeatable(self, seed: int) -> Iterator[None]:
@@ -109,32 +108,32 @@ class DeviceLearner(Learner):
             ) from error
 
 
-class DeviceImages:
+class DeviceBatches(Batches):
     """The training images, kept on the device as uint8. Only indices go there with each step."""
 
     def __init__(self, batches: Batches, device: torch.device) -> None:
-        self.batches, self.device = batches, device
-        images, preprocessing = batches.part.images, batches.preprocessing
-        self.labels = self._sent(batches.part.labels)
+        super().__init__(batches.split, batches.preprocessing, batches.recipe)
+        self.device = device
+        images, preprocessing = batches.split.images, batches.preprocessing
+        self.labels = self._to_device(batches.split.labels)
         self.pixels = torch.empty(images.shape, dtype=torch.uint8, device=device)
         block = limits.rows_per_block(self.pixels[0].numel())  # they may be too many for memory
         for start in range(0, len(images), block):
-            self.pixels[start : start + block] = self._sent(images[start : start + block])
+            self.pixels[start : start + block] = self._to_device(images[start : start + block])
         self.mean, self.std = (
-            self._sent(255 * np.array(values, np.float32))
+            self._to_device(255 * np.array(values, np.float32))
             for values in (preprocessing.mean, preprocessing.std)
         )
 
-    def epoch(self, epoch: int, skip: int) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-        for step, numbers in list(enumerate(self.batches.rows(epoch)))[skip:]:
-            rows = self._sent(numbers)
-            if self.batches.recipe.augment:
-                ys, xs = map(self._sent, self.batches.pixel_sources(epoch, step, len(rows)))
-                images = self.pixels[rows[:, None, None], ys, xs]
-            else:
-                images = self.pixels[rows]
-            inputs = (images - self.mean) / self.std
-            yield inputs.permute(0, 3, 1, 2).contiguous(), self.labels[rows]
+    def batch(self, rows: Indices, epoch: int, step: int) -> tuple[torch.Tensor, torch.Tensor]:
+        indices = self._to_device(rows)
+        if self.recipe.augment:
+            ys, xs = map(self._to_device, self.pixel_sources(epoch, step, len(rows)))
+            images = self.pixels[indices[:, None, None], ys, xs]
+        else:
+            images = self.pixels[indices]
+        inputs = (images - self.mean) / self.std
+        return inputs.permute(0, 3, 1, 2).contiguous(), self.labels[indices]
 
-    def _sent(self, array: Any) -> torch.Tensor:
+    def _to_device(self, array: Any) -> torch.Tensor:
         return torch.tensor(np.ascontiguousarray(array), device=self.device)

@@ -56,21 +56,20 @@ def require_same_choices(request: Request, recipe: Recipe | None, folder: Path) 
 
 
 def require_same_job(job: Job, setup: dict[str, Any], folder: Path, progress: Progress) -> None:
-    if job.setup["data_sha256"] != setup["data_sha256"]:
-        raise RunError(
-            f"{folder} began on other images or labels than {job.data.source} now gives.\n"
-            f"  Give the data as it was ({setup['source'] or 'arrays'}), or start a new run."
-        )
-    if job.setup["graph_sha256"] != setup["graph_sha256"]:
-        raise RunError(
-            f"{folder} began with another model than this one.\n"
-            f"  Give {job.recipe.model} as it was, or start a new run."
-        )
-    if job.setup.get("frozen_sha256") != setup.get("frozen_sha256"):
-        raise RunError(
-            f"{folder} began with other pretrained weights than these.\n"
-            f"  Give {job.recipe.weights} as it was, with --weights, or start a new run."
-        )
+    changes = {  # what differs if a checksum does, and what to give again
+        "data_sha256": (
+            f"on other images or labels than {job.data.source} now gives",
+            f"the data as it was ({setup['source'] or 'arrays'})",
+        ),
+        "graph_sha256": ("with another model than this one", f"{job.recipe.model} as it was"),
+        "frozen_sha256": (
+            "with other pretrained weights than these",
+            f"{job.recipe.weights} as it was, with --weights",
+        ),
+    }
+    for key, (cause, wanted) in changes.items():
+        if job.setup.get(key) != setup.get(key):
+            raise RunError(f"{folder} began {cause}.\n  Give {wanted}, or start a new run.")
     if any(job.setup.get(name) != setup.get(name) for name in ("device", "ranks")):
         began = f"{setup['ranks']} ranks" if "ranks" in setup else setup.get("device", "the CPU")
         progress.say(f"The run was on {began}, so its weights may differ from an unbroken run's.")

@@ -1,11 +1,10 @@
-"""What a job trains: the whole model, or only a pretrained net's last layer, or both in turn."""
+"""Makes a job's trainer: from scratch, a linear probe on a frozen net, or fine-tuning."""
 
 from functools import partial
 from typing import Self
 
 from convlens import nn
 from convlens.autograd import Tensor
-from convlens.autograd.grad_mode import enable_grad
 from convlens.errors import ArgumentError
 from convlens.runs.progress import Progress
 from convlens.runs.recipe import Recipe
@@ -18,7 +17,7 @@ from convlens.training.trainer import Trainer
 from convlens.training.transfer.frozen_features import FeatureBatches
 
 
-class _WithSteadyNorms(nn.Module):
+class _FrozenBatchNorms(nn.Module):
     """A pretrained net whose batch norms keep their statistics, in training too.
 
     Its layers learned to expect ImageNet's. Those of a few photos would shift every feature.
@@ -40,7 +39,7 @@ class _WithSteadyNorms(nn.Module):
 
 class _FineTuner(Trainer):
     def measure_batch_norms(self) -> None:
-        """They have not moved."""
+        """The running statistics are frozen, so there is nothing to measure."""
 
 
 def make_trainer(job: Job, progress: Progress) -> Trainer:
@@ -54,7 +53,7 @@ def make_trainer(job: Job, progress: Progress) -> Trainer:
         return Trainer(job.model, batches, learner)
     if job.base is None and job.request.recipe is None:  # or else its last layer has learned
         _train_last_layer(job, progress)
-    return _FineTuner(_WithSteadyNorms(job.model), batches, learner)
+    return _FineTuner(_FrozenBatchNorms(job.model), batches, learner)
 
 
 def complete(job: Job, batches: Batches) -> None:
@@ -87,13 +86,11 @@ def _require_one_cpu(job: Job) -> None:
 
 
 def _train_last_layer(job: Job, progress: Progress) -> None:
-    """The large errors of an untrained last layer would upset the layers before it."""
+    """An untrained head's large gradients would distort the pretrained features."""
     progress.say("        first the last layer learns alone, and then the rest is unfrozen")
     recipe = last_layer_recipe(job.data, {"model": job.recipe.model, "seed": job.recipe.seed})
     features = _features(job, recipe, progress)
-    with enable_grad():
-        for _ in Trainer(features.head, features).train():
-            pass
+    Trainer(features.head, features).train_to_end()
     features.install()
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from convlens import nn, optim
 from convlens.autograd import read, wrap, writable
+from convlens.autograd.grad_mode import enable_grad
 from convlens.autograd.random import default_generator
 from convlens.errors import ArgumentError, RunError
 from convlens.optim.lr_scheduler import OneCycleLR
@@ -21,7 +22,7 @@ from convlens.training.interrupts import Interrupt
 from convlens.training.learner import Learner, MakeLearner, batch_norms
 
 BATCHES_TO_AVERAGE = 24
-BATCHES_TO_FORGET = 80  # after which a momentum of 0.1 has left 0.02% of the old statistics
+BATCHES_AT_FIXED_MOMENTUM = 80  # after which a momentum of 0.1 has left 0.02% of the old statistics
 SLOW_STEP_SECONDS = 0.05
 
 
@@ -42,7 +43,13 @@ class DivergedError(RunError):
 
 
 class Trainer:
-    def __init__(self, model: nn.Module, batches: Batches, learner: MakeLearner = Learner) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        batches: Batches,
+        learner: MakeLearner = Learner,
+        has_momentum: bool = True,
+    ) -> None:
         self.model, self.batches, self.recipe = model, batches, batches.recipe
         self.total_steps = self.recipe.epochs * batches.per_epoch
         self.optimizer = _make_optimizer(model, self.recipe)
@@ -52,7 +59,7 @@ class Trainer:
             total_steps=self.total_steps,
             pct_start=self.recipe.warm_up,
             anneal_strategy="linear",
-            cycle_momentum=self.recipe.optimizer != "adadelta",  # which has none
+            cycle_momentum=has_momentum and self.recipe.optimizer != "adadelta",  # which has none
         )
         self.learner = learner(model, batches, self.optimizer)
         self.losses: list[float] = []  # one for each step taken
@@ -63,13 +70,15 @@ class Trainer:
         return len(self.losses)
 
     def train(self, interrupt: Interrupt | None = None) -> Iterator[None]:
-        """Takes the steps that remain, and pauses after each. Ctrl-C undoes a slow one."""
+        """Takes the steps that remain, and yields after each. Ctrl-C undoes a slow one."""
         self.model.train()
         can_undo, seconds = type(self.learner) is Learner, math.inf  # no ranks, and no device
         while self.steps < self.total_steps:
-            for images, labels in self.learner.epoch(*divmod(self.steps, self.batches.per_epoch)):
+            epoch, step = divmod(self.steps, self.batches.per_epoch)
+            for images, labels in self.learner.batches.epoch(epoch, skip=step):
                 started, is_slow = time.monotonic(), can_undo and seconds > SLOW_STEP_SECONDS
-                with self._undone_by(interrupt) if interrupt and is_slow else nullcontext():
+                undoing = self._undone_by(interrupt) if interrupt and is_slow else nullcontext()
+                with enable_grad(), undoing:
                     loss, accuracy = self.learner.forward_backward(images, labels, self.steps)
                 seconds = time.monotonic() - started
                 if not math.isfinite(loss):
@@ -80,6 +89,10 @@ class Trainer:
                 self.losses.append(loss)
                 self.accuracies.append(accuracy)
                 yield
+
+    def train_to_end(self) -> None:
+        for _ in self.train():
+            pass
 
     @contextmanager
     def _undone_by(self, interrupt: Interrupt) -> Iterator[None]:
@@ -97,8 +110,8 @@ class Trainer:
             raise StoppedBetweenSteps from None
 
     def finish(self) -> None:
-        """Readies the model for use."""
-        self.learner.fetch()
+        """Recomputes batch norm statistics, and leaves the model in `eval()` mode."""
+        self.learner.copy_from_device()
         self.optimizer.zero_grad()
         self.measure_batch_norms()
         self.learner.merge_statistics()
@@ -119,7 +132,7 @@ class Trainer:
         }
 
     def state_dict(self) -> dict[str, Any]:
-        self.learner.fetch()
+        self.learner.copy_from_device()
         return {
             "model": self.model.state_dict(),
             "optimizer": self.optimizer.state_dict(),
@@ -136,16 +149,16 @@ class Trainer:
         default_generator.numbers.bit_generator.state = state["random"]
         self.losses = state["losses"].tolist()
         self.accuracies = state["accuracies"].tolist()
-        self.learner.send()
+        self.learner.copy_to_device()
 
     def measure_batch_norms(self) -> None:
-        """Running statistics trail the weights, badly so in a short run. Measure them afresh."""
+        """Recomputes the running statistics, which lag behind the weights in a short run."""
         norms = batch_norms(self.model)
         kinds = (nn.BatchNorm1d, nn.BatchNorm2d)
         momenta = {norm: norm.momentum for norm in norms if isinstance(norm, kinds)}
         wanted = min(BATCHES_TO_AVERAGE, self.batches.per_epoch) if norms else 0
         if len(momenta) < len(norms):  # a stored graph's momentum is fixed
-            wanted = BATCHES_TO_FORGET
+            wanted = BATCHES_AT_FIXED_MOMENTUM
         batches = chain.from_iterable(map(self.batches.epoch, count()))
         with evaluating(self.model):  # dropout stays off, as it will be in use
             try:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from convlens.data.strokes import border
 from convlens.graph.operation import Array
 
 TOLERANCE = 0.15  # of the image's largest difference from the background: room for noise
@@ -10,7 +11,7 @@ MIN_PLAIN_BORDER = 0.7
 
 def blank(x: Array) -> Array:
     """Each image of (N, C, H, W), filled with the median colour of its border."""
-    colours = np.median(_border(x), axis=-1)
+    colours = np.median(border(x), axis=-1)
     return np.zeros_like(x) + colours[..., None, None]
 
 
@@ -23,9 +24,5 @@ def foreground(x: Array) -> Array:
 def has_plain_background(x: Array) -> Array:
     """(N,): whether most of an image's border has one colour, and something else is in it."""
     mask = foreground(x)
-    is_plain = 1 - _border(mask).mean(axis=-1) >= MIN_PLAIN_BORDER
+    is_plain = 1 - border(mask).mean(axis=-1) >= MIN_PLAIN_BORDER
     return np.asarray(is_plain & mask.any(axis=(1, 2)))
-
-
-def _border(x: Array) -> Array:
-    return np.concatenate([x[..., 0, :], x[..., -1, :], x[..., 0], x[..., -1]], axis=-1)

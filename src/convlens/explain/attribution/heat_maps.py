@@ -1,7 +1,5 @@
 """The result of every attribution method."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -24,7 +22,8 @@ SIGNED = "Orange: for it. Blue: against."
 class HeatMap(layout.Visualization):
     """`np.asarray` gives the map at the size of the model's input: (H, W), or (N, H, W).
 
-    Each image's map is scaled so that its largest size is 1. The fields have a row for each image.
+    Each image's map is scaled so that its largest absolute value is 1.
+    The fields have a row for each image.
     """
 
     method: str
@@ -35,7 +34,7 @@ class HeatMap(layout.Visualization):
     meaning: str
     layer: str | None = None
     is_signed: bool = False
-    is_spiky: bool = False  # then the colours end below the few largest values
+    clips_outliers: bool = False  # the colour scale then ends at the 99th percentile
     is_stretched: bool = True  # over the whole input, as Grad-CAM defines it; else `placed`
 
     @cached_property
@@ -78,15 +77,15 @@ class HeatMap(layout.Visualization):
     def placed(self, index: int = 0) -> Array:
         """One image's map as it is drawn, at the size of the model's input.
 
-        Layers without padding lose a rim of the image, so a stretched map would slip outwards.
+        Layers without padding crop the border, so a resized map would be shifted outwards.
         Each cell then goes to the middle of its receptive field, and the map fades beyond them.
         """
         return np.asarray(self._resized(self.raw[index, None], self._unpadded_frame)[0])
 
     def shown(self, index: int = 0) -> Array:
-        """`placed`, on the scale of the colours, which end at a size of 1."""
+        """`placed`, on the scale of the colours, which end at ±1."""
         heat = self.placed(index)
-        if self.is_spiky:
+        if self.clips_outliers:
             heat = heat / (np.quantile(np.abs(heat), 0.99) or 1)
         return np.clip(heat, -1, 1)
 
@@ -100,10 +99,10 @@ class HeatMap(layout.Visualization):
         if not extents or not all(extent.stride for extent in extents):
             return None
         _, strides, offsets = np.array(extents).T
-        rims, sides = offsets + (1 - strides) / 2, self.inputs.x.shape[2:]
-        if rims.max() <= 0:
+        margins, sides = offsets + (1 - strides) / 2, self.inputs.x.shape[2:]
+        if margins.max() <= 0:
             return None
-        top, left = (rims - strides) / sides
+        top, left = (margins - strides) / sides
         height, width = np.add(self.raw.shape[1:], 2) * strides / sides
         return overlays.Frame(top, left, height, width)
 

@@ -1,10 +1,4 @@
-"""Which parts of an image made a model choose a class.
-
-`model` is a module or a run. `x` is a float tensor or array that the model takes, or photos.
-`target` is a class's number or name, or one for each image; by default, the predicted class.
-"""
-
-from __future__ import annotations
+"""Gradient-based attribution: which pixels made a model choose a class."""
 
 import math
 from collections.abc import Callable
@@ -33,80 +27,143 @@ EVIDENCE = "Bright: evidence for it."
 
 
 def heat_map(model: Any, x: Any, target: Any = None) -> HeatMap:
-    """The evidence for a class: by Grad-CAM where that can place it, or else integrated gradients.
+    """The evidence for a class: by Grad-CAM where that is reliable, or else integrated gradients.
 
     `.method` names the one that was used. All images of a batch get the same.
+
+    Args:
+        model: A module or a run.
+        x: A float (C, H, W) or (N, C, H, W) input, or photos: paths, Pillow images or uint8 arrays.
+        target: A class's number or name, or one for each image. By default, the predicted class.
+
+    Returns:
+        A `HeatMap`, whose array is (H, W), or (N, H, W) for a batch.
+
+    Example:
+        >>> model, x = convlens.models.two_block(), convlens.rand(1, 28, 28)
+        >>> convlens.explain.heat_map(model, x, target=3).shape
+        (28, 28)
     """
     inputs = prepare_inputs(model, x)
-    if _last_maps(inputs.probe) and (found := _trusted_grad_cam(inputs, target)):
+    if _last_maps(inputs.probe) and (found := _reliable_grad_cam(inputs, target)):
         return found
     found = integrated_gradients(model, inputs, target)
     return replace(found, raw=np.maximum(found.raw, 0), meaning=EVIDENCE, is_signed=False)
 
 
 def grad_cam(model: Any, x: Any, target: Any = None, layer: Any = None) -> HeatMap:
-    """A layer's feature maps, each weighed by its mean gradient (Selvaraju and others, 2017).
+    """Grad-CAM (Selvaraju and others, 2017), for the class's logit y and a layer's feature maps A:
 
-    The layer is by default the last whose maps are fine enough to tell places apart. Where that
-    cannot place the evidence, as on a digit, the default is the variant HiResCAM at the first
-    activation, and `.method` says so. A `layer` that is given always gets plain Grad-CAM.
+        heat = relu(Σ_k mean(∂y/∂A_k) · A_k)
+
+    With no `layer`, it takes the last whose maps are large enough. Where that cannot localise the
+    evidence, as on a digit, it gives the variant HiResCAM at the first activation: see `.method`.
+
+    Args:
+        model: A module or a run.
+        x: A float (C, H, W) or (N, C, H, W) input, or photos: paths, Pillow images or uint8 arrays.
+        target: A class's number or name, or one for each image. By default, the predicted class.
+        layer: A name from `summary`, a module or its path. With one, it is always plain Grad-CAM.
+
+    Returns:
+        A `HeatMap`, whose array is (H, W), or (N, H, W) for a batch.
+
+    Example:
+        >>> model, x = convlens.models.two_block(), convlens.rand(1, 28, 28)
+        >>> convlens.explain.grad_cam(model, x, layer="3").shape
+        (28, 28)
     """
     inputs = prepare_inputs(model, x)
     if layer is not None:
         return _grad_cam_at(inputs, target, layer_with_maps(inputs.probe, layer))
-    return _trusted_grad_cam(inputs, target) or _hires_cam(inputs, target)
+    return _reliable_grad_cam(inputs, target) or _hires_cam(inputs, target)
 
 
 def saliency(model: Any, x: Any, target: Any = None) -> HeatMap:
-    """The size of the class score's gradient at each pixel, in the channel where it is largest."""
+    """The magnitude of the gradient of the class's logit y, in the channel where it is largest:
+
+        heat = max_c |∂y/∂x_c|
+
+    Args:
+        model: A module or a run.
+        x: A float (C, H, W) or (N, C, H, W) input, or photos: paths, Pillow images or uint8 arrays.
+        target: A class's number or name, or one for each image. By default, the predicted class.
+
+    Returns:
+        A `HeatMap`, whose array is (H, W), or (N, H, W) for a batch.
+
+    Example:
+        >>> model, x = convlens.models.two_block(), convlens.rand(1, 28, 28)
+        >>> convlens.explain.saliency(model, x).shape
+        (28, 28)
+    """
     inputs = prepare_inputs(model, x)
 
-    def sizes(batch: Array, weigh: Change) -> Array:
-        return np.asarray(np.abs(inputs.probe.gradient(batch, "input", weigh).gradient).max(axis=1))
+    def magnitudes(batch: Array, upstream: Change) -> Array:
+        return np.asarray(
+            np.abs(inputs.probe.gradient(batch, "input", upstream).gradient).max(axis=1)
+        )
 
-    found = _in_batches(inputs, target, sizes)
-    return HeatMap("Saliency", inputs, *found, "Bright: most sensitive.", is_spiky=True)
+    found = _in_batches(inputs, target, magnitudes)
+    return HeatMap("Saliency", inputs, *found, "Bright: most sensitive.", clips_outliers=True)
 
 
 def integrated_gradients(model: Any, x: Any, target: Any = None, *, steps: int = 16) -> HeatMap:
-    """Each pixel's share of the rise in score from a blank image (Sundararajan and others, 2017).
+    """Integrated gradients (Sundararajan and others, 2017) of the class's logit y:
 
-    That is its difference from the background's colour, times its mean gradient at `steps` images
-    between the blank one and this one.
+        heat = Σ_c (x - b)_c · mean_i ∂y/∂x_c (b + (i + 0.5) / steps · (x - b))
+
+    The baseline b is an image of the border's median colour.
+
+    Args:
+        model: A module or a run.
+        x: A float (C, H, W) or (N, C, H, W) input, or photos: paths, Pillow images or uint8 arrays.
+        target: A class's number or name, or one for each image. By default, the predicted class.
+        steps: How many points between the baseline and the image are sampled.
+
+    Returns:
+        A `HeatMap`, whose array is (H, W), or (N, H, W) for a batch.
+
+    Example:
+        >>> model, x = convlens.models.two_block(), convlens.rand(1, 28, 28)
+        >>> convlens.explain.integrated_gradients(model, x, steps=8).shape
+        (28, 28)
     """
     if not isinstance(steps, Integral) or steps < 1:
         raise ArgumentError(f"integrated_gradients needs at least one step, not {steps!r}.")
     inputs = prepare_inputs(model, x)
 
-    def shares(batch: Array, weigh: Change) -> Array:
-        weights = weigh(inputs.probe.run(batch, until=inputs.probe.scores_ref).output)
+    def attributions(batch: Array, upstream: Change) -> Array:
+        weights = upstream(inputs.probe.run(batch, until=inputs.probe.scores_ref).output)
         blank, total = backgrounds.blank(batch), np.zeros_like(batch)
         for step in range(steps):
             between = blank + (step + 0.5) / steps * (batch - blank)
             total += inputs.probe.gradient(between, "input", lambda _: weights).gradient
         return np.asarray(((batch - blank) * total / steps).sum(axis=1))
 
-    found = _in_batches(inputs, target, shares)
-    return HeatMap("Integrated gradients", inputs, *found, SIGNED, is_signed=True, is_spiky=True)
+    found = _in_batches(inputs, target, attributions)
+    return HeatMap(
+        "Integrated gradients", inputs, *found, SIGNED, is_signed=True, clips_outliers=True
+    )
 
 
 def _grad_cam_at(inputs: Inputs, target: Any, tap: Tap) -> HeatMap:
-    def weighed_maps(batch: Array, weigh: Change) -> Array:
-        slope = inputs.probe.gradient(batch, tap, weigh)
-        weights = tap.channels_first(slope.gradient).mean(axis=(2, 3))
-        return np.maximum(np.einsum("nc,nchw->nhw", weights, tap.channels_first(slope.value)), 0)
+    def weighted_maps(batch: Array, upstream: Change) -> Array:
+        result = inputs.probe.gradient(batch, tap, upstream)
+        weights = tap.channels_first(result.gradient).mean(axis=(2, 3))
+        return np.maximum(np.einsum("nc,nchw->nhw", weights, tap.channels_first(result.value)), 0)
 
-    found = _in_batches(inputs, target, weighed_maps)
+    found = _in_batches(inputs, target, weighted_maps)
     return HeatMap("Grad-CAM", inputs, *found, EVIDENCE, tap.name)
 
 
-def _trusted_grad_cam(inputs: Inputs, target: Any) -> HeatMap | None:
+def _reliable_grad_cam(inputs: Inputs, target: Any) -> HeatMap | None:
     """Grad-CAM at its usual layer, unless it fails on these images.
 
-    It gives a channel one weight everywhere, so whatever a channel answers to a plain background
+    It gives a channel one weight everywhere, so a channel's response to a plain background
     counts as evidence, and late cells are wider than a small image's strokes.
     """
-    tap, x = _best_layer(inputs.probe), inputs.x
+    tap, x = _default_layer(inputs.probe), inputs.x
     is_plain = backgrounds.has_plain_background(x)
     are_plain = is_plain.mean() > 0.5
     if are_plain and max(x.shape[2:]) <= SMALL_SIDE:
@@ -122,26 +179,26 @@ def _trusted_grad_cam(inputs: Inputs, target: Any) -> HeatMap | None:
 
 
 def _hires_cam(inputs: Inputs, target: Any) -> HeatMap:
-    """Each cell's rise from a blank image, times its own gradient (Draelos and Carin, 2020)."""
+    """Each activation minus its baseline's, times its own gradient (Draelos and Carin, 2020)."""
     probe = inputs.probe
     taps, nodes = layers_with_maps(probe), probe.traced.graph.nodes
     tap = next(
         (tap for tap in taps if isinstance(nodes[tap.ref.key].operation, Activation)), taps[0]
     )
 
-    def weighed_cells(batch: Array, weigh: Change) -> Array:
-        slope = probe.gradient(batch, tap, weigh)
-        rise = slope.value - probe.run(backgrounds.blank(batch), until=tap).output
-        return np.maximum(tap.channels_first(slope.gradient * rise).sum(axis=1), 0)
+    def weighted_cells(batch: Array, upstream: Change) -> Array:
+        result = probe.gradient(batch, tap, upstream)
+        delta = result.value - probe.run(backgrounds.blank(batch), until=tap).output
+        return np.maximum(tap.channels_first(result.gradient * delta).sum(axis=1), 0)
 
-    found = _in_batches(inputs, target, weighed_cells)
+    found = _in_batches(inputs, target, weighted_cells)
     return HeatMap(
-        "HiResCAM", inputs, *found, EVIDENCE, tap.name, is_spiky=True, is_stretched=False
+        "HiResCAM", inputs, *found, EVIDENCE, tap.name, clips_outliers=True, is_stretched=False
     )
 
 
 def layers_with_maps(probe: Probe) -> list[Tap]:
-    """Without those that only show the same values in another way."""
+    """The layers that give feature maps, without views and dropout."""
     operations = [probe.traced.graph.nodes[tap.ref.key].operation for tap in probe.layers]
     return [
         tap
@@ -167,14 +224,14 @@ def last_maps(probe: Probe) -> Tap:
     )
 
 
-def _best_layer(probe: Probe) -> Tap:
+def _default_layer(probe: Probe) -> Tap:
     nodes, last = probe.traced.graph.nodes, last_maps(probe)
     taps = {tap.ref: tap for tap in layers_with_maps(probe)}
     final = list(taps.values())[-1]
     flat = (final.shape[0], math.prod(final.shape[1:]))
     if any(tap.shape == flat for tap in probe.layers):
-        # Behind a linear layer that knows positions, a mean gradient says little. At the
-        # convolution, the ReLU and the pool have narrowed it to the cells that were active.
+        # With a flatten and a linear layer after it, a mean gradient says little. At the
+        # convolution, the ReLU and the pool have masked it to the cells that were active.
         ref = last.ref
         while ref in taps and isinstance(nodes[ref.key].operation, Activation | BatchNorm | Pool):
             ref = nodes[ref.key].operands[0]
@@ -199,7 +256,7 @@ def layer_with_maps(probe: Probe, layer: Any) -> Tap:
 def _in_batches(
     inputs: Inputs, target: Any, to_maps: Callable[[Array, Change], Array]
 ) -> tuple[Array, Array, Array]:
-    """Maps, targets and scores. `to_maps` gets a batch, and calls `weigh` once on its outputs."""
+    """Maps, targets and scores. `to_maps` gets a batch, and calls `upstream` once."""
     inputs.probe.require_classes()
     maps, targets, scores = [], [], []
     step = batch_size(inputs.x.shape)

@@ -1,6 +1,4 @@
-"""Hides one patch of an image after another, and watches the class's score."""
-
-from __future__ import annotations
+"""Occlusion sensitivity: covers one patch after another, and measures the class score."""
 
 import itertools
 from numbers import Integral
@@ -27,10 +25,25 @@ def occlusion(
     stride: int | None = None,
     fill: float = 0.0,
 ) -> HeatMap:
-    """How far the score falls when a pixel is hidden: the mean over the patches that cover it.
+    """Occlusion sensitivity (Zeiler and Fergus, 2014) of the class's logit y:
 
-    Patches are `size` pixels square and `stride` apart. They are filled with `fill`, in the model's
-    own units, where 0 is the mean colour of normalised images (Zeiler and Fergus, 2014).
+        heat[pixel] = mean(y(x) - y(x with a patch filled)), over the patches that cover the pixel
+
+    Args:
+        model: A module or a run.
+        x: A float (C, H, W) or (N, C, H, W) input, or photos: paths, Pillow images or uint8 arrays.
+        target: A class's number or name, or one for each image. By default, the predicted class.
+        size: A patch's side. By default a quarter of the image's, or a fifth up to 64 pixels.
+        stride: The distance between patches. By default, half their size.
+        fill: In the model's own units, where 0 is the mean colour of normalised images.
+
+    Returns:
+        A `HeatMap`, whose array is (H, W), or (N, H, W) for a batch.
+
+    Example:
+        >>> model, x = convlens.models.two_block(), convlens.rand(1, 28, 28)
+        >>> convlens.explain.occlusion(model, x, size=7).shape
+        (28, 28)
     """
     inputs = prepare_inputs(model, x)
     patches = _patches(inputs.x.shape[2:], size, stride)
@@ -38,10 +51,10 @@ def occlusion(
     for index, image in enumerate(inputs.x):
         scores.append(inputs.probe.scores(image[None]))
         targets.append(inputs.targets(target, scores[-1], index))
-        falls = scores[-1] - _hidden_scores(inputs, image, patches, fill)
+        drops = scores[-1] - _occluded_scores(inputs, image, patches, fill)
         total, count = np.zeros((2, *image.shape[1:]), np.float32)
-        for patch, fall in zip(patches, falls[:, targets[-1][0]], strict=True):
-            total[patch] += fall
+        for patch, drop in zip(patches, drops[:, targets[-1][0]], strict=True):
+            total[patch] += drop
             count[patch] += 1
         maps.append(total / np.maximum(count, 1))
     found = np.stack(maps), np.concatenate(targets), np.concatenate(scores)
@@ -67,7 +80,7 @@ def _patches(sides: tuple[int, ...], size: int | None, stride: int | None) -> li
     return list(itertools.product(rows, columns))
 
 
-def _hidden_scores(inputs: Inputs, image: Array, patches: list[Patch], fill: float) -> Array:
+def _occluded_scores(inputs: Inputs, image: Array, patches: list[Patch], fill: float) -> Array:
     # Batches of one size share one trace and one plan, so the last is padded.
     batches = -(-len(patches) // batch_size(image.shape))
     step = -(-len(patches) // batches)

@@ -1,7 +1,5 @@
 """One page about one image: what the model says, why, and what its layers made of it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,7 +39,19 @@ class Overview(layout.Visualization):
 
 
 def overview(model: Any, x: Any, target: Any = None, layer: Any = None) -> Overview:
-    """`heat_map`, saliency, occlusion and feature maps. A `layer` asks for Grad-CAM there first."""
+    """One picture with the prediction, `heat_map`, saliency, occlusion and feature maps.
+
+    Args:
+        model: A module or a run.
+        x: One image: a float (C, H, W) input, a path, a Pillow image or a uint8 array.
+        target: A class's number or name. By default, the predicted class.
+        layer: A name from `summary`, a module or its path. The first map is then Grad-CAM there.
+
+    Example:
+        >>> model, x = convlens.models.two_block(), convlens.rand(1, 28, 28)
+        >>> [heat.method for heat in convlens.explain.overview(model, x, layer="3").heat_maps]
+        ['Grad-CAM', 'Saliency', 'Occlusion']
+    """
     inputs = prepare_inputs(model, x).only_one("overview")
     taps = _some_layers(methods.layers_with_maps(inputs.probe))
     if layer is None:

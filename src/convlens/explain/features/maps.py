@@ -1,7 +1,5 @@
 """What each layer makes of an image."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -57,7 +55,7 @@ class FeatureMaps(layout.Visualization, Mapping[str, Array]):
             most = MAX_CHANNELS if is_alone else IN_A_ROW
             if len(maps) > most:
                 note = f"The {most} channels that vary most, by number. {LEGEND}"
-            chosen = liveliest(maps, most)
+            chosen = highest_variance(maps, most)
             tiles = list(signed_colours(maps[chosen], _robust_limit(maps[chosen])))
             lines = [
                 mosaics.numbered(tiles[at : at + IN_A_ROW], chosen[at : at + IN_A_ROW], TILE)
@@ -70,7 +68,21 @@ class FeatureMaps(layout.Visualization, Mapping[str, Array]):
 
 
 def feature_maps(model: Any, x: Any, layer: Any = None) -> FeatureMaps:
-    """The output of every layer that has a height and a width, or of one layer or a list."""
+    """The outputs of a model's layers.
+
+    Args:
+        model: A module or a run.
+        x: A float (C, H, W) or (N, C, H, W) input, or photos: paths, Pillow images or uint8 arrays.
+        layer: A name from `summary`, a module or its path. Or a list; by default, all with maps.
+
+    Returns:
+        A mapping from a layer's name to its (C, H, W) array, or (N, C, H, W) for a batch.
+
+    Example:
+        >>> model, x = convlens.models.two_block(), convlens.rand(1, 28, 28)
+        >>> convlens.explain.feature_maps(model, x)["0"].shape[0]
+        16
+    """
     inputs = prepare_inputs(model, x)
     if layer is None:
         last_maps(inputs.probe)  # raises if there are none
@@ -82,7 +94,7 @@ def feature_maps(model: Any, x: Any, layer: Any = None) -> FeatureMaps:
     return FeatureMaps(inputs, taps, {t.name: t.channels_first(values[t.name]) for t in taps})
 
 
-def liveliest(maps: Array, count: int) -> list[int]:
+def highest_variance(maps: Array, count: int) -> list[int]:
     """The channels of (C, H, W) that vary most across the image, in their own order."""
     return sorted(np.argsort(-maps.std(axis=(1, 2)), kind="stable")[:count].tolist())
 

@@ -1,11 +1,9 @@
-"""Grows the image that excites a channel or a class most, by gradient ascent.
+"""Activation maximisation: gradient ascent on the input image.
 
-Plain ascent on pixels finds noise. Two habits prevent that (Olah and others, 2017): the image is
-kept as a spectrum in which slow waves and likely colours move most easily, and every step sees it
-slightly shifted, turned and zoomed.
+Plain ascent on pixels finds high-frequency noise. Two regularisers prevent that (Olah and others,
+2017): a low-frequency Fourier prior with decorrelated colours, and a small random shift, rotation
+and scaling at every step.
 """
-
-from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
@@ -25,11 +23,11 @@ from convlens.figures.drawing import Drawing
 from convlens.graph.operation import Array, Shape
 from convlens.graph.ops.activation import Activation
 
-RATE = 0.05
-LONGEST_WAVE = 64  # pixels; longer ones move no more easily
-SHIFT, TURN, ZOOM = 0.04, math.radians(8), 0.1  # the most, in each direction
-SMOOTHING = 0.15  # the pull between neighbouring pixels, where the gradient has a size of 1
-FADING = 0.8  # the pull towards black, for a model that knows strokes on a dark ground
+LEARNING_RATE = 0.05
+MAX_WAVELENGTH = 64  # pixels; lower frequencies get no larger a scale
+SHIFT, ROTATION, ZOOM = 0.04, math.radians(8), 0.1  # the largest jitter, in each direction
+SMOOTHING = 0.15  # the weight of the smoothness penalty, beside a normalised gradient
+L2_PENALTY = 0.8  # towards black, for a model of light strokes on a dark background
 # Columns: brightness, red against blue, green against purple. Photos vary most in the first.
 COLOUR_AXES = np.array([[0.6, 0.2, -0.06], [0.6, 0.0, 0.12], [0.6, -0.2, -0.06]], np.float32)
 TILE = 176
@@ -70,10 +68,24 @@ def maximize(
     steps: int = 200,
     seed: int = 0,
 ) -> Maximized:
-    """An image for one channel of a layer, a list of them, or its first eight.
+    """The image that maximises a channel's mean activation or a class's logit, by gradient ascent.
 
-    With no layer, the channels are the classes, by number or by name. `input_shape` is needed for
-    a model that is neither a run nor pretrained, and which then gets pixels of 0 to 1.
+    Args:
+        model: A module or a run.
+        layer: A name from `summary`, a module or its path. With none, the channels are the classes.
+        channel: One, or a list. By default, the first eight channels or ten classes.
+        input_shape: (C, H, W). Needed for a model that is neither a run nor pretrained.
+        steps: Of Adam.
+        seed: For the first image and the jitter.
+
+    Returns:
+        `Maximized`, whose array has pixels of 0 to 1: (C, H, W), or (N, C, H, W) for a list.
+
+    Example:
+        >>> model = convlens.models.two_block()
+        >>> image = convlens.explain.maximize(model, "3", 0, input_shape=(1, 28, 28), steps=10)
+        >>> np.asarray(image).shape
+        (1, 28, 28)
     """
     if steps < 1:
         raise ArgumentError(f"maximize needs at least one step, not {steps}.")
@@ -92,7 +104,7 @@ def maximize(
         names = [f"Channel {number}" for number in channels]
     source = None if layer is None else _before_its_relu(probe, tap)
 
-    def chosen(output: Array) -> Array:
+    def objective_weights(output: Array) -> Array:
         if layer is None:
             return probe.by_output(np.equal.outer(channels, range(count)).astype(np.float32))
         weights = np.zeros(output.shape, np.float32)
@@ -100,21 +112,25 @@ def maximize(
         maps[range(len(channels)), channels] = 1 / maps[0, 0].size
         return weights
 
-    def slope(pixels: Array) -> Array:
+    def input_gradient(pixels: Array) -> Array:
         return np.asarray(
-            probe.gradient((pixels - mean) / std, "input", chosen, source).gradient / std
+            probe.gradient((pixels - mean) / std, "input", objective_weights, source).gradient / std
         )
 
-    has_dark_ground = net.preprocessing is not None and net.preprocessing.strokes is not None
+    is_handwriting = net.preprocessing is not None and net.preprocessing.strokes is not None
     images = _ascend(
-        slope, FADING * has_dark_ground, (len(channels), *shape), steps, np.random.default_rng(seed)
+        input_gradient,
+        L2_PENALTY * is_handwriting,
+        (len(channels), *shape),
+        steps,
+        np.random.default_rng(seed),
     )
     x = (images - mean) / std
     if layer is None:
         reached = probe.scores(x)[range(len(channels)), channels]
     else:
         output = probe.run(x, until=tap).output
-        reached = (chosen(output) * output).reshape(len(channels), -1).sum(axis=1)
+        reached = (objective_weights(output) * output).reshape(len(channels), -1).sum(axis=1)
     title = "What excites " + ("a class most" if layer is None else f"{titled(tap.name)} most")
     return Maximized(names, images, reached, title, channel is None or np.ndim(channel) > 0)
 
@@ -134,7 +150,7 @@ def _input_of(net: ModelInfo, given: Sequence[int] | None) -> tuple[Shape, Array
 
 
 def _before_its_relu(probe: Probe, tap: Tap) -> Tap:
-    """A ReLU that is shut passes no gradient. What raises its input raises it too."""
+    """An inactive ReLU passes no gradient. What raises its input raises it too."""
     if tap.ref.kind == "node":
         operation = probe.traced.graph.nodes[tap.ref.key].operation
         if isinstance(operation, Activation) and operation.function == "relu":
@@ -143,52 +159,58 @@ def _before_its_relu(probe: Probe, tap: Tap) -> Tap:
 
 
 def _ascend(
-    slope: Callable[[Array], Array], fading: float, shape: Shape, steps: int, random: Any
+    input_gradient: Callable[[Array], Array],
+    l2_penalty: float,
+    shape: Shape,
+    steps: int,
+    random: Any,
 ) -> Array:
     """Adam, on the real and imaginary parts of each image's spectrum."""
     size = shape[2:]
     frequencies = np.hypot(np.fft.fftfreq(size[0])[:, None], np.fft.rfftfreq(size[1]))
-    ease = (0.25 / np.maximum(frequencies, 1 / LONGEST_WAVE)).astype(np.float32)
+    scale = (0.25 / np.maximum(frequencies, 1 / MAX_WAVELENGTH)).astype(np.float32)
     colours = COLOUR_AXES if shape[1] == 3 else np.eye(shape[1], dtype=np.float32)
-    spectrum = 0.01 * random.standard_normal((*shape[:2], *ease.shape, 2), np.float32)
+    spectrum = 0.01 * random.standard_normal((*shape[:2], *scale.shape, 2), np.float32)
     mean, square = np.zeros((2, *spectrum.shape), np.float32)
 
     def pixels_of(spectrum: Array) -> Array:
-        waves = np.fft.irfft2(spectrum.view(np.complex64)[..., 0] * ease, size, norm="ortho")
-        return np.asarray(0.5 + 0.5 * np.tanh(np.einsum("ck,nkhw->nchw", colours, waves) / 2))
+        image = np.fft.irfft2(spectrum.view(np.complex64)[..., 0] * scale, size, norm="ortho")
+        return np.asarray(0.5 + 0.5 * np.tanh(np.einsum("ck,nkhw->nchw", colours, image) / 2))
 
     for step in range(1, steps + 1):
         pixels = pixels_of(spectrum)
-        sources = _shaken(size, random)
-        shaken = pixels.reshape(*shape[:2], -1).take(sources, axis=2).reshape(shape)
-        planes = slope(shaken).reshape(-1, len(sources))
+        sources = _jitter(size, random)
+        jittered = pixels.reshape(*shape[:2], -1).take(sources, axis=2).reshape(shape)
+        planes = input_gradient(jittered).reshape(-1, len(sources))
         sums = [np.bincount(sources, plane, len(sources)) for plane in planes]
-        grad = _smoothed(np.array(sums, np.float32).reshape(shape), pixels) - fading * pixels
+        grad = _smoothed(np.array(sums, np.float32).reshape(shape), pixels) - l2_penalty * pixels
         grad *= pixels * (1 - pixels)
-        waves = np.fft.rfft2(np.einsum("ck,nchw->nkhw", colours, grad), norm="ortho")
-        grad = np.ascontiguousarray(waves, np.complex64)[..., None].view(np.float32)
+        coefficients = np.fft.rfft2(np.einsum("ck,nchw->nkhw", colours, grad), norm="ortho")
+        grad = np.ascontiguousarray(coefficients, np.complex64)[..., None].view(np.float32)
         mean += 0.1 * (grad - mean)
         square += 0.01 * (grad * grad - square)
-        rate = RATE * min(1, 3 * (1 - step / (steps + 1)))  # small last steps leave less grain
+        rate = LEARNING_RATE * min(1, 3 * (1 - step / (steps + 1)))  # the decay leaves less noise
         spectrum += rate / (1 - 0.9**step) * mean / (np.sqrt(square / (1 - 0.99**step)) + 1e-12)
     return pixels_of(spectrum)
 
 
-def _shaken(size: Shape, random: Any) -> Array:
-    """For each pixel of a slightly moved image, the flat index of the one that it comes from."""
-    turn, zoom = random.uniform(-TURN, TURN), 1 + random.uniform(-ZOOM, ZOOM)
+def _jitter(size: Shape, random: Any) -> Array:
+    """A small random affine transform, as the flat index of the source of each pixel."""
+    angle, zoom = random.uniform(-ROTATION, ROTATION), 1 + random.uniform(-ZOOM, ZOOM)
     middle = (np.array(size) - 1) / 2
     down, right = middle + random.uniform(-SHIFT, SHIFT, 2) * size
     y, x = np.arange(size[0])[:, None] - middle[0], np.arange(size[1]) - middle[1]
-    rows = np.rint(down + zoom * (math.cos(turn) * y - math.sin(turn) * x)).astype(int)
-    columns = np.rint(right + zoom * (math.sin(turn) * y + math.cos(turn) * x)).astype(int)
+    rows = np.rint(down + zoom * (math.cos(angle) * y - math.sin(angle) * x)).astype(int)
+    columns = np.rint(right + zoom * (math.sin(angle) * y + math.cos(angle) * x)).astype(int)
     return np.asarray(np.ravel_multi_index((rows, columns), size, mode="clip")).ravel()
 
 
 def _smoothed(grad: Array, pixels: Array) -> Array:
-    """The gradient at a size of 1, and a pull of each pixel towards its neighbours."""
+    """The gradient, normalised to an RMS of 1, plus the Laplacian of the image."""
     sizes = np.sqrt(np.square(grad).mean(axis=(1, 2, 3), keepdims=True))
     grad = grad / np.where(sizes > 0, sizes, 1)
     down, right = np.diff(pixels, axis=2), np.diff(pixels, axis=3)
-    pull = np.diff(down, axis=2, prepend=0, append=0) + np.diff(right, axis=3, prepend=0, append=0)
-    return np.asarray(grad + SMOOTHING * pull, np.float32)
+    laplacian = np.diff(down, axis=2, prepend=0, append=0) + np.diff(
+        right, axis=3, prepend=0, append=0
+    )
+    return np.asarray(grad + SMOOTHING * laplacian, np.float32)

@@ -1,6 +1,4 @@
-"""The patches of a data set that excite a channel most."""
-
-from __future__ import annotations
+"""The patches of a data set that activate a channel most."""
 
 import itertools
 import os
@@ -35,7 +33,7 @@ class Patch(NamedTuple):
     pixels: overlays.Pixels
 
 
-class _Find(NamedTuple):
+class _Candidate(NamedTuple):
     activation: float
     image: int
     x: Array
@@ -72,9 +70,22 @@ def top_patches(
     channel: int | Sequence[int] | None = None,
     count: int = 9,
 ) -> TopPatches:
-    """For one channel, a list of them or the first eight: the `count` patches that excite it most.
+    """The patches of a data set that activate a channel most, at most one from each image.
 
-    `data` is a batch, image files or a folder of them, a data set's name, or what `data.load` gave.
+    Args:
+        model: A module or a run.
+        data: A batch, image files, a folder, a data set's name, or what `data.load` returned.
+        layer: A name from `summary`, a module or its path. By default, the last with feature maps.
+        channel: One, or a list. By default, the first eight.
+        count: The patches for each channel.
+
+    Returns:
+        `TopPatches`. Its `patches[channel]` lists receptive fields, the strongest first.
+
+    Example:
+        >>> model, batch = convlens.models.two_block(), convlens.rand(20, 1, 28, 28)
+        >>> len(convlens.explain.top_patches(model, batch, channel=2, count=4).patches[2])
+        4
     """
     if count < 1:
         raise ArgumentError(f"top_patches needs a count of at least 1, not {count}.")
@@ -83,28 +94,31 @@ def top_patches(
     first = next(batches)
     probe = Probe(net.model, first[:1].shape, first[:1])
     tap = last_maps(probe) if layer is None else layer_with_maps(probe, layer)
-    best: dict[int, list[_Find]] = {number: [] for number in chosen_channels(channel, tap)}
+    best: dict[int, list[_Candidate]] = {number: [] for number in chosen_channels(channel, tap)}
     seen = 0
     for batch in itertools.chain([first], batches):
         maps = tap.channels_first(probe.run(batch, until=tap).output)
-        for number, finds in best.items():
+        for number, candidates in best.items():
             peaks = maps[:, number].max(axis=(1, 2))
             for at in np.argsort(-peaks, kind="stable")[:count].tolist():
                 copies = batch[at].copy(), maps[at, number].copy()
-                finds.append(_Find(float(peaks[at]), seen + at, *copies))
-            best[number] = sorted(finds, key=lambda find: -find.activation)[:count]
+                candidates.append(_Candidate(float(peaks[at]), seen + at, *copies))
+            best[number] = sorted(candidates, key=lambda candidate: -candidate.activation)[:count]
         seen += len(batch)
 
     @cache
     def field(unit: tuple[int, int], number: int) -> tuple[slice, slice]:
         return box_of(mask_of(probe, tap, unit, number))
 
-    def patch(find: _Find, number: int) -> Patch:
-        unit = divmod(int(find.map.argmax()), find.map.shape[1])
+    def patch(candidate: _Candidate, number: int) -> Patch:
+        unit = divmod(int(candidate.map.argmax()), candidate.map.shape[1])
         box = field(unit, number)
-        return Patch(find.image, find.activation, unit, box, _cut(net, find, box))
+        return Patch(candidate.image, candidate.activation, unit, box, _cut(net, candidate, box))
 
-    patches = {number: [patch(find, number) for find in finds] for number, finds in best.items()}
+    patches = {
+        number: [patch(candidate, number) for candidate in candidates]
+        for number, candidates in best.items()
+    }
     return TopPatches(tap.name, patches, seen)
 
 
@@ -136,12 +150,12 @@ def _batches(net: ModelInfo, data: Any) -> Iterator[Array]:
         yield from np.split(x, range(batch_size(x.shape), len(x), batch_size(x.shape)))
 
 
-def _cut(net: ModelInfo, find: _Find, box: tuple[slice, slice]) -> overlays.Pixels:
+def _cut(net: ModelInfo, candidate: _Candidate, box: tuple[slice, slice]) -> overlays.Pixels:
     """A field that holds most of the image says little, so it is dimmed where the map is weak."""
-    photo = as_photos(net, find.x[None])[0]
+    photo = as_photos(net, candidate.x[None])[0]
     pixels = photo.pixels
-    if pixels[box].size > pixels.size / 3 and find.activation > 0:
-        light = 0.3 + 0.7 * np.clip(1.5 * photo.aligned(find.map) / find.activation, 0, 1)
+    if pixels[box].size > pixels.size / 3 and candidate.activation > 0:
+        light = 0.3 + 0.7 * np.clip(1.5 * photo.aligned(candidate.map) / candidate.activation, 0, 1)
         pixels = np.rint(pixels * light[..., None]).astype(np.uint8)
     return pixels[box]
 

@@ -1,7 +1,5 @@
 """The kernels that a convolution has learned."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,13 +51,25 @@ class Kernels(layout.Visualization):
             note += f" The first {len(shown)}×{shown.shape[1]} are drawn."
         title = f"Kernels of {titled(self.layer)}: {filters} of {channels}×{height}×{width}"
         grid = mosaics.mosaic(
-            list(tiles), side, columns, gap=side // 4, ground=255 if channels == 3 else 150
+            list(tiles), side, columns, gap=side // 4, background=255 if channels == 3 else 150
         )
         return layout.column([layout.text(title, is_bold=True), layout.text(note, 10.5), grid], 4)
 
 
 def kernels(model: Any, layer: Any = None) -> Kernels:
-    """The weights of a convolution, given by name or as a module. By default, of the first."""
+    """The weights of a convolution, as a picture.
+
+    Args:
+        model: A module or a run.
+        layer: A convolution or its name. By default, the first.
+
+    Returns:
+        `Kernels`, whose array is (out_channels, in_channels, height, width).
+
+    Example:
+        >>> np.asarray(convlens.explain.kernels(convlens.models.two_block())).shape
+        (16, 1, 3, 3)
+    """
     module = ModelInfo.of(model).model
     found = {
         name.removesuffix(".weight"): weight

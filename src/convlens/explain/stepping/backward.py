@@ -4,26 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from convlens.explain.stepping.forward import Layer
-from convlens.explain.stepping.lesson import (
-    Grid,
-    Lesson,
-    Numbers,
-    Step,
+from convlens.explain.stepping.example import Example, Grid, Numbers, Step
+from convlens.explain.stepping.forward import ConvWeights
+from convlens.explain.stepping.pooling import padded_for
+from convlens.explain.stepping.sums import (
     added,
     channel_name,
-    counted,
+    numbered,
     operand,
     product,
     running_sums,
 )
-from convlens.explain.stepping.pooling import padded_for
 from convlens.explain.stepping.windows import Windows
 
 
 def convolution_backward(
-    forward: Lesson, source: Grid, layer: Layer, windows: Windows, upstream: Numbers
-) -> Lesson:
+    forward: Example, source: Grid, layer: ConvWeights, windows: Windows, upstream: Numbers
+) -> Example:
     padded, count = windows.pad(source), len(layer.kernels)
     input_gradient = np.zeros_like(padded.values)
     kernel_gradient = np.zeros_like(layer.kernels)
@@ -48,15 +45,15 @@ def convolution_backward(
                 gains = [operand(gradient)]
                 lines.append(running_sums("bias gradient", before, gains, bias_gradient[index]))
 
-            arriving = Grid("Output gradient", upstream, marked=cell)
-            name = f"{counted('Kernel', index, count)} gradient"
+            output_gradient = Grid("Output gradient", upstream, marked=cell)
+            name = f"{numbered('Kernel', index, count)} gradient"
             to_kernel = [
-                arriving,
+                output_gradient,
                 padded._replace(sign="×", marked=window.cells),
                 Grid(name, kernel_gradient[index].copy(), "add", np.s_[:, :, :]),
             ]
             to_input = [
-                arriving,
+                output_gradient,
                 layer.kernel(index),
                 Grid("Input gradient", input_gradient.copy(), "add", window.cells, padded.border),
             ]
@@ -72,8 +69,8 @@ def convolution_backward(
 
 
 def pooling_backward(
-    forward: Lesson, source: Grid, pool: str, windows: Windows, upstream: Numbers
-) -> Lesson:
+    forward: Example, source: Grid, pool: str, windows: Windows, upstream: Numbers
+) -> Example:
     padded = padded_for(pool, source, windows)
     channels = len(padded.values)
     input_gradient = np.where(np.isnan(padded.values), np.nan, 0.0)

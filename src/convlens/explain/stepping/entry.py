@@ -1,4 +1,4 @@
-"""`steps`, which checks its arguments and chooses the lesson."""
+"""`steps`, which checks its arguments and chooses the example."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,8 +8,8 @@ import numpy as np
 from convlens.errors import ArgumentError, ShapeError
 from convlens.explain.stepping import forward, inputs
 from convlens.explain.stepping.backward import convolution_backward, pooling_backward
-from convlens.explain.stepping.forward import Layer
-from convlens.explain.stepping.lesson import Grid, Lesson, Numbers
+from convlens.explain.stepping.example import Example, Grid, Numbers
+from convlens.explain.stepping.forward import ConvWeights
 from convlens.explain.stepping.pooling import POOLS, pooling
 from convlens.explain.stepping.result import Steps
 from convlens.explain.stepping.settings import Settings, Sizes
@@ -20,7 +20,7 @@ from convlens.nn.arguments import choice, integer
 EXAMPLE_INPUT = "1 2 3 0; 4 5 6 0; 7 8 9 0; 0 0 0 0"
 EXAMPLE_KERNEL = "1 0; 0 -1"
 
-# The options that each kind of lesson has a use for.
+# The options that each kind of example has a use for.
 _CONVOLVING = ("kernel", "bias", "dilation")
 _POOLING = ("window", "ceil_mode", "backward", "upstream")
 _USES = {
@@ -56,17 +56,24 @@ def steps(
 ) -> Steps:
     """Works through a convolution or a pooling, one window at a time.
 
-    >>> steps("1 2 3; 4 5 6", "1 -1", stride=(1, 2)).output.tolist()
-    [[-1.0], [-1.0]]
+    Args:
+        input: (L,), (H, W) or (C, H, W) numbers; typed text; or an image, its path or "sample".
+        kernel: Numbers or text, also (kernels, C, H, W), or a name in `filters.KERNELS`.
+        stride, padding, dilation, bias: As in `nn.Conv2d`.
+        flip: Flip the kernel, as true convolution does.
+        im2col: Show the convolution as one matrix product.
+        transposed, output_padding: As `nn.ConvTranspose2d` computes.
+        pool, window, ceil_mode: "max" or "avg" pooling, in place of a kernel. The window is 2.
+        backward, upstream: The backward pass, and the output's gradient: 1, -1, 2… by default.
+        at, size: The top row and left column, and the size, of the patch of an image.
+        show: The numbers of the steps to show, from 1.
 
-    input      (L,), (H, W) or (C, H, W); typed text; or an image, its path or "sample"
-    kernel     the same, or (kernels, C, H, W), or a name in `filters.KERNELS`
-    pool       "max" or "avg" over a `window`, 2 by default, in place of a kernel
-    upstream   for `backward`, the gradient of the output: 1, -1, 2, -2… by default
-    at, size   the top row and left column, and the size, of the patch of an image
-    show       the numbers of the steps to show, from 1
+    Returns:
+        `Steps`, to print or `save`. Its `output` is the result.
 
-    The other options mean what they do in `nn.Conv2d`, `nn.ConvTranspose2d` and the pools.
+    Example:
+        >>> steps("1 2 3; 4 5 6", "1 -1", stride=(1, 2)).output.tolist()
+        [[-1.0], [-1.0]]
     """
     given = {
         "transposed": transposed,
@@ -88,9 +95,9 @@ def steps(
     if pool is not None:
         source, input_shape, origin = _source(input, at, size, in_colour=False)
         windows = settings.for_pooling(source.values.shape, 2 if window is None else window)
-        lesson = pooling(source, pool, windows)
+        example = pooling(source, pool, windows)
         if backward:
-            lesson = pooling_backward(lesson, source, pool, windows, _upstream(upstream, lesson))
+            example = pooling_backward(example, source, pool, windows, _upstream(upstream, example))
         kernel_shape, output_axes = None, len(input_shape)
     else:
         if kernel is None:
@@ -101,22 +108,22 @@ def steps(
         _check_channels(source, layer)
         if transposed:
             windows = settings.for_transposed(source.values.shape, layer.kernels.shape)
-            lesson = transposed_convolution(source, layer, windows)
+            example = transposed_convolution(source, layer, windows)
         else:
             windows = settings.for_convolution(source.values.shape, layer.kernels.shape)
             work = {"im2col": forward.im2col, "flip": forward.flipped_convolution}
-            lesson = work.get(kind, forward.convolution)(source, layer, windows)
+            example = work.get(kind, forward.convolution)(source, layer, windows)
         if backward:
-            arriving = _upstream(upstream, lesson)
-            lesson = convolution_backward(lesson, source, layer, windows, arriving)
+            output_gradient = _upstream(upstream, example)
+            example = convolution_backward(example, source, layer, windows, output_gradient)
         output_axes = 3 if len(kernel_shape) == 4 else min(2, len(input_shape))
-        if lesson.output.shape[1] > 1:
+        if example.output.shape[1] > 1:
             output_axes = max(2, output_axes)
 
-    lesson.origin = origin
+    example.origin = origin
     if len(source.values) > 1:
-        lesson.settings = f"{len(source.values)} channels, {lesson.settings}"
-    output_shape = (1, *lesson.output.shape)[-output_axes:]
+        example.settings = f"{len(source.values)} channels, {example.settings}"
+    output_shape = (1, *example.output.shape)[-output_axes:]
     shapes = {
         "output": output_shape,
         "output_gradient": output_shape,
@@ -125,9 +132,9 @@ def steps(
     }
     arrays = {
         name: array.reshape(shapes.get(name) or array.shape)
-        for name, array in {"output": lesson.output, **lesson.extras}.items()
+        for name, array in {"output": example.output, **example.extras}.items()
     }
-    return Steps(lesson, arrays, _shown(show, lesson), inputs.image_file(input))
+    return Steps(example, arrays, _shown(show, example), inputs.image_file(input))
 
 
 def _kind(pool: str | None, given: list[str]) -> str:
@@ -171,7 +178,7 @@ def _source(input: Any, at: Any, size: Any, in_colour: bool) -> tuple[Grid, tupl
     return Grid("Input", values, is_pixels=is_pixels), array.shape, origin
 
 
-def _layer(kernel: Any, bias: Any, is_transposed: bool) -> tuple[Layer, tuple[int, ...]]:
+def _layer(kernel: Any, bias: Any, is_transposed: bool) -> tuple[ConvWeights, tuple[int, ...]]:
     array = inputs.numbers(kernel, "kernel")
     kernels = inputs.with_axes(array, 4, "kernel", "(H, W), (C, H, W) or (kernels, C, H, W)")
     is_typed = isinstance(kernel, list | tuple) and isinstance(kernel[0], str)
@@ -188,10 +195,10 @@ def _layer(kernel: Any, bias: Any, is_transposed: bool) -> tuple[Layer, tuple[in
                 f"The bias has {len(bias)} number(s) for {len(kernels)} kernel(s).\n"
                 "  Give one for each kernel."
             )
-    return Layer(kernels, bias), array.shape
+    return ConvWeights(kernels, bias), array.shape
 
 
-def _check_channels(source: Grid, layer: Layer) -> None:
+def _check_channels(source: Grid, layer: ConvWeights) -> None:
     channels, kernel_channels = len(source.values), layer.kernels.shape[1]
     if channels != kernel_channels:
         raise ShapeError(
@@ -200,7 +207,7 @@ def _check_channels(source: Grid, layer: Layer) -> None:
         )
 
 
-def _upstream(upstream: Any, forward_pass: Lesson) -> Numbers:
+def _upstream(upstream: Any, forward_pass: Example) -> Numbers:
     shape = forward_pass.output.shape
     if upstream is None:
         # Unlike ones, different numbers can be followed through the sums.
@@ -216,11 +223,11 @@ def _upstream(upstream: Any, forward_pass: Lesson) -> Numbers:
     return values
 
 
-def _shown(show: Sequence[int] | None, lesson: Lesson) -> list[int] | None:
+def _shown(show: Sequence[int] | None, example: Example) -> list[int] | None:
     if show is None:
         return None
     numbers = [show] if np.isscalar(show) else show
-    indices = {integer("steps", "show", number, 1, len(lesson.steps)) - 1 for number in numbers}
+    indices = {integer("steps", "show", number, 1, len(example.steps)) - 1 for number in numbers}
     if not indices:
         raise ArgumentError("show is empty.\n  List the steps to show, such as [1, 2, 9].")
     return sorted(indices)

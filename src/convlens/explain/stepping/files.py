@@ -1,4 +1,4 @@
-"""A lesson's pages as the bytes of each kind of file."""
+"""An example's pages as the bytes of each kind of file."""
 
 import io
 import math

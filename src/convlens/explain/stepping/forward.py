@@ -7,38 +7,34 @@ from typing import NamedTuple
 import numpy as np
 
 from convlens.errors import ArgumentError
-from convlens.explain.stepping.lesson import (
-    Grid,
-    Lesson,
-    Line,
-    Numbers,
-    Step,
+from convlens.explain.stepping.example import Example, Grid, Line, Numbers, Step
+from convlens.explain.stepping.sums import (
     channel_name,
-    counted,
+    format_number,
+    numbered,
     operand,
     product,
     total,
     with_plus_signs,
-    written,
 )
 from convlens.explain.stepping.windows import MAX_MATRIX_SIDE, Windows
 
 
-class Layer(NamedTuple):
+class ConvWeights(NamedTuple):
     kernels: Numbers  # (kernels, channels, height, width)
     bias: Numbers | None  # one for each kernel
 
     def kernel(self, index: int) -> Grid:
-        return Grid(counted("Kernel", index, len(self.kernels)), self.kernels[index], "×")
+        return Grid(numbered("Kernel", index, len(self.kernels)), self.kernels[index], "×")
 
-    def respond(self, index: int, cells: Numbers) -> tuple[Numbers, list[Line]]:
+    def output_for(self, index: int, cells: Numbers) -> tuple[Numbers, list[Line]]:
         """One kernel's output for one window, and the arithmetic behind it."""
         kernel = self.kernels[index]
         lines, parts = [], []
         for channel, (values, weights) in enumerate(zip(cells, kernel, strict=True)):
             terms = with_plus_signs(list(map(product, values.flat, weights.flat)))
             parts.append(total(values * weights))
-            lines.append(Line(channel_name(channel, len(kernel)), terms, written(parts[-1])))
+            lines.append(Line(channel_name(channel, len(kernel)), terms, format_number(parts[-1])))
         terms = list(map(operand, parts))
         if self.bias is not None:
             parts.append(self.bias[index])
@@ -48,18 +44,18 @@ class Layer(NamedTuple):
             if len(kernel) == 1:
                 lines[0] = lines[0]._replace(label="products")
             label = "total" if self.bias is None else "with bias"
-            lines.append(Line(label, with_plus_signs(terms), written(result)))
+            lines.append(Line(label, with_plus_signs(terms), format_number(result)))
         return result, lines
 
 
-def convolution(source: Grid, layer: Layer, windows: Windows) -> Lesson:
+def convolution(source: Grid, layer: ConvWeights, windows: Windows) -> Example:
     padded = windows.pad(source)
     output = np.full((len(layer.kernels), *windows.shape), np.nan)
     steps = []
     for index, kernel in enumerate(layer.kernels):
         for window in windows:
             cells, cell = padded.values[window.cells], (index, window.row, window.column)
-            output[cell], lines = layer.respond(index, cells)
+            output[cell], lines = layer.output_for(index, cells)
             grids = [
                 padded._replace(marked=window.cells),
                 layer.kernel(index),
@@ -68,10 +64,10 @@ def convolution(source: Grid, layer: Layer, windows: Windows) -> Lesson:
             ]
             steps.append(Step(window.place, [grids], lines))
     title = "1-D convolution" if windows.is_1d else "Convolution"
-    return Lesson(title, windows.describe("kernel"), steps, windows.columns.places, output)
+    return Example(title, windows.describe("kernel"), steps, windows.columns.positions, output)
 
 
-def flipped_convolution(source: Grid, layer: Layer, windows: Windows) -> Lesson:
+def flipped_convolution(source: Grid, layer: ConvWeights, windows: Windows) -> Example:
     """The convolution of mathematics. What nets call convolution does not flip the kernel."""
     flipped = layer._replace(kernels=layer.kernels[:, :, ::-1, ::-1])
     preface = [
@@ -79,11 +75,11 @@ def flipped_convolution(source: Grid, layer: Layer, windows: Windows) -> Lesson:
         for index, kernel in enumerate(layer.kernels)
         for grid in (Grid("As given", kernel), flipped.kernel(index)._replace(sign="flip"))
     ]
-    lesson = convolution(source, flipped, windows)
-    return replace(lesson, title="True convolution, with the kernel flipped", preface=preface)
+    example = convolution(source, flipped, windows)
+    return replace(example, title="True convolution, with the kernel flipped", preface=preface)
 
 
-def im2col(source: Grid, layer: Layer, windows: Windows) -> Lesson:
+def im2col(source: Grid, layer: ConvWeights, windows: Windows) -> Example:
     """Each window becomes a column and each kernel a row, so one matrix product does it all."""
     padded, count = windows.pad(source), len(layer.kernels)
     rows = layer.kernels.reshape(1, count, -1)
@@ -96,14 +92,14 @@ def im2col(source: Grid, layer: Layer, windows: Windows) -> Lesson:
     border = np.zeros(columns.shape[1:], dtype=bool)
     is_padding = np.broadcast_to(windows.border(), padded.values.shape)
     result = np.full((1, count, columns.shape[2]), np.nan)
-    as_rows = Layer(layer.kernels.reshape(count, 1, 1, -1), layer.bias)
+    as_rows = ConvWeights(layer.kernels.reshape(count, 1, 1, -1), layer.bias)
     steps = []
     for column, window in enumerate(windows):
         columns[0, :, column] = padded.values[window.cells].ravel()
         border[:, column] = is_padding[window.cells].ravel()
         lines = []
         for index in range(count):
-            result[0, index, column], sums = as_rows.respond(index, columns[None, :, :, column])
+            result[0, index, column], sums = as_rows.output_for(index, columns[None, :, :, column])
             if count > 1:
                 sums[0] = sums[0]._replace(label=f"kernel {index}")
             lines += sums
@@ -126,11 +122,11 @@ def im2col(source: Grid, layer: Layer, windows: Windows) -> Lesson:
             Grid("Output", result.reshape(count, *windows.shape).copy(), "reshape", cell),
         ]
         steps.append(Step(window.place, [unrolled, multiplied], lines))
-    return Lesson(
+    return Example(
         "Convolution as a matrix product (im2col)",
         windows.describe("kernel"),
         steps,
-        windows.columns.places,
+        windows.columns.positions,
         result.reshape(count, *windows.shape),
         extras={"columns": columns[0]},
     )

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from convlens.explain.stepping.lesson import Grid, Mask, channel_name, written
+from convlens.explain.stepping.example import Grid, Mask
+from convlens.explain.stepping.sums import channel_name, format_number
 from convlens.figures.drawing import Box, Drawing, Element, Label, text_width
 from convlens.figures.scales import hex_colour, ink_on, signed_colours, signed_limit
 
@@ -36,7 +37,7 @@ class GridPainter:
         # Grids that stand over one another get cells of one width, so their columns line up.
         widths: dict[int, float] = defaultdict(lambda: CELL)
         for name, numbers in values.items():
-            texts = (typeset(written(number)) for number in numbers)
+            texts = (typeset(format_number(number)) for number in numbers)
             needed = max(text_width(text, NUMBER_SIZE) for text in texts) + 14
             widths[column_of[name]] = max(widths[column_of[name]], needed)
         self.widths = {name: math.ceil(widths[column]) for name, column in column_of.items()}
@@ -87,7 +88,7 @@ class GridPainter:
             else:
                 boxes.append(Box(x, y, width, height, hex_colour(colours[row, column]), RULE))
                 ink = ink_on(colours[row, column])
-            if text := typeset(written(value)):
+            if text := typeset(format_number(value)):
                 middle = x + width / 2, y + height / 2
                 numbers.append(Label(*middle, text, NUMBER_SIZE, ink, anchor="middle"))
         # A white line under the black one keeps the mark visible on dark pixels.

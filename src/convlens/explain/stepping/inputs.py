@@ -9,7 +9,7 @@ import numpy as np
 
 from convlens import filters
 from convlens.errors import ArgumentError, ShapeError
-from convlens.explain.stepping.lesson import Numbers
+from convlens.explain.stepping.example import Numbers
 from convlens.nn.arguments import sizes
 
 PATCH_SIDE = 6

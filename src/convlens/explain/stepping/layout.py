@@ -1,12 +1,12 @@
-"""Places a lesson's grids and sums on a page."""
+"""Places an example's grids and sums on a page."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from convlens.explain.stepping.example import Example, Grid, Line
 from convlens.explain.stepping.grids import FAINT, INK, GridPainter, label, padding_cell, typeset
-from convlens.explain.stepping.lesson import Grid, Lesson, Line
 from convlens.figures.drawing import Box, Drawing, text_width
 
 MARGIN = 28
@@ -23,12 +23,12 @@ class Pages(NamedTuple):
     cards: list[Drawing]  # one for each step, all of one size
 
 
-def lay_out(lesson: Lesson, chosen: list[int], notes: list[str]) -> Pages:
-    steps = [lesson.steps[index] for index in chosen]
-    painter = GridPainter([*(row for step in steps for row in step.rows), lesson.preface])
+def lay_out(example: Example, chosen: list[int], notes: list[str]) -> Pages:
+    steps = [example.steps[index] for index in chosen]
+    painter = GridPainter([*(row for step in steps for row in step.rows), example.preface])
     cards = []
     for index, step in zip(chosen, steps, strict=True):
-        card = label(f"Step {index + 1} of {len(lesson.steps)}", 22, INK, is_bold=True)
+        card = label(f"Step {index + 1} of {len(example.steps)}", 22, INK, is_bold=True)
         card.place(label(step.title, 18, FAINT), card.width + GAP, 3)
         card.place(_table(step.rows, painter), 0, card.height + 10)
         cards.append(card)
@@ -37,7 +37,7 @@ def lay_out(lesson: Lesson, chosen: list[int], notes: list[str]) -> Pages:
         card.place(_sums(step.lines, room), 0, card.height + GAP)
     width, height = max(card.width for card in cards), max(card.height for card in cards)
     framed = [_framed(card, width, height) for card in cards]
-    return Pages(_heading(lesson, notes, painter), framed)
+    return Pages(_heading(example, notes, painter), framed)
 
 
 def sheet(heading: Drawing, cards: list[Drawing]) -> Drawing:
@@ -60,18 +60,18 @@ def sheet(heading: Drawing, cards: list[Drawing]) -> Drawing:
     return page
 
 
-def _heading(lesson: Lesson, notes: list[str], painter: GridPainter) -> Drawing:
-    heading = label(lesson.title, 30, INK, is_bold=True)
-    settings = label(lesson.settings, 19, FAINT)
+def _heading(example: Example, notes: list[str], painter: GridPainter) -> Drawing:
+    heading = label(example.title, 30, INK, is_bold=True)
+    settings = label(example.settings, 19, FAINT)
     heading.place(settings, 0, heading.height)
-    if lesson.has_border():
+    if example.has_border():
         key = Drawing(22, 26, [padding_cell(0, 2, 22, 22)])
-        key.place(label(lesson.border_means, 19, FAINT), 30, 0)
+        key.place(label(example.border_means, 19, FAINT), 30, 0)
         heading.place(key, settings.width + GAP, heading.height - settings.height)
     for note in notes:
         heading.place(label(note, 19, FAINT), 0, heading.height)
-    if lesson.preface:
-        heading.place(_table([lesson.preface], painter), 0, heading.height + 10)
+    if example.preface:
+        heading.place(_table([example.preface], painter), 0, heading.height + 10)
     return heading
 
 

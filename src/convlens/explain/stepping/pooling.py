@@ -4,17 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from convlens.explain.stepping.lesson import (
-    Grid,
-    Lesson,
-    Line,
-    Numbers,
-    Step,
+from convlens.explain.stepping.example import Example, Grid, Line, Numbers, Step
+from convlens.explain.stepping.sums import (
     channel_name,
+    format_number,
     operand,
     total,
     with_plus_signs,
-    written,
 )
 from convlens.explain.stepping.windows import Windows
 
@@ -26,7 +22,7 @@ def padded_for(pool: str, source: Grid, windows: Windows) -> Grid:
     return windows.pad(source, -np.inf if pool == "max" else 0.0)
 
 
-def pooling(source: Grid, pool: str, windows: Windows) -> Lesson:
+def pooling(source: Grid, pool: str, windows: Windows) -> Example:
     padded = padded_for(pool, source, windows)
     channels = len(padded.values)
     output = np.full((channels, *windows.shape), np.nan)
@@ -38,7 +34,7 @@ def pooling(source: Grid, pool: str, windows: Windows) -> Lesson:
             values = cells[~np.isnan(cells)]
             result, terms = _largest(values) if pool == "max" else _average(values)
             output[channel, window.row, window.column] = result
-            lines.append(Line(channel_name(channel, channels), terms, written(result)))
+            lines.append(Line(channel_name(channel, channels), terms, format_number(result)))
         border = windows.border()[window.cells[1:]]
         cell = np.s_[:, window.row, window.column]
         grids = [
@@ -47,14 +43,16 @@ def pooling(source: Grid, pool: str, windows: Windows) -> Lesson:
             Grid("Output", output.copy(), pool, cell, **colours),
         ]
         steps.append(Step(window.place, [grids], lines))
-    lesson = Lesson(POOLS[pool], windows.describe("window"), steps, windows.columns.places, output)
+    example = Example(
+        POOLS[pool], windows.describe("window"), steps, windows.columns.positions, output
+    )
     if np.isnan(padded.values).any():
-        lesson.border_means = "outside the input"
-    return lesson
+        example.border_means = "outside the input"
+    return example
 
 
 def _largest(values: Numbers) -> tuple[float, list[str]]:
-    terms = [*(f"{written(value)}," for value in values[:-1]), written(values[-1])]
+    terms = [*(f"{format_number(value)}," for value in values[:-1]), format_number(values[-1])]
     return values.max(), _enclosed("max(", terms, ")")
 
 

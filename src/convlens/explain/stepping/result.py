@@ -9,8 +9,9 @@ import numpy as np
 
 from convlens.errors import ArgumentError
 from convlens.explain.stepping import files
+from convlens.explain.stepping.example import Example, Numbers
 from convlens.explain.stepping.layout import lay_out
-from convlens.explain.stepping.lesson import Lesson, Numbers, written
+from convlens.explain.stepping.sums import format_number
 from convlens.explain.stepping.text import as_text, results_text
 from convlens.figures.saving import checked_path
 from convlens.files import identity, write
@@ -29,30 +30,30 @@ class Steps:
 
     def __init__(
         self,
-        lesson: Lesson,
+        example: Example,
         arrays: dict[str, Numbers],
         asked: list[int] | None,
         image: Path | None,
     ) -> None:
-        self.lesson = lesson
+        self.example = example
         self.output = arrays["output"]
         self.extras = {name: array for name, array in arrays.items() if name != "output"}
         self._asked = asked
         self._image = image
 
     def __len__(self) -> int:
-        return len(self.lesson.steps)
+        return len(self.example.steps)
 
     def __repr__(self) -> str:
         return self.text()
 
     def text(self) -> str:
         chosen = self._choose(*SHEET_ROOM) if self._asked is None else self._asked
-        return as_text(self.lesson, chosen, self._notes(chosen))
+        return as_text(self.example, chosen, self._notes(chosen))
 
     def results_text(self) -> str:
         """The output, and any gradients, without the steps."""
-        return results_text(self.lesson)
+        return results_text(self.example)
 
     def save(self, path: str | os.PathLike[str]) -> list[str]:
         """Writes a .png or .svg sheet, an .html slider or a .gif. Returns notices for the user."""
@@ -86,13 +87,13 @@ class Steps:
         return self._render(".png", self._choose(*SHEET_ROOM))
 
     def _render(self, kind: str, chosen: list[int]) -> bytes:
-        pages = lay_out(self.lesson, chosen, self._notes(chosen))
+        pages = lay_out(self.example, chosen, self._notes(chosen))
         if kind == ".html":
-            return files.html(pages, self.lesson.title, [f"Step {index + 1}" for index in chosen])
+            return files.html(pages, self.example.title, [f"Step {index + 1}" for index in chosen])
         return {".png": files.png, ".svg": files.svg, ".gif": files.gif}[kind](pages)
 
     def _choose(self, most_steps: int, most_cells: int) -> list[int]:
-        cells = sum(grid.values.size for row in self.lesson.steps[0].rows for grid in row)
+        cells = sum(grid.values.size for row in self.example.steps[0].rows for grid in row)
         room = min(most_steps, max(2, most_cells // cells))
         if self._asked is not None:
             if len(self._asked) > room:
@@ -105,16 +106,18 @@ class Steps:
             return list(range(len(self)))
         if (most_steps, most_cells) == SHEET_ROOM:
             room = min(room, STEPS_IN_A_SELECTION)
-        return selection(len(self), self.lesson.steps_per_row, room)
+        return selection(len(self), self.example.steps_per_row, room)
 
     def _notes(self, chosen: list[int]) -> list[str]:
-        notes = [f"The input is {self.lesson.origin}."] if self.lesson.origin else []
+        notes = [f"The input is {self.example.origin}."] if self.example.origin else []
         if len(chosen) < len(self):
             notes.append(f"Showing {len(chosen)} of the {len(self)} steps.")
-        grids = [grid for index in chosen for row in self.lesson.steps[index].rows for grid in row]
+        grids = [grid for index in chosen for row in self.example.steps[index].rows for grid in row]
         values = np.unique(np.concatenate([grid.values.ravel() for grid in grids]))
         values = values[np.isfinite(values)]
-        if not np.allclose([float(written(value)) for value in values], values, rtol=1e-11, atol=0):
+        if not np.allclose(
+            [float(format_number(value)) for value in values], values, rtol=1e-11, atol=0
+        ):
             notes.append("Numbers are shown rounded.")
         return notes
 

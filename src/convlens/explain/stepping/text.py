@@ -1,33 +1,34 @@
-"""A lesson as text for a terminal."""
+"""An example as text for a terminal."""
 
 from itertools import zip_longest
 
 import numpy as np
 
-from convlens.explain.stepping.lesson import Grid, Lesson, Line, channel_name, written
+from convlens.explain.stepping.example import Example, Grid, Line
+from convlens.explain.stepping.sums import channel_name, format_number
 
 WIDTH = 100
 INDENT = "  "
 
 
-def as_text(lesson: Lesson, chosen: list[int], notes: list[str]) -> str:
+def as_text(example: Example, chosen: list[int], notes: list[str]) -> str:
     key = "[ ] marks the cells in use."
-    if lesson.has_border():
-        key += f" A cell in ( ) is {lesson.border_means}."
-    blocks = [[f"{lesson.title}: {lesson.settings}", key, *notes]]
-    if lesson.preface:
-        blocks.append(_row(lesson.preface))
+    if example.has_border():
+        key += f" A cell in ( ) is {example.border_means}."
+    blocks = [[f"{example.title}: {example.settings}", key, *notes]]
+    if example.preface:
+        blocks.append(_row(example.preface))
     for index in chosen:
-        step = lesson.steps[index]
-        blocks.append([f"Step {index + 1} of {len(lesson.steps)}: {step.title}"])
+        step = example.steps[index]
+        blocks.append([f"Step {index + 1} of {len(example.steps)}: {step.title}"])
         blocks += [_row(grids) for grids in step.rows]
         blocks.append([part for line in step.lines for part in _wrapped(line)])
-    return f"{_joined(blocks)}\n\nResult\n\n{results_text(lesson)}"
+    return f"{_joined(blocks)}\n\nResult\n\n{results_text(example)}"
 
 
-def results_text(lesson: Lesson) -> str:
+def results_text(example: Example) -> str:
     blocks = []
-    results = {"output": lesson.output, **lesson.extras}
+    results = {"output": example.output, **example.extras}
     for name in ("output", "kernel_gradient", "bias_gradient", "input_gradient"):
         if name in results:
             values = np.atleast_2d(results[name])
@@ -60,7 +61,7 @@ def _block(grid: Grid) -> list[str]:
     marks = grid.marks()
     cells = np.empty(grid.values.shape, dtype=object)
     for (channel, row, column), value in np.ndenumerate(grid.values):
-        text = written(value) or "."
+        text = format_number(value) or "."
         cells[channel, row, column] = f"({text})" if grid.is_border(row, column) else text
     size = max(map(len, cells.flat))
     lines = [grid.name]

@@ -2,22 +2,13 @@
 
 import numpy as np
 
-from convlens.explain.stepping.forward import Layer
-from convlens.explain.stepping.lesson import (
-    Grid,
-    Lesson,
-    Line,
-    Step,
-    added,
-    product,
-    running_sums,
-    total,
-    written,
-)
+from convlens.explain.stepping.example import Example, Grid, Line, Step
+from convlens.explain.stepping.forward import ConvWeights
+from convlens.explain.stepping.sums import added, format_number, product, running_sums, total
 from convlens.explain.stepping.windows import Windows
 
 
-def transposed_convolution(source: Grid, layer: Layer, windows: Windows) -> Lesson:
+def transposed_convolution(source: Grid, layer: ConvWeights, windows: Windows) -> Example:
     """Here the windows slide over the output, and their padding is what is cropped from it."""
     border = windows.border()
     canvas = np.zeros((len(layer.kernels), *border.shape))
@@ -37,7 +28,9 @@ def transposed_convolution(source: Grid, layer: Layer, windows: Windows) -> Less
             ]
             lines = [running_sums("", before, gains, canvas[region])]
             if layer.bias is not None:
-                lines.append(Line("bias", [f"every cell started at {written(layer.bias[index])}"]))
+                lines.append(
+                    Line("bias", [f"every cell started at {format_number(layer.bias[index])}"])
+                )
             grids = [
                 source._replace(marked=cell),
                 layer.kernel(index),
@@ -45,11 +38,11 @@ def transposed_convolution(source: Grid, layer: Layer, windows: Windows) -> Less
                 Grid("Output", canvas.copy(), "add", region, border),
             ]
             steps.append(Step(window.place, [grids], lines))
-    return Lesson(
+    return Example(
         "Transposed convolution",
         windows.describe("kernel", is_transposed=True),
         steps,
-        windows.columns.places,
+        windows.columns.positions,
         canvas[windows.data],
         border_means="cropped by the padding",
     )

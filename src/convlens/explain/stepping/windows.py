@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convlens.errors import ArgumentError, ShapeError
-from convlens.explain.stepping.lesson import Grid, Mask, Numbers
+from convlens.explain.stepping.example import Grid, Mask, Numbers
 
 MAX_SIDE = 32  # with the padding
 MAX_KERNEL_SIDE = 7
@@ -36,7 +36,7 @@ class Axis(NamedTuple):
         return self.before + self.size + self.after + self.overhang
 
     @property
-    def places(self) -> int:
+    def positions(self) -> int:
         return (self.padded - self.span) // self.stride + 1
 
     @property
@@ -48,7 +48,7 @@ class Axis(NamedTuple):
 
     def rounded_up(self) -> "Axis":
         """With a last window that hangs over the edge, if that would start inside the data."""
-        start = self.places * self.stride
+        start = self.positions * self.stride
         is_exact = (self.padded - self.span) % self.stride == 0
         if is_exact or start < 0 or start >= self.before + self.size:
             return self
@@ -76,7 +76,7 @@ class Windows:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.rows.places, self.columns.places
+        return self.rows.positions, self.columns.positions
 
     @property
     def data(self) -> tuple[slice, slice, slice]:
@@ -115,7 +115,7 @@ class Windows:
                 f"input of {padded}, padding included.\n"
                 "  Use a larger input, more padding, or a smaller kernel or dilation."
             )
-        if (count := passes * rows.places * columns.places) > MAX_STEPS:
+        if (count := passes * rows.positions * columns.positions) > MAX_STEPS:
             raise ArgumentError(
                 f"{count:,} steps are too many: the most is {MAX_STEPS:,}.\n"
                 "  Use a smaller input, a larger stride or fewer kernels."

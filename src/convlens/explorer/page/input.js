@@ -8,7 +8,7 @@ import { net, on, scene, tell } from "./state.js";
 
 const MOST_MEGABYTES = 32;
 const sliders = [...document.querySelectorAll("#pose input")];
-const isMistake = (example) => example.said !== example.truth;
+const isMistake = (example) => example.predicted !== example.truth;
 
 function setPose(slider, value) {
   slider.value = scene[slider.name] = value;
@@ -39,7 +39,7 @@ async function upload(file) {
 
 function exampleButton(example, at) {
   const title = isMistake(example)
-    ? `${example.truth}, mistaken for ${example.said}`
+    ? `${example.truth}, mistaken for ${example.predicted}`
     : (example.truth ?? example.name);
   const className = isMistake(example) ? "mistake" : "";
   const onclick = () => choose(example.picture, at);

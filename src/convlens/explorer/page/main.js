@@ -68,4 +68,4 @@ Object.assign($("#own-scales"), { checked: net.ownScales, onchange: refresh });
 on("scene", refresh);
 on("layout", refresh);
 startInput();
-if (net.doubts.length) say(`${net.doubts.join(" ")} The page follows one fixed path through it.`);
+if (net.dataDependence.length) say(`${net.dataDependence.join(" ")} The page follows one fixed path through it.`);

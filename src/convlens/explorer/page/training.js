@@ -60,7 +60,7 @@ function show() {
   $("#step").textContent = report.step;
   $("#loss").textContent = losses.length ? written(losses.at(-1)) : "–";
   $("#accuracy").textContent = report.accuracy === null ? "–" : percent(report.accuracy);
-  report.said.forEach((unit, at) => {
+  report.predicted.forEach((unit, at) => {
     const guess = $("#guesses").children[at];
     const isRight = unit === session.labels[at];
     guess.lastChild.textContent = `${session.classes[unit]} ${isRight ? "✓" : "✗"}`;

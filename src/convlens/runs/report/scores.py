@@ -32,18 +32,18 @@ class Cell(NamedTuple):
 
 class Confusion(NamedTuple):
     true: str
-    said: str
+    predicted: str
     images: int
     share: float  # of the true class's images
 
 
 class Scores:
-    """Classes that no test image has, and that the model never said, are left out."""
+    """Classes that no test image has, and that the model never predicts, are left out."""
 
     def __init__(self, result: Evaluation) -> None:
-        true, said, cells = result.sparse_confusion
-        used = np.union1d(true, said)
-        rows, columns = np.searchsorted(used, true), np.searchsorted(used, said)
+        true, predicted, cells = result.sparse_confusion
+        used = np.union1d(true, predicted)
+        rows, columns = np.searchsorted(used, true), np.searchsorted(used, predicted)
         self.sparse = SparseConfusion(rows, columns, cells)
         self.block = block = math.ceil(len(used) / MAX_IN_A_PICTURE)
         blocks = SparseConfusion(rows // block, columns // block, cells)
@@ -80,7 +80,7 @@ class Scores:
 
     def confusions(self) -> list[Confusion]:
         """The commonest kinds of mistake."""
-        mistakes = self.sparse.cells()[self.sparse.true != self.sparse.said]
+        mistakes = self.sparse.cells()[self.sparse.true != self.sparse.predicted]
         commonest = np.argsort(-mistakes[:, 2], kind="stable")[:MAX_CONFUSIONS]
         confusions = []
         for row, column, images in mistakes[commonest].tolist():

@@ -19,11 +19,11 @@ LAUNCHERS = (
     ("PMIX_RANK", "SLURM_STEP_NUM_TASKS"),  # srun --mpi=pmix
 )
 SECONDS_FOR_RANK_0_TO_REPORT = 3
-SECONDS_BETWEEN_LOOKS = 0.005
+POLL_SECONDS = 0.005
 
 
 class Ranks:
-    """This process's place in the job. Rank 0 leads: it alone reports and writes."""
+    """This process's place in the job. Only rank 0 reports and writes."""
 
     def __init__(self, world: Any = None) -> None:
         self._world = world
@@ -31,23 +31,23 @@ class Ranks:
         self.count: int = world.size if world else 1
 
     def broadcast(self, message: Any = None) -> Any:
-        """Gives every rank the message of rank 0."""
+        """Returns rank 0's message on every rank."""
         if self.count == 1:
             return message
         # MPI waits by spinning, which would slow rank 0 while it reads the data or tests.
         arrival = self._world.Ibarrier()
         while not arrival.Test():
-            time.sleep(SECONDS_BETWEEN_LOOKS)
+            time.sleep(POLL_SECONDS)
         return self._world.bcast(message)
 
-    def sum(self, numbers: NDArray[np.float32]) -> None:
+    def all_reduce(self, numbers: NDArray[np.float32]) -> None:
         """Replaces each number by its sum over the ranks."""
         from mpi4py import MPI
 
         self._world.Allreduce(MPI.IN_PLACE, numbers)
 
 
-ALONE = Ranks()
+SINGLE_PROCESS = Ranks()
 
 
 def launched_as() -> tuple[int, int]:
@@ -59,11 +59,11 @@ def launched_as() -> tuple[int, int]:
 
 
 @contextmanager
-def joined() -> Iterator[Ranks]:
+def mpi_ranks() -> Iterator[Ranks]:
     """The job's ranks, each on its share of the cores. An error in one of them ends them all."""
     _, count = launched_as()
     if count == 1:
-        yield ALONE
+        yield SINGLE_PROCESS
         return
     world = _connect(count)
     from mpi4py.run import set_abort_status
@@ -75,7 +75,7 @@ def joined() -> Iterator[Ranks]:
     except BaseException:
         # Python then exits through MPI_Abort. The usual MPI_Finalize would wait for ever.
         set_abort_status(1)
-        if world.rank:  # most mistakes strike every rank, and one message is enough
+        if world.rank:  # most errors occur on every rank, and one message is enough
             time.sleep(SECONDS_FOR_RANK_0_TO_REPORT)
         raise
     else:

@@ -1,33 +1,30 @@
 """Training on several ranks: each takes a shard of every batch, and their gradients are summed."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from convlens import nn, optim
 from convlens.autograd import Tensor, read, wrap, writable
 from convlens.autograd.random import default_generator
 from convlens.errors import ArgumentError
-from convlens.training.batches import Batches, Labels
+from convlens.training.batches import Batches, Indices, Labels
 from convlens.training.distributed.ranks import Ranks
 from convlens.training.learner import Learner, batch_norms
 
 
 class Shards(Batches):
-    """One rank's part of each batch. Together the ranks see just what one process would."""
+    """One rank's shard of each batch. Together the ranks see just what one process would."""
 
     def __init__(self, whole: Batches, ranks: Ranks) -> None:
-        super().__init__(whole.part, whole.preprocessing, whole.recipe)
+        super().__init__(whole.split, whole.preprocessing, whole.recipe)
         self.ranks = ranks
 
-    def epoch(self, epoch: int, skip: int = 0) -> Iterator[tuple[Tensor, Labels]]:
-        for step, rows in list(enumerate(self.rows(epoch)))[skip:]:
-            own = np.array_split(np.arange(len(rows)), self.ranks.count)[self.ranks.rank]
-            images = self.part.images[rows[own]]
-            if self.recipe.augment:
-                ys, xs = self.pixel_sources(epoch, step, len(rows))
-                images = images[np.arange(len(own))[:, None, None], ys[own], xs[own]]
-            yield wrap(self.preprocessing(images)), self.part.labels[rows[own]]
+    def batch(self, rows: Indices, epoch: int, step: int) -> tuple[Tensor, Labels]:
+        own = np.array_split(np.arange(len(rows)), self.ranks.count)[self.ranks.rank]
+        images = self.split.images[rows[own]]
+        if self.recipe.augment:
+            ys, xs = self.pixel_sources(epoch, step, len(rows))
+            images = images[np.arange(len(own))[:, None, None], ys[own], xs[own]]
+        return wrap(self.preprocessing(images)), self.split.labels[rows[own]]
 
 
 class RankLearner(Learner):
@@ -43,8 +40,8 @@ class RankLearner(Learner):
         self.parameters: list[Tensor] = optimizer.param_groups[0]["params"]
         ends = np.cumsum([parameter.numel() for parameter in self.parameters])
         # All that a step sends: the gradients, then the loss, the accuracy and the image count.
-        self.message = np.zeros(ends[-1] + 3, np.float32)
-        *slots, self.scores = np.split(self.message, ends)
+        self.bucket = np.zeros(ends[-1] + 3, np.float32)
+        *slots, self.scores = np.split(self.bucket, ends)
         self.slots = [slot.reshape(p.shape) for slot, p in zip(slots, self.parameters, strict=True)]
 
     def forward_backward(self, images: Tensor, labels: Labels, step: int) -> tuple[float, float]:
@@ -57,7 +54,7 @@ class RankLearner(Learner):
                 np.multiply(read(parameter.grad), share, out=slot)
                 parameter.grad = wrap(slot)
         self.scores[:] = loss * share, round(accuracy * len(labels)), len(labels)
-        self.ranks.sum(self.message)
+        self.ranks.all_reduce(self.bucket)
         loss, right, count = self.scores.tolist()
         return loss, right / count
 
@@ -65,12 +62,12 @@ class RankLearner(Learner):
         for norm in self.norms:
             for name in ("running_mean", "running_var"):
                 statistic = writable(getattr(norm, name))
-                self.ranks.sum(statistic)
+                self.ranks.all_reduce(statistic)
                 statistic /= self.ranks.count
 
 
 def _require_enough_images(batches: Batches, ranks: int, least: int) -> None:
-    smallest = len(batches.part) // batches.per_epoch
+    smallest = len(batches.split) // batches.per_epoch
     if smallest < least * ranks:
         need = "batch norm needs two on each" if least == 2 else "each needs one"
         raise ArgumentError(

@@ -1,4 +1,4 @@
-"""What the ranks after the first do. They take rank 0's recipe and state, and write nothing."""
+"""The worker ranks, 1 and up. They get rank 0's recipe and state, and write nothing."""
 
 import io
 import os
@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from convlens.autograd import serialization
-from convlens.autograd.grad_mode import enable_grad
 from convlens.errors import RunError
 from convlens.runs.progress import Progress
 from convlens.runs.recipe import Recipe
@@ -49,9 +48,7 @@ def run_worker(request: Request) -> Run:
                 )
         trainer = strategies.make_trainer(job, silence)
         trainer.load_state_dict(serialization.load(io.BytesIO(state)))
-        with enable_grad():
-            for _ in trainer.train():
-                pass
+        trainer.train_to_end()
         trainer.finish()
         run = job.new_run(folder)
         run.history, run.result = ranks.broadcast()

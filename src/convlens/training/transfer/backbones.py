@@ -40,7 +40,7 @@ def pretrained_shape(
     """The input of the pretrained net that this job starts from, or None if it starts from none."""
     if asked is None and isinstance(model, nn.Module):
         asked = imagenet_source(model) is not None and _has_trainable_head(model)
-    if asked is False or not (asked or _could_be_pretrained(model, weights)):
+    if asked is False or not (asked or starts_pretrained_by_default(model, weights)):
         return None
     has_own_weights = bool(weights) and model in IMAGENET_NETS
     if asked and isinstance(model, str) and model in BUILT_IN and not has_own_weights:
@@ -54,7 +54,8 @@ def pretrained_shape(
     return (3, ENLARGED_SIDE, ENLARGED_SIDE) if asked else None
 
 
-def _could_be_pretrained(model: nn.Module | str | None, weights: File | None) -> bool:
+def starts_pretrained_by_default(model: nn.Module | str | None, weights: File | None) -> bool:
+    """Whether this model would, on images that are large enough."""
     if not weights:
         return model is None or model in PUBLISHED
     if run := run_of_weights(weights):

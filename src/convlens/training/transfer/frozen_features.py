@@ -1,8 +1,7 @@
-"""Training only a net's last layer. What reaches that layer is computed once for each image."""
+"""A linear probe: only the last layer is trained, on features that are computed once."""
 
 import hashlib
 import math
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +13,10 @@ from convlens.models.blocks import last_linear
 from convlens.runs.evaluation import evaluating, scores
 from convlens.runs.progress import Progress
 from convlens.runs.recipe import Recipe
-from convlens.training.batches import Batches, Labels
+from convlens.training.batches import Batches, Indices, Labels
 
 IMAGES_IN_A_BATCH = 16
-LENGTH = 5  # of a typical feature vector once it is scaled; about that of ResNet-18's own
+FEATURE_NORM = 5  # of a typical feature vector once it is scaled; about that of ResNet-18's own
 
 
 class FeatureBatches(Batches):
@@ -29,30 +28,29 @@ class FeatureBatches(Batches):
     def __init__(
         self,
         model: nn.Module,
-        part: Split,
+        split: Split,
         preprocessing: Preprocessing,
         recipe: Recipe,
         progress: Progress,
     ) -> None:
-        super().__init__(part, preprocessing, recipe)
+        super().__init__(split, preprocessing, recipe)
         _, self.target = last_linear(model)
         # (views, images, features): the second view, if there is one, is the mirror image.
-        self.features = _features(model, part, preprocessing, recipe.flip, progress)
+        self.features = _features(model, split, preprocessing, recipe.flip, progress)
         self.mean = self.features.mean(axis=(0, 1), dtype=np.float64).astype(np.float32)
         self.features -= self.mean
-        self.scale = float(self.features.std()) * math.sqrt(self.target.in_features) / LENGTH or 1.0
+        self.scale = (
+            float(self.features.std()) * math.sqrt(self.target.in_features) / FEATURE_NORM or 1.0
+        )
         self.features /= self.scale
-        # Logistic regression has a single best answer, so it needs no random start.
+        # Logistic regression is convex, so it needs no random initialisation.
         with nn.init.without_random_draws():
             self.head = nn.Linear(self.target.in_features, self.target.out_features)
 
-    def epoch(self, epoch: int, skip: int = 0) -> Iterator[tuple[Tensor, Labels]]:
-        batches = self.rows(epoch)
-        for step in range(skip, self.per_epoch):
-            rows = batches[step]
-            random = np.random.default_rng([self.recipe.seed, epoch, step + 1])
-            views = random.integers(len(self.features), size=len(rows))
-            yield wrap(self.features[views, rows]), self.part.labels[rows]
+    def batch(self, rows: Indices, epoch: int, step: int) -> tuple[Tensor, Labels]:
+        random = np.random.default_rng([self.recipe.seed, epoch, step + 1])
+        views = random.integers(len(self.features), size=len(rows))
+        return wrap(self.features[views, rows]), self.split.labels[rows]
 
     def install(self) -> None:
         """Gives the model's last layer what `head` has learned."""
@@ -62,21 +60,21 @@ class FeatureBatches(Batches):
 
 
 def _features(
-    model: nn.Module, part: Split, preprocessing: Preprocessing, flip: bool, progress: Progress
+    model: nn.Module, split: Split, preprocessing: Preprocessing, flip: bool, progress: Progress
 ) -> NDArray[np.float32]:
     _, layer = last_linear(model)
-    features = np.empty((1 + flip, len(part), layer.in_features), np.float32)
+    features = np.empty((1 + flip, len(split), layer.in_features), np.float32)
     inputs: list[Tensor] = []
     hook = layer.register_forward_pre_hook(lambda _, given: inputs.extend(given))
     try:
         with evaluating(model):
-            for start in range(0, len(part), IMAGES_IN_A_BATCH):
+            for start in range(0, len(split), IMAGES_IN_A_BATCH):
                 some = slice(start, start + IMAGES_IN_A_BATCH)
-                images = part.images[some]
+                images = split.images[some]
                 for view, pixels in enumerate([images, images[:, :, ::-1]][: len(features)]):
                     scores(model, preprocessing, pixels)
                     features[view, some] = read(inputs.pop())
-                progress.counting("Features", start + len(images), len(part))
+                progress.counting("Features", start + len(images), len(split))
     finally:
         hook.remove()
     return features
