@@ -80,6 +80,7 @@ def test_a_log_axis_covers_its_values_with_few_ticks(low, ratio):
 @pytest.mark.parametrize(("steps", "epochs", "score"), [(1, 1, None), (7, 7, 1.0), (900, 30, 0.0)])
 def test_curves_of_any_length(steps, epochs, score):
     png = learning_curves(np.linspace(2, 0, steps).tolist(), [1.0] * steps, epochs, score)
+    assert Image.open(io.BytesIO(png)).size == (960, 380)  # as the report's style sheet expects
     colours = {colour for _, colour in Image.open(io.BytesIO(png)).getcolors(2**20)}
     assert ((0xD5, 0x5E, 0x00) in colours) == (score is not None)
     assert any(blue > red + 80 for red, _, blue in colours)

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from convlens.figures import layout
+from convlens.figures.drawing import Drawing
 from convlens.figures.plots import Plot, count_axis, linear_axis
 from convlens.figures.style import PALETTE
 
 MAX_POINTS = 120
+HALF_WIDTH = 480  # the report shows each half by itself, so that they can stack on a phone
 
 
 def learning_curves(
@@ -28,7 +30,10 @@ def learning_curves(
         right.text(
             right.width - 124, 11, f"Test accuracy at the end: {test_accuracy:.2%}", PALETTE[1]
         )
-    return layout.encoded(layout.rows([left, right], gap=24), ".png", scale=1)
+    page = Drawing(2 * HALF_WIDTH - 2 * layout.MARGIN)
+    page.place(left, 0, 0)
+    page.place(right, HALF_WIDTH, 0)
+    return layout.encoded(page, ".png", scale=1)
 
 
 def _averaged(values: Sequence[float], epochs: int) -> tuple[list[float], list[float]]:
