@@ -213,8 +213,8 @@ class Conv2d(_Conv):
             weight[o, c, p, q] * x[n, c, i * stride + p * dilation, j * stride + q * dilation]
 
     Here x is the padded input. The filter is not flipped, so this is a cross-correlation. Each size
-    is one number, or a (height, width) pair. The weight and bias start uniform within ±1 /
-    sqrt(fan_in).
+    is one number, or a (height, width) pair. The weight and bias start uniform within
+    ±1 / sqrt(fan_in).
 
     Args:
         in_channels: The channels of the input.
