@@ -50,7 +50,7 @@ class Operation:
     is_view: ClassVar[bool] = False  # the output may share memory with its only operand
     is_elementwise: ClassVar[bool] = False  # a cell reads the same cell of each broadcast operand
     is_reshape: ClassVar[bool] = False  # the output has the same cells, in the same order
-    only_moves_cells: ClassVar[bool] = False  # so the output has the first operand's type
+    only_moves_cells: ClassVar[bool] = False  # it keeps the type, and by default the shape
     # What each operand may be, from `graph/settings.py`. A `Layer` needs these to be stored.
     operand_kinds: ClassVar[Sequence[Callable[[Any], bool]]] = ()
 
@@ -81,8 +81,9 @@ class Operation:
 
     def result_shape(self, *operands: Any, **_: Any) -> Shape | None:
         """The output's shape for operands of any type, or None if `forward` must be run for it."""
-        shapes = [shape for shape in operands if shape is not None]
-        return np.broadcast_shapes(*shapes) if self.is_elementwise else None
+        if self.is_elementwise:
+            return np.broadcast_shapes(*[shape for shape in operands if shape is not None])
+        return operands[0] if self.only_moves_cells else None
 
     def result_dtype(self, *operands: Any) -> Any:
         """The output's type. By default it is found by running `forward` on one cell."""
@@ -95,10 +96,8 @@ class Operation:
 
     def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence | None:
         """Which cells of one operand feed each output cell, or None if no `AxisMap`s can say."""
-        x = operands[position]
-        return (
-            broadcast(x, output) if self.is_elementwise or (self.is_view and x == output) else None
-        )
+        keeps_places = self.is_elementwise or (self.is_view and operands[0] == output)
+        return broadcast(operands[position], output) if keeps_places else None
 
     def multiply_adds(self, operands: list[Shape], output: Shape) -> int:
         """The cost. Only convolutions and matrix products count: the rest is small beside them."""
@@ -138,8 +137,18 @@ class Operation:
                     for position, is_wanted in enumerate(wanted)
                 ]
 
-        reads = [*range(len(operands))] if self.keeps_operands else []
-        return Outcome(output, pullback, [*reads, OUTPUT] if self.keeps_output else reads)
+        return Outcome(output, pullback, self.saved(wanted))
+
+    def saved(self, wanted: Sequence[bool]) -> Sequence[int]:
+        """The positions of the operands, or OUTPUT, that the wanted gradients read."""
+        reads = [*range(len(wanted))] if self.keeps_operands else []
+        return [*reads, OUTPUT] if self.keeps_output else reads
+
+
+class Pointwise(Operation):
+    """An elementwise operation, whose operands are broadcast against each other."""
+
+    is_elementwise = True
 
 
 class Layer(Operation):

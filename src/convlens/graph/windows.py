@@ -53,8 +53,8 @@ class Window(NamedTuple):
         return f"ceil({room} / {self.stride})" + (" + 1" if self.count(size) > steps else "")
 
 
-def times(sizes: Shape) -> str:
-    return " × ".join(map(str, sizes))
+def times(sizes: Shape, sign: str = " × ") -> str:
+    return sign.join(map(str, sizes))
 
 
 def slide(name: str, windows: tuple[Window, ...], shape: Shape) -> Shape:

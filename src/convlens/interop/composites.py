@@ -16,8 +16,8 @@ def require(condition: object, what: str) -> None:
         raise UnsupportedError(f"convlens lacks {what}.")
 
 
-def activation_rows(tool: Literal["torch", "onnx"]) -> dict[str, Callable[..., Tensor]]:
-    """An importer's row for each activation, under the name that its rule gives for that tool."""
+def activation_converters(tool: Literal["torch", "onnx"]) -> dict[str, Callable[..., Tensor]]:
+    """A converter for each activation, under the name that its rule gives for that tool."""
     by_name: dict[str, dict[str, Spelling]] = {}
     for function, rule in RULES.items():
         if isinstance(spelling := getattr(rule, tool), Spelling):
@@ -33,7 +33,7 @@ def _activation(spellings: dict[str, Spelling], x: Tensor, *args: Any, **kwargs:
             pair in spelling.keywords for pair in keywords.items()
         ):
             return apply(Activation(function, float(parameter)), x)
-    raise TypeError  # as from any row that is given an argument that it does not take
+    raise TypeError  # as from any converter that is given an argument that it does not take
 
 
 def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
@@ -54,7 +54,7 @@ def group_norm(
 
 
 def depth_average(
-    x: Tensor, kernel: Sequence[int], stride: Sequence[int], padding: Sequence[int]
+    x: Tensor, kernel: Sequence[int], stride: Sequence[int] = (), padding: Sequence[int] = ()
 ) -> Tensor:
     """The one pool on three axes that convlens takes: PyTorch's LocalResponseNorm uses it."""
     is_along_depth = [*kernel[1:], *stride] == [1] * 5 and not any(padding)
@@ -64,7 +64,7 @@ def depth_average(
     return pooled.reshape(*pooled.shape[:3], *x.shape[3:])
 
 
-def mean(x: Tensor, axes: Sequence[int] | None, keepdim: bool) -> Tensor:
+def mean(x: Tensor, axes: Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
     """Over an image's sides it is a pool, which has a kernel."""
     axes = sorted(axis % x.ndim for axis in axes or range(x.ndim))
     if x.ndim == 4 and axes == [2, 3] and x.dtype == names.float32:
@@ -73,7 +73,7 @@ def mean(x: Tensor, axes: Sequence[int] | None, keepdim: bool) -> Tensor:
     return x.mean(axes, keepdim)
 
 
-def sliced(x: Tensor, axis: int, start: int | None, end: int | None, step: int = 1) -> Tensor:
+def sliced(x: Tensor, axis: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Tensor:
     axis %= x.ndim
     cells = range(x.shape[axis])[start:end:step]
     if step < 0:

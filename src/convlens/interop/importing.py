@@ -14,7 +14,7 @@ from convlens.nn.graph_module import GraphModule, freeze, thaw
 Values = dict[Any, Any]
 
 
-class Instruction(NamedTuple):
+class OperatorCall(NamedTuple):
     """`run` reads its operands from the values so far, and adds its results to them."""
 
     run: Callable[[Values], None]
@@ -24,7 +24,7 @@ class Instruction(NamedTuple):
 
 @contextmanager
 def refusing_other_arguments(what: str) -> Iterator[None]:
-    """A row takes only the arguments that it follows, so no other can be ignored."""
+    """A converter takes only the arguments that it supports, so that none is silently ignored."""
     try:
         yield
     except TypeError as error:
@@ -33,8 +33,8 @@ def refusing_other_arguments(what: str) -> Iterator[None]:
         raise UnsupportedError(f"convlens lacks {what}.") from error
 
 
-class Shell(nn.Module):
-    """Holds one module's tensors, and puts its name on the work that it is given."""
+class ImportedModule(nn.Module):
+    """Holds one module's tensors. Operators run inside its call, so that they get its path."""
 
     def __init__(self, description: str = "") -> None:
         super().__init__()
@@ -47,16 +47,16 @@ class Shell(nn.Module):
         return self._description
 
 
-class Draft:
+class ModelBuilder:
     """Builds the imported `model`. That is only ever traced, so it may hold on to every value."""
 
     def __init__(self, kind: str, forward: Callable[[Tensor], Any]) -> None:
         self.model: nn.Module = type(kind, (nn.Module,), {"forward": staticmethod(forward)})()
 
-    def add_shell(self, path: str, kind: str, description: str = "") -> None:
-        shell = type(kind if kind.isidentifier() else "Module", (Shell,), {})(description)
+    def add_module(self, path: str, kind: str, description: str = "") -> None:
+        module = type(kind if kind.isidentifier() else "Module", (ImportedModule,), {})(description)
         owner, name = self.place(path)
-        owner.add_module(name, shell)
+        owner.add_module(name, module)
 
     def add_tensor(self, key: str, tensor: Tensor) -> None:
         owner, name = self.place(key)
@@ -71,18 +71,18 @@ class Draft:
         owner = self.model
         for parent in parents:
             if parent not in owner._modules:
-                owner.add_module(parent, type("Module", (Shell,), {})())
+                owner.add_module(parent, type("Module", (ImportedModule,), {})())
             owner = owner._modules[parent]
         return owner, name
 
-    def run(self, instructions: Sequence[Instruction], values: Values, depth: int = 0) -> None:
-        for inner, group in itertools.groupby(instructions, lambda i: i.calls[depth : depth + 1]):
+    def run(self, operators: Sequence[OperatorCall], values: Values, depth: int = 0) -> None:
+        for inner, group in itertools.groupby(operators, lambda i: i.calls[depth : depth + 1]):
             if inner:
-                shell = getattr(*self.place(inner[0][1]))
-                shell(lambda inside=tuple(group): self.run(inside, values, depth + 1))
+                module = getattr(*self.place(inner[0][1]))
+                module(lambda inside=tuple(group): self.run(inside, values, depth + 1))
             else:
-                for instruction in group:
-                    instruction.run(values)
+                for operator in group:
+                    operator.run(values)
 
     def finished(self, input_shape: Shape) -> GraphModule:
         """The same model as a stored graph, which runs as fast as one written in convlens."""

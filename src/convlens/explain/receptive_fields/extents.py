@@ -21,10 +21,6 @@ class Track(NamedTuple):
         return Track(self.field.pooled(), None)
 
 
-class _LostError(Exception):
-    """An operation moves cells in a way that no size, stride and offset describe."""
-
-
 def receptive_fields(traced: Traced) -> dict[Ref, tuple[Extent, ...] | None]:
     """For each value that depends on the input, an extent on each of the input's spatial axes."""
     shape = traced.shapes[INPUT]
@@ -45,15 +41,11 @@ def _follow(traced: Traced, axis: int) -> dict[Ref, Track | None]:
         arriving = {i: tracks[x] for i, x in enumerate(node.operands) if x in tracks}
         if not arriving:
             continue
-        try:
-            passed = []
-            for position, track in arriving.items():
-                if track is None:
-                    raise _LostError
-                passed.append(_through(node.operation, track, position, shapes, traced.shapes[ref]))
-            tracks[ref] = _join(passed)
-        except _LostError:
-            tracks[ref] = None
+        passed = [
+            track and _through(node.operation, track, position, shapes, traced.shapes[ref])
+            for position, track in arriving.items()
+        ]
+        tracks[ref] = _join([track for track in passed if track]) if all(passed) else None
         # A write through a view also changes part of the tensor that the view was cut from.
         for whole in traced.graph.memory_of(node.writes)[1:]:
             if tracks.get(whole) != tracks[ref]:
@@ -71,7 +63,8 @@ def _join(tracks: list[Track]) -> Track:
 
 def _through(
     operation: Operation, track: Track, position: int, shapes: list[Shape], output: Shape
-) -> Track:
+) -> Track | None:
+    """None if the operation moves cells in a way that no size, stride and offset describe."""
     x = shapes[position]
     if track.axis is None:
         return track
@@ -79,7 +72,7 @@ def _through(
         return _reshaped(track, x, output)
     maps = operation.dependence(position, shapes, output)
     if maps is None:
-        raise _LostError
+        return None
     axis = maps[track.axis]
     if axis.is_same:
         return track._replace(axis=axis.to)
@@ -87,14 +80,14 @@ def _through(
     if axis.is_whole or (is_irregular and len(x) == 2):  # or features, which a linear layer mixes
         return track.pooled()
     if is_irregular or axis.size != track.field.length:  # or a reshape has merged it with another
-        raise _LostError
+        return None
     if axis.to is None:
         return Track(track.field.pooled(axis.ranges(1)[0]), None)
     field = track.field.through(axis, output[axis.to])
     return Track(field, axis.to, track.inner) if field.stride else Track(field.pooled(), None)
 
 
-def _reshaped(track: Track, x: Shape, output: Shape) -> Track:
+def _reshaped(track: Track, x: Shape, output: Shape) -> Track | None:
     assert track.axis is not None
     kept = len(x) - track.axis
     if x[-kept:] == output[-kept:]:
@@ -107,4 +100,4 @@ def _reshaped(track: Track, x: Shape, output: Shape) -> Track:
         inner, rest = divmod(distance, math.prod(output[axis + 1 :]) or 1)
         if inner and not rest and size % (inner * track.field.length) == 0:
             return Track(track.field, axis, inner)
-    raise _LostError
+    return None

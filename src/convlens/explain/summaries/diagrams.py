@@ -16,12 +16,16 @@ from convlens.figures import layout
 from convlens.figures.drawing import Drawing
 from convlens.figures.flowcharts import Block, flowchart
 from convlens.graph.ir import INPUT, Ref, Traced
+from convlens.graph.operation import Shape
 from convlens.graph.ops import normalization, pooling
 from convlens.graph.ops.activation import Activation
 from convlens.graph.ops.convolution import Conv, ConvTranspose, Linear
+from convlens.graph.windows import times
 
 CONVOLUTION, POOL, DENSE, JOIN, OTHER = "#D6E9F8", "#D5F0E4", "#F3DFEC", "#FCE3CC", "#F0F0F0"
-FOLLOWERS = Activation | normalization.BatchNorm | normalization.LayerNorm | normalization.Dropout
+MERGED_INTO_PREVIOUS = (
+    Activation | normalization.BatchNorm | normalization.LayerNorm | normalization.Dropout
+)
 MOST_IN_A_BOX = 3
 
 
@@ -49,16 +53,16 @@ def diagram(model: Any, input_shape: Sequence[int] | None = None) -> Diagram:
         raise ArgumentError("diagram needs the shape of one input, such as (1, 28, 28).")
     table = summary(net.model, input_shape)
     probe = Probe(net.model, (BATCH, *table.input_shape))
-    blocks = [Block("Input", "", _times(table.input_shape), OTHER)]
-    feeds = _feeds(probe.traced, probe.layers)
+    blocks = [Block("Input", "", times(table.input_shape, "×"), OTHER)]
+    feeds = _sources(probe.traced, probe.layers)
     readers = Counter(source for sources in feeds for source in sources)
     block_of, counts = {-1: 0}, [MOST_IN_A_BOX]
     for place, (tap, sources) in enumerate(zip(probe.layers, feeds, strict=True)):
         operation = probe.traced.graph.nodes[tap.ref.key].operation
-        title, fill = _look(probe.traced, tap, len(sources))
-        shape = _times(for_one_input(tap.shape))
+        title, fill = _title_and_colour(probe.traced, tap, len(sources))
+        shape = times(for_one_input(tap.shape), "×")
         is_alone = sources == [place - 1] and readers[place - 1] == 1
-        if is_alone and isinstance(operation, FOLLOWERS) and counts[-1] < MOST_IN_A_BOX:
+        if is_alone and isinstance(operation, MERGED_INTO_PREVIOUS) and counts[-1] < MOST_IN_A_BOX:
             blocks[-1] = blocks[-1]._replace(title=f"{blocks[-1].title}, {title}", shape=shape)
             counts[-1] += 1
         else:
@@ -68,7 +72,7 @@ def diagram(model: Any, input_shape: Sequence[int] | None = None) -> Diagram:
     return Diagram(f"{table.name}: {table.parameters:,} parameters", blocks)
 
 
-def _feeds(traced: Traced, layers: list[Tap]) -> list[list[int]]:
+def _sources(traced: Traced, layers: list[Tap]) -> list[list[int]]:
     """For each layer, those whose output it reads. The input is -1."""
     places = {tap.ref: place for place, tap in enumerate(layers)}
     origins: dict[Ref, set[int]] = {INPUT: {-1}}
@@ -84,8 +88,7 @@ def _feeds(traced: Traced, layers: list[Tap]) -> list[list[int]]:
     return feeds
 
 
-def _look(traced: Traced, tap: Tap, source_count: int) -> tuple[str, str]:
-    """A box's title and colour."""
+def _title_and_colour(traced: Traced, tap: Tap, source_count: int) -> tuple[str, str]:
     node = traced.graph.nodes[tap.ref.key]
     name = tap.type.removesuffix("2d").removesuffix("1d")
     match node.operation:
@@ -99,10 +102,6 @@ def _look(traced: Traced, tap: Tap, source_count: int) -> tuple[str, str]:
     return name, DENSE if is_dense else JOIN if source_count > 1 else OTHER
 
 
-def _window(kernel: Sequence[int], stride: Sequence[int]) -> str:
-    steps = _times(stride if len(set(stride)) > 1 else stride[:1])
-    return f" {_times(kernel)}" + f" /{steps}" * (steps != "1")
-
-
-def _times(sizes: Sequence[int]) -> str:
-    return "×".join(map(str, sizes))
+def _window(kernel: Shape, stride: Shape) -> str:
+    steps = times(stride if len(set(stride)) > 1 else stride[:1], "×")
+    return f" {times(kernel, '×')}" + f" /{steps}" * (steps != "1")

@@ -20,7 +20,7 @@ BATCH = 2  # with one input, squeeze() would drop the batch axis
 def summary(model: nn.Module, input_shape: Sequence[int]) -> Summary:
     """The layer table for one input of this shape, such as (1, 28, 28).
 
-    It follows the model in evaluation mode, computes no layer, and changes nothing.
+    It traces the model in evaluation mode, computes no layer, and changes nothing.
     """
     if not isinstance(model, nn.Module):
         raise ArgumentError(

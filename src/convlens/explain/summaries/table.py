@@ -5,12 +5,12 @@ from __future__ import annotations
 import html
 import shutil
 import textwrap
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from convlens.explain.receptive_fields.fields import Extent
 from convlens.graph.operation import Shape
+from convlens.graph.windows import times
 
 HEADINGS = ("Layer", "Type", "Output", "Formula", "Params", "MACs", "Memory")
 FIELD_HEADINGS = ("Field", "Stride", "Offset")
@@ -39,15 +39,8 @@ class Row:
 
     def to_json(self) -> dict[str, Any]:
         field = self.field
-        return {
-            "name": self.name,
-            "type": self.type,
+        return {name: value for name, value in vars(self).items() if name != "field"} | {
             "output_shape": list(self.output_shape),
-            "formula": self.formula,
-            "parameters": self.parameters,
-            "shares_parameters": self.shares_parameters,
-            "macs": self.macs,
-            "memory": self.memory,
             "receptive_field": field and [extent.size for extent in field],
             "receptive_stride": field and [_whole_if_possible(extent.stride) for extent in field],
             "receptive_offset": field and [_whole_if_possible(extent.offset) for extent in field],
@@ -58,7 +51,7 @@ class Row:
         cells = {
             "Layer": _printable(self.name),
             "Type": _printable(self.type),
-            "Output": _times(self.output_shape) or "1",
+            "Output": times(self.output_shape, "×") or "1",
             "Formula": self.formula,
             "Params": f"{self.parameters:,}" if self.parameters else parameters,
             "MACs": _rounded(self.macs, ("", "k", "M", "G", "T")) if self.macs else "",
@@ -136,7 +129,7 @@ class Summary:
         )
 
     def _title(self) -> str:
-        return f"{_printable(self.name)}, on one input of {_times(self.input_shape)}"
+        return f"{_printable(self.name)}, on one input of {times(self.input_shape, '×')}"
 
     def _headings(self) -> list[str]:
         return [*HEADINGS, *FIELD_HEADINGS] if len(self.input_shape) > 1 else [*HEADINGS]
@@ -199,10 +192,6 @@ def _padded(text: str, width: int, to_left: bool) -> str:
 
 def _printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
-
-
-def _times(sizes: Iterable[int]) -> str:
-    return "×".join(map(str, sizes))
 
 
 def _whole_if_possible(value: float) -> float:

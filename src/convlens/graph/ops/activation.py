@@ -28,11 +28,11 @@ class Spelling(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """One activation, but for its kernel. `value` and its derivative take x and the parameter."""
+    """All about one activation except its kernel. The two functions take x and the parameter."""
 
     name: str  # as a module
     value: Callable[[Array, float], Any]
-    slope: Callable[[Array, float], Any]
+    derivative: Callable[[Array, float], Any]
     torch: Spelling
     # Where ONNX has no such operator, a function of its `Writer`, x and the parameter.
     onnx: Spelling | Callable[[Any, Any, float], Any]
@@ -46,63 +46,63 @@ def _normal_cdf(x: Array) -> Array:
     return (1 + _erf(x / math.sqrt(2))) / 2
 
 
-def _gate(x: Array) -> Array:
+def _tanh_cdf(x: Array) -> Array:
     """The normal distribution function, approximated with tanh."""
     return _sigmoid(2 * _ROOT * (x + _CUBIC * x**3))
 
 
-def _gated_slope(x: Array, _: float) -> Array:
-    gate = _gate(x)
-    return gate + x * gate * (1 - gate) * 2 * _ROOT * (1 + 3 * _CUBIC * x**2)
+def _tanh_gelu_derivative(x: Array, _: float) -> Array:
+    cdf = _tanh_cdf(x)
+    return cdf + x * cdf * (1 - cdf) * 2 * _ROOT * (1 + 3 * _CUBIC * x**2)
 
 
 RULES = {
     "relu": Rule(
         "ReLU",
         value=lambda x, _: np.maximum(x, 0),
-        slope=lambda x, _: x > 0,
+        derivative=lambda x, _: x > 0,
         torch=Spelling("relu"),
         onnx=Spelling("Relu"),
     ),
     "leaky_relu": Rule(
         "LeakyReLU",
         value=lambda x, leak: np.where(x > 0, x, leak * x),
-        slope=lambda x, leak: np.where(x > 0, 1, leak),
+        derivative=lambda x, leak: np.where(x > 0, 1, leak),
         torch=Spelling("leaky_relu", "negative_slope", 0.01),
         onnx=Spelling("LeakyRelu", "alpha", 0.01),
     ),
     "sigmoid": Rule(
         "Sigmoid",
         value=lambda x, _: _sigmoid(x),
-        slope=lambda x, _: _sigmoid(x) * _sigmoid(-x),
+        derivative=lambda x, _: _sigmoid(x) * _sigmoid(-x),
         torch=Spelling("sigmoid"),
         onnx=Spelling("Sigmoid"),
     ),
     "tanh": Rule(
         "Tanh",
         value=lambda x, _: np.tanh(x),
-        slope=lambda x, _: 1 - np.tanh(x) ** 2,
+        derivative=lambda x, _: 1 - np.tanh(x) ** 2,
         torch=Spelling("tanh"),
         onnx=Spelling("Tanh"),
     ),
     "silu": Rule(
         "SiLU",
         value=lambda x, _: x * _sigmoid(x),
-        slope=lambda x, _: _sigmoid(x) * (1 + x * _sigmoid(-x)),
+        derivative=lambda x, _: _sigmoid(x) * (1 + x * _sigmoid(-x)),
         torch=Spelling("silu"),
         onnx=lambda w, x, _: w("Mul", x, w("Sigmoid", x)),
     ),
     "gelu": Rule(
         "GELU",
         value=lambda x, _: x * _normal_cdf(x),
-        slope=lambda x, _: _normal_cdf(x) + x * np.exp(-x * x / 2) * _ROOT / 2,
+        derivative=lambda x, _: _normal_cdf(x) + x * np.exp(-x * x / 2) * _ROOT / 2,
         torch=Spelling("gelu", keywords=(("approximate", "none"),)),
         onnx=Spelling("Gelu", keywords=(("approximate", "none"),)),
     ),
     "gelu_tanh": Rule(
         "GELU",
-        value=lambda x, _: x * _gate(x),
-        slope=_gated_slope,
+        value=lambda x, _: x * _tanh_cdf(x),
+        derivative=_tanh_gelu_derivative,
         torch=Spelling("gelu", keywords=(("approximate", "tanh"),)),
         onnx=Spelling("Gelu", keywords=(("approximate", "tanh"),)),
     ),
@@ -128,7 +128,7 @@ class Activation(Layer):
         return np.asarray(RULES[self.function].value(x, self.parameter), x.dtype)
 
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Array:
-        return grad * RULES[self.function].slope(x, self.parameter)
+        return grad * RULES[self.function].derivative(x, self.parameter)
 
     def display_name(self, output: Shape) -> str:
         return RULES[self.function].name

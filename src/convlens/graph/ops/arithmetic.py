@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from convlens.graph.operation import Array, Operation, Outcome, Shape
+from convlens.graph.operation import Array, Operation, Pointwise, Shape
 
 
 class Product(Operation):
@@ -13,14 +13,11 @@ class Product(Operation):
 
     keeps_operands = True
 
-    def run(self, operands: Sequence[Any], wanted: Sequence[bool]) -> Outcome:
-        value, pullback, reads = super().run(operands, wanted)
-        return Outcome(value, pullback, [i for i in reads if sum(wanted) > wanted[i]])
+    def saved(self, wanted: Sequence[bool]) -> Sequence[int]:
+        return [i for i, is_wanted in enumerate(wanted) if sum(wanted) > is_wanted]
 
 
-class Subtract(Operation):
-    is_elementwise = True
-
+class Subtract(Pointwise):
     def forward(self, a: Any, b: Any) -> Any:
         return a - b
 
@@ -28,9 +25,7 @@ class Subtract(Operation):
         return -grad if position else grad
 
 
-class Multiply(Product):
-    is_elementwise = True
-
+class Multiply(Product, Pointwise):
     def shape(self, a: Shape, b: Shape) -> Shape | None:
         """The engine takes equal shapes, and images times one number for each channel."""
         for images, scales in ((a, b), (b, a)):
@@ -46,8 +41,7 @@ class Multiply(Product):
         return grad * (a if position else b)
 
 
-class Divide(Operation):
-    is_elementwise = True
+class Divide(Pointwise):
     keeps_operands = True
 
     def forward(self, a: Any, b: Any) -> Any:
@@ -56,15 +50,12 @@ class Divide(Operation):
     def gradient(self, position: int, grad: Array, output: Array, a: Any, b: Any) -> Any:
         return -grad * (a / b / b) if position else grad / b
 
-    def run(self, operands: Sequence[Any], wanted: Sequence[bool]) -> Outcome:
-        value, pullback, reads = super().run(operands, wanted)
-        return Outcome(value, pullback, reads if wanted[1] else reads[1:])
+    def saved(self, wanted: Sequence[bool]) -> Sequence[int]:
+        return [0, 1] if wanted[1] else [1]
 
 
-class Quotient(Operation):
+class Quotient(Pointwise):
     """Division rounded to a whole number."""
-
-    is_elementwise = True
 
     rounding: str = "floor"  # or "trunc"
 
@@ -80,8 +71,7 @@ class Quotient(Operation):
         return np.zeros_like(grad)
 
 
-class Remainder(Operation):
-    is_elementwise = True
+class Remainder(Pointwise):
     keeps_operands = True
 
     def forward(self, a: Any, b: Any) -> Any:
@@ -92,8 +82,7 @@ class Remainder(Operation):
         return -grad * np.floor_divide(a, b) if position else grad
 
 
-class Power(Operation):
-    is_elementwise = True
+class Power(Pointwise):
     keeps_operands = True
 
     def forward(self, a: Any, b: Any) -> Any:
@@ -105,10 +94,9 @@ class Power(Operation):
         return np.where((a == 0) & (b >= 0), 0, grad * a**b * np.log(a))
 
 
-class Maximum(Operation):
+class Maximum(Pointwise):
     """The larger of two cells. In a tie each gets half of the gradient."""
 
-    is_elementwise = True
     keeps_operands = True
 
     def forward(self, a: Any, b: Any) -> Any:
@@ -118,8 +106,7 @@ class Maximum(Operation):
         return _share_of_larger(grad, b, a) if position else _share_of_larger(grad, a, b)
 
 
-class Minimum(Operation):
-    is_elementwise = True
+class Minimum(Pointwise):
     keeps_operands = True
 
     def forward(self, a: Any, b: Any) -> Any:
@@ -129,10 +116,9 @@ class Minimum(Operation):
         return _share_of_larger(grad, a, b) if position else _share_of_larger(grad, b, a)
 
 
-class Clamp(Operation):
+class Clamp(Pointwise):
     """Operands: x, and its lower and upper bounds, either of which may be None."""
 
-    is_elementwise = True
     keeps_operands = True
 
     def forward(self, x: Array, low: Any, high: Any) -> Any:
@@ -152,10 +138,8 @@ class Clamp(Operation):
         return np.where(chosen, grad, 0)
 
 
-class Where(Operation):
+class Where(Pointwise):
     """Operands: a condition, the values where it holds, and those where it does not."""
-
-    is_elementwise = True
 
     def forward(self, condition: Array, a: Any, b: Any) -> Any:
         return np.where(condition, a, b)
@@ -164,8 +148,8 @@ class Where(Operation):
         condition = operands[0]
         return np.where(condition, grad, 0) if position == 1 else np.where(condition, 0, grad)
 
-    def run(self, operands: Sequence[Any], wanted: Sequence[bool]) -> Outcome:
-        return super().run(operands, wanted)._replace(reads=[0])
+    def saved(self, wanted: Sequence[bool]) -> Sequence[int]:
+        return [0]
 
 
 PREDICATES = {
@@ -189,10 +173,8 @@ PREDICATES = {
 }
 
 
-class Predicate(Operation):
+class Predicate(Pointwise):
     """One of `PREDICATES`: a comparison, a test or a logical operator. It has no gradient."""
-
-    is_elementwise = True
 
     function: Annotated[str, lambda name: name in PREDICATES]
 

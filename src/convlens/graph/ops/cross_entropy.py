@@ -32,7 +32,7 @@ class CrossEntropy(Operation):
         logits, labels = np.ascontiguousarray(logits), np.ascontiguousarray(labels)
         weights = _ones(classes) if weights is None else np.ascontiguousarray(weights)
         loss = np.empty((rows,) if self.reduction == "none" else (), np.float32)
-        slope = np.empty_like(logits) if wanted[0] else None
+        derivative = np.empty_like(logits) if wanted[0] else None
         arguments = losses.cross_entropy.packing.pack(
             address(logits),
             address(labels),
@@ -42,13 +42,15 @@ class CrossEntropy(Operation):
             self.label_smoothing,
             _REDUCTIONS[self.reduction],
             address(loss),
-            0 if slope is None else address(slope),
+            0 if derivative is None else address(derivative),
         )
         _kernel()(arguments, 0, rows)
-        if slope is None:
+        if derivative is None:
             return Outcome(loss)
         # Listing the labels as read makes a second backward an error, as it is in PyTorch.
-        return Outcome(loss, lambda grad, retain_graph: [slope * grad[..., None], None, None], [1])
+        return Outcome(
+            loss, lambda grad, retain_graph: [derivative * grad[..., None], None, None], [1]
+        )
 
     def _check(self, logits: Array, labels: Array, weights: Array | None) -> None:
         if logits.ndim != 2 or labels.shape != logits.shape[:1] or not logits.shape[1]:

@@ -6,14 +6,14 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from convlens.graph.operation import OUTPUT, Array, Operation, Outcome, Shape
+from convlens.graph.operation import OUTPUT, Array, Pointwise, Shape
 
 
 class Formula(NamedTuple):
     """A function and its derivative, which takes x, or the function's value if that is easier."""
 
     value: Callable[[Array], Any]
-    slope: Callable[[Array], Any]
+    derivative: Callable[[Array], Any]
     reads: tuple[int, ...] = (0,)
 
 
@@ -47,10 +47,8 @@ FORMULAS = {
 }
 
 
-class Elementwise(Operation):
+class Elementwise(Pointwise):
     """One of `FORMULAS`, applied to each cell."""
-
-    is_elementwise = True
 
     function: Annotated[str, lambda name: name in FORMULAS]
 
@@ -59,18 +57,16 @@ class Elementwise(Operation):
 
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Any:
         formula = FORMULAS[self.function]
-        return grad * formula.slope(output if OUTPUT in formula.reads else x)
+        return grad * formula.derivative(output if OUTPUT in formula.reads else x)
 
-    def run(self, operands: Sequence[Any], wanted: Sequence[bool]) -> Outcome:
-        return super().run(operands, wanted)._replace(reads=FORMULAS[self.function].reads)
+    def saved(self, wanted: Sequence[bool]) -> Sequence[int]:
+        return FORMULAS[self.function].reads
 
     def display_name(self, output: Shape) -> str:
         return self.function.title()
 
 
-class Cast(Operation):
-    is_elementwise = True
-
+class Cast(Pointwise):
     dtype: str
 
     def forward(self, x: Array) -> Array:
@@ -80,10 +76,8 @@ class Cast(Operation):
         return grad
 
 
-class Clone(Operation):
+class Clone(Pointwise):
     """The same values in new memory, in row-major order."""
-
-    is_elementwise = True
 
     def forward(self, x: Array) -> Array:
         return x.copy()
@@ -92,10 +86,8 @@ class Clone(Operation):
         return grad
 
 
-class FillLike(Operation):
+class FillLike(Pointwise):
     """Operands: a tensor that gives the shape, and the values to broadcast over it."""
-
-    is_elementwise = True
 
     dtype: str
 

@@ -1,4 +1,4 @@
-"""Operations that pick cells out of a tensor, or put cells into one.
+"""Operations that read or assign cells by index.
 
 An index expression is kept as a `Key`, which JSON can hold. Each of its parts is an int, None, a
 slice as (start, stop, step), ELLIPSIS, or OPERAND, which stands for the next index tensor.
@@ -128,9 +128,6 @@ class Put(Indexed):
         view, index = locate(grad, self.key, operands[2:])
         return view[index]
 
-    def result_shape(self, x: Shape, *others: Shape) -> Shape:
-        return x
-
 
 class Gather(Indexed):
     """For each cell of the index, the cell of x that it names along one axis."""
@@ -167,9 +164,6 @@ class Scatter(Indexed):
         if position == 2:
             return grad[_along(index, self.axis)]
         return grad if self.adds else self.forward(grad, index, 0)
-
-    def result_shape(self, x: Shape, *others: Shape) -> Shape:
-        return x
 
 
 class ArgSort(Operation):

@@ -139,9 +139,6 @@ class Flip(Operation):
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Array:
         return np.flip(grad, self.axes)
 
-    def result_shape(self, x: Shape) -> Shape:
-        return x
-
     def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence:
         return _moving(output, self.axes, lambda axis, i: output[axis] - 1 - i)
 
@@ -158,16 +155,13 @@ class Roll(Operation):
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Array:
         return np.roll(grad, [-shift for shift in self.shifts], self.axes)
 
-    def result_shape(self, x: Shape) -> Shape:
-        return x
-
     def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence:
         shifts = np.bincount(self.axes, self.shifts).astype(int)  # an axis may be named twice
         return _moving(output, self.axes, lambda axis, i: (i - shifts[axis]) % output[axis])
 
 
 class StridedView(Operation):
-    """A view whose gradient is found by applying the same view to the cells' numbers."""
+    """A view whose gradient is found by applying the same view to the cells' indices."""
 
     is_view = True
 

@@ -9,7 +9,7 @@ from convlens.graph.operation import Array, Operation
 LOG_FLOOR = -100  # keeps the loss of a certain, wrong answer finite, as in PyTorch
 
 
-class CellLoss(Operation):
+class ElementwiseLoss(Operation):
     """A loss for each cell, and then their reduction. Operands: input, target, any weights."""
 
     keeps_operands = True
@@ -19,7 +19,7 @@ class CellLoss(Operation):
     def cells(self, *operands: Any, **_: Any) -> Array:
         raise NotImplementedError
 
-    def slope(self, position: int, *operands: Any, **_: Any) -> Array:
+    def derivative(self, position: int, *operands: Any, **_: Any) -> Array:
         """Each cell's derivative, for the input at position 0 or the target at position 1."""
         raise NotImplementedError
 
@@ -30,45 +30,45 @@ class CellLoss(Operation):
         return cells.sum() / (cells.size if self.reduction == "mean" else 1)
 
     def gradient(self, position: int, grad: Array, output: Array, *operands: Any, **_: Any) -> Any:
-        slope = self.slope(position, *operands)
-        slope *= grad / slope.size if self.reduction == "mean" else grad
-        return slope
+        derivative = self.derivative(position, *operands)
+        derivative *= grad / derivative.size if self.reduction == "mean" else grad
+        return derivative
 
 
-class SquaredError(CellLoss):
+class SquaredError(ElementwiseLoss):
     def cells(self, x: Array, target: Array) -> Array:
         errors = x - target
         errors *= errors
         return errors
 
-    def slope(self, position: int, x: Array, target: Array) -> Array:
+    def derivative(self, position: int, x: Array, target: Array) -> Array:
         errors = target - x if position else x - target
         errors *= 2
         return errors
 
 
-class AbsoluteError(CellLoss):
+class AbsoluteError(ElementwiseLoss):
     def cells(self, x: Array, target: Array) -> Array:
         return abs(x - target)
 
-    def slope(self, position: int, x: Array, target: Array) -> Array:
+    def derivative(self, position: int, x: Array, target: Array) -> Array:
         return np.sign(target - x if position else x - target)
 
 
-class BinaryCrossEntropy(CellLoss):
+class BinaryCrossEntropy(ElementwiseLoss):
     """Operands: probabilities, targets, and a weight for each cell or the number 1."""
 
     def cells(self, x: Array, target: Array, weight: Any) -> Array:
         yes, no = np.maximum(np.log(x), LOG_FLOOR), np.maximum(np.log1p(-x), LOG_FLOOR)
         return weight * ((target - 1) * no - target * yes)
 
-    def slope(self, position: int, x: Array, target: Array, weight: Any) -> Array:
+    def derivative(self, position: int, x: Array, target: Array, weight: Any) -> Array:
         if position:
             return weight * (np.log1p(-x) - np.log(x))
         return weight * (x - target) / np.maximum(x * (1 - x), 1e-12)
 
 
-class LogitCrossEntropy(CellLoss):
+class LogitCrossEntropy(ElementwiseLoss):
     """Operands: scores, targets, and weights for each cell and for positives, or the number 1."""
 
     def cells(self, x: Array, target: Array, weight: Any, positive: Any) -> Array:
@@ -78,7 +78,9 @@ class LogitCrossEntropy(CellLoss):
         cells += no * np.maximum(x, 0) - yes * np.minimum(x, 0)
         return _times(weight, cells)
 
-    def slope(self, position: int, x: Array, target: Array, weight: Any, positive: Any) -> Array:
+    def derivative(
+        self, position: int, x: Array, target: Array, weight: Any, positive: Any
+    ) -> Array:
         if position:
             return weight * (positive * _softplus(-x) - _softplus(x))
         yes = _times(positive, target)
@@ -94,26 +96,26 @@ class NegativeLogLikelihood(Operation):
     ignore_index: int
 
     def forward(self, x: Array, labels: Array, weight: Array | None) -> Array:
-        rows, shares = self._shares(x, labels, weight)
+        rows, row_weights = self._counted_rows(x, labels, weight)
         losses = np.zeros(len(x), x.dtype)
-        losses[rows] = -shares * x[rows, labels[rows]]
+        losses[rows] = -row_weights * x[rows, labels[rows]]
         if self.reduction == "none":
             return losses
-        return losses.sum() / (shares.sum() if self.reduction == "mean" else 1)
+        return losses.sum() / (row_weights.sum() if self.reduction == "mean" else 1)
 
     def gradient(
         self, position: int, grad: Array, output: Array, x: Array, labels: Array, weight: Any
     ) -> Array:
-        rows, shares = self._shares(x, labels, weight)
+        rows, row_weights = self._counted_rows(x, labels, weight)
         if self.reduction == "none":
             grad = grad[rows]
         elif self.reduction == "mean":
-            grad = grad / shares.sum()
+            grad = grad / row_weights.sum()
         result = np.zeros(x.shape, x.dtype)
-        result[rows, labels[rows]] = -shares * grad
+        result[rows, labels[rows]] = -row_weights * grad
         return result
 
-    def _shares(self, x: Array, labels: Array, weight: Array | None) -> tuple[Array, Array]:
+    def _counted_rows(self, x: Array, labels: Array, weight: Array | None) -> tuple[Array, Array]:
         """The rows that count, and the weight of each."""
         (rows,) = (labels != self.ignore_index).nonzero()
         if weight is None:

@@ -12,7 +12,7 @@ from convlens.graph.operation import Array, Dependence, Operation, Shape
 
 
 class Reduction(Operation):
-    """A subclass gives `reduce` and `slope`, both with the reduced axes kept at size 1."""
+    """A subclass gives `reduce` and `derivative`, both with the reduced axes kept at size 1."""
 
     axes: tuple[int, ...]
     keepdim: bool = False
@@ -20,7 +20,7 @@ class Reduction(Operation):
     def reduce(self, x: Array) -> Any:
         raise NotImplementedError
 
-    def slope(self, x: Array, output: Array) -> Any:
+    def derivative(self, x: Array, output: Array) -> Any:
         raise NotImplementedError
 
     def count(self, x: Array) -> int:
@@ -42,7 +42,7 @@ class Reduction(Operation):
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Any:
         if not self.keepdim:
             grad, output = np.expand_dims(grad, self.axes), np.expand_dims(output, self.axes)
-        return grad * self.slope(x, output)
+        return grad * self.derivative(x, output)
 
 
 class Sum(Reduction):
@@ -51,7 +51,7 @@ class Sum(Reduction):
             return np.add.reduce(x, self.axes, np.int64, keepdims=True)
         return _total(x, self.axes).astype(x.dtype, copy=False)
 
-    def slope(self, x: Array, output: Array) -> Any:
+    def derivative(self, x: Array, output: Array) -> Any:
         return 1
 
 
@@ -64,7 +64,7 @@ class Mean(Reduction):
     def reduce(self, x: Array) -> Any:
         return (_total(x, self.axes) / self.count(x)).astype(x.dtype, copy=False)
 
-    def slope(self, x: Array, output: Array) -> Any:
+    def derivative(self, x: Array, output: Array) -> Any:
         return 1 / max(self.count(x), 1)
 
 
@@ -74,7 +74,7 @@ class Prod(Reduction):
     def reduce(self, x: Array) -> Any:
         return x.prod(self.axes, x.dtype if x.dtype.kind == "f" else np.int64, keepdims=True)
 
-    def slope(self, x: Array, output: Array) -> Any:
+    def derivative(self, x: Array, output: Array) -> Any:
         is_zero = x == 0
         nonzero = np.where(is_zero, 1, x)
         other_zeros = is_zero.sum(self.axes, keepdims=True) - is_zero
@@ -91,7 +91,7 @@ class Variance(Reduction):
         variance = _total(np.square(self._centred(x)), self.axes) / self._degrees_of_freedom(x)
         return (np.sqrt(variance) if self.root else variance).astype(x.dtype, copy=False)
 
-    def slope(self, x: Array, output: Array) -> Any:
+    def derivative(self, x: Array, output: Array) -> Any:
         half = self._centred(x) / self._degrees_of_freedom(x)
         if not self.root:
             return 2 * half
@@ -115,7 +115,7 @@ class Extreme(Reduction):
     def reduce(self, x: Array) -> Any:
         return (np.maximum if self.largest else np.minimum).reduce(x, self.axes, keepdims=True)
 
-    def slope(self, x: Array, output: Array) -> Any:
+    def derivative(self, x: Array, output: Array) -> Any:
         chosen = (x == self.reduce(x)) | np.isnan(x)
         return chosen / chosen.sum(self.axes, x.dtype, keepdims=True)
 
@@ -130,7 +130,7 @@ class Norm(Reduction):
     def reduce(self, x: Array) -> Any:
         return (_total(np.abs(x) ** self.p, self.axes) ** (1 / self.p)).astype(x.dtype)
 
-    def slope(self, x: Array, output: Array) -> Any:
+    def derivative(self, x: Array, output: Array) -> Any:
         return np.where(x == 0, 0, np.sign(x) * (np.abs(x) / self.reduce(x)) ** (self.p - 1))
 
 
@@ -142,7 +142,7 @@ class LogSumExp(Reduction):
         peak = np.where(np.isfinite(peak), peak, 0)
         return peak + np.log(np.exp(x - peak).sum(self.axes, keepdims=True))
 
-    def slope(self, x: Array, output: Array) -> Any:
+    def derivative(self, x: Array, output: Array) -> Any:
         return np.exp(x - self.reduce(x))
 
 

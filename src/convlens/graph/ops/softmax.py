@@ -23,8 +23,7 @@ class SoftmaxBase(Operation):
     def shape(self, x: Shape) -> Shape:
         return x
 
-    def result_shape(self, x: Shape) -> Shape:
-        return x
+    result_shape = shape
 
     def dependence(self, position: int, operands: list[Shape], output: Shape) -> Dependence:
         return mixing(output, [self.axis])

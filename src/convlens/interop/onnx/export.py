@@ -37,7 +37,7 @@ def export(
     shape = tuple(description["input_shape"])
     graph = free_graph(description, training=False)
     require_known(
-        [_row_name(node.operation) for node in graph.nodes],
+        [_converter_name(node.operation) for node in graph.nodes],
         OPERATIONS,
         "convlens cannot write these operations as ONNX",
         "Compute them outside the model, or export to_torch(model, input_shape) with PyTorch.",
@@ -74,7 +74,7 @@ def export(
     files.write(path, file.SerializeToString())
 
 
-def _row_name(operation: Operation) -> str:
+def _converter_name(operation: Operation) -> str:
     if isinstance(operation, Dropout) and operation.training:
         return "dropout in evaluation"
     return str(vars(operation).get("function", type(operation).__name__))
@@ -107,8 +107,8 @@ def _write_nodes(
         types = [known[source].dtype for source in (*node.reads(), ref)]
         w.number_type = next((dtype for dtype in types if dtype.kind != "b"), types[0])
         w.scope = graph.calls[node.call].path
-        row = OPERATIONS[_row_name(node.operation)]
-        result = row(w, node.operation, *map(value_of, node.operands))
+        converter = OPERATIONS[_converter_name(node.operation)]
+        result = converter(w, node.operation, *map(value_of, node.operands))
         values[ref] = result._replace(shape=known[ref].shape)
     return [(ref, value_of(ref)) for ref in output_refs(graph.output)]
 

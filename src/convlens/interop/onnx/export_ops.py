@@ -1,4 +1,4 @@
-"""Each of the graph's operations in ONNX. A row takes the writer, the operation, its operands."""
+"""Each operation in ONNX. A converter takes the writer, the operation and its operands."""
 
 import math
 from collections.abc import Callable
@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from convlens.graph.ops.activation import RULES, Spelling
+from convlens.interop.onnx.spellings import FUNCTIONS, PAD_MODES
 from convlens.interop.onnx.writer import Value, Writer
 from convlens.interop.snapshot import PerBatch, follows_batch
 
 OPSET = 20
 _END = np.iinfo(np.int64).max
-_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 def _direct(kind: str) -> Callable[..., Value]:
@@ -35,7 +35,7 @@ def _pads(widths: Any) -> list[int]:
 
 
 def _pad(w: Writer, x: Value, widths: Any, mode: str = "constant", value: float = 0) -> Value:
-    return w("Pad", x, _pads(widths), value or None, mode=_PAD_MODES[mode])
+    return w("Pad", x, _pads(widths), value or None, mode=PAD_MODES[mode])
 
 
 def _conv(w: Writer, op: Any, x: Value, weight: Value, bias: Value | None) -> Value:
@@ -64,11 +64,8 @@ def _linear(w: Writer, op: Any, x: Value, weight: Value, bias: Value | None) -> 
 
 def _pool_widths(op: Any, x: Value) -> list[tuple[int, int]]:
     """Runtimes disagree on ceil_mode, so the cells that it adds are written as padding."""
-    widths = []
-    for window, size in zip(op.windows(), x.shape[2:], strict=True):
-        covered = (window.count(size) - 1) * window.stride + window.reach
-        widths.append((window.before, max(covered - size - window.before, window.before)))
-    return widths
+    sides = zip(op.windows(), x.shape[2:], strict=True)
+    return [(w.before, max(w.taps(w.count(size) - 1).stop - size, w.before)) for w, size in sides]
 
 
 def _max_pool(w: Writer, op: Any, x: Value) -> Value:
@@ -207,9 +204,7 @@ def _arg_extreme(w: Writer, op: Any, x: Value) -> Value:
     return w("Reshape", w(kind, w("Reshape", x, [-1])), [1] * len(x.shape) * op.keepdim)
 
 
-_SAME_NAME = "abs acos asin atan ceil cos exp floor log neg reciprocal round sign sin sqrt tan"
-
-# An operation that names a function has a row for each function.
+# An operation that names a function has a converter for each function.
 OPERATIONS: dict[str, Callable[..., Value]] = {
     # Layers
     "AdaptiveAvgPool": lambda w, op, x: _adaptive_pool(w, op, x, "AveragePool", "ReduceMean"),
@@ -245,15 +240,10 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "Power": _direct("Pow"),
     "Subtract": _direct("Sub"),
     "Where": _direct("Where"),
-    **{name: _direct(name.title()) for name in _SAME_NAME.split()},
+    **{name: _direct(kind) for name, kind in FUNCTIONS.items()},
     "expm1": lambda w, op, x: w("Sub", w("Exp", x), 1),
     "log1p": lambda w, op, x: w("Log", w("Add", x, 1)),
     "rsqrt": lambda w, op, x: w("Reciprocal", w("Sqrt", x)),
-    "eq": _direct("Equal"),
-    "ge": _direct("GreaterOrEqual"),
-    "gt": _direct("Greater"),
-    "le": _direct("LessOrEqual"),
-    "lt": _direct("Less"),
     "ne": lambda w, op, a, b: w("Not", w("Equal", a, b)),
     # Moving cells
     "Concatenate": lambda w, op, *parts: w("Concat", *parts, axis=op.axis),

@@ -9,10 +9,11 @@ from convlens.graph.ops.convolution import Conv
 from convlens.graph.windows import Window
 from convlens.interop import composites
 from convlens.interop.composites import require
+from convlens.interop.onnx.spellings import PAD_MODES
 from convlens.nn import functional as F
 
 Sizes = Sequence[int] | None
-_PAD_MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
+_PAD_MODES = {theirs: ours for ours, theirs in PAD_MODES.items()}
 
 
 def numbers(value: Any) -> Any:
@@ -35,11 +36,8 @@ def _windows(
     ceil_mode: int = 0,
 ) -> list[Window]:
     axes, windows = len(kernel_shape), []
-    pads, strides, dilations = (
-        pads or [0] * 2 * axes,
-        strides or [1] * axes,
-        dilations or [1] * axes,
-    )
+    pads = pads or [0] * 2 * axes
+    strides, dilations = strides or [1] * axes, dilations or [1] * axes
     for axis, (size, kernel) in enumerate(zip(x.shape[2:], kernel_shape, strict=True)):
         before, after = pads[axis], pads[axes + axis]
         window = Window(kernel, strides[axis], before, after, dilations[axis], bool(ceil_mode))
@@ -136,7 +134,7 @@ def response_norm(
 ) -> Tensor:
     if size % 2:
         return F.local_response_norm(x, size, alpha, beta, bias)
-    # ONNX's even window leans the other way.
+    # ONNX puts an even window's extra channel on the other side.
     return F.local_response_norm(x.flip(1), size, alpha, beta, bias).flip(1)
 
 

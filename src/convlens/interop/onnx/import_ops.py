@@ -1,4 +1,4 @@
-"""ONNX's operators in convlens. A row takes the node's inputs, and its attributes by name.
+"""ONNX's operators in convlens. A converter takes the node's inputs, and its attributes by name.
 
 Sizes and indices are tensors too. They do not depend on the images, so they are worked out once,
 while the model is traced.
@@ -18,6 +18,7 @@ from convlens.interop import composites
 from convlens.interop.onnx import import_layers as layers
 from convlens.interop.onnx.import_layers import for_images, numbers
 from convlens.interop.onnx.reader import numpy_type
+from convlens.interop.onnx.spellings import FUNCTIONS
 from convlens.nn import functional as F
 
 
@@ -26,7 +27,7 @@ def _constant(**forms: Any) -> Tensor:
     return names.tensor(value)
 
 
-def _filled(shape: Tensor, *, value: Any = None) -> Tensor:
+def _constant_of_shape(shape: Tensor, *, value: Any = None) -> Tensor:
     value = np.zeros(1, np.float32) if value is None else value
     return names.full(shape.tolist(), value.item(), dtype=value.dtype)
 
@@ -44,14 +45,14 @@ def _clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
 
 
 def _reduction(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def row(
+    def converter(
         x: Tensor, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
     ) -> Any:
         if not numbers(axes) and noop_with_empty_axes:
             return x
         return reduce(x, numbers(axes) or list(range(x.ndim)), bool(keepdims))
 
-    return row
+    return converter
 
 
 def _product(x: Tensor, axes: list[int], keepdim: bool) -> Tensor:
@@ -60,12 +61,14 @@ def _product(x: Tensor, axes: list[int], keepdim: bool) -> Tensor:
     return x
 
 
-def _position(find: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def row(x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
+def _arg_extreme(find: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def converter(
+        x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+    ) -> Tensor:
         composites.require(not select_last_index, "select_last_index")
         return find(x, axis, bool(keepdims))
 
-    return row
+    return converter
 
 
 def _reshape(x: Tensor, shape: Any, *, allowzero: int = 0) -> Tensor:
@@ -116,8 +119,6 @@ def _on_rows(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda x, axis=1: function(_flatten(x, axis=axis), 1).reshape(x.shape)
 
 
-_SAME_NAME = "abs acos asin atan ceil cos exp floor log neg reciprocal round sign sin sqrt tan"
-
 OPERATORS: dict[str, Callable[..., Any]] = {
     # Layers
     "AveragePool": layers.average_pool,
@@ -147,22 +148,17 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Softmax": lambda x, axis=-1: x.softmax(axis),
     "Softmax-11": _on_rows(F.softmax),
     "Softplus": lambda x: apply(Softplus(), x),
-    **composites.activation_rows("onnx"),
+    **composites.activation_converters("onnx"),
     # Elementwise
-    **{name.title(): getattr(names, name) for name in _SAME_NAME.split()},
+    **{kind: getattr(names, name) for name, kind in FUNCTIONS.items()},
     "Add": operator.add,
     "And": operator.and_,
     "Cast": lambda x, to, saturate=1: x.to(numpy_type(to)),
     "CastLike": lambda x, like, saturate=1: x.to(like.dtype),
     "Clip": _clip,
     "Div": _divide,
-    "Equal": operator.eq,
     "Erf": lambda x: apply(Erf(), x),
-    "Greater": operator.gt,
-    "GreaterOrEqual": operator.ge,
     "Identity": lambda x: x,
-    "Less": operator.lt,
-    "LessOrEqual": operator.le,
     "Max": lambda *xs: functools.reduce(names.maximum, xs),
     "Min": lambda *xs: functools.reduce(names.minimum, xs),
     "Mod": _remainder,
@@ -176,7 +172,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     # Sizes, and moving cells
     "Concat": lambda *parts, axis: names.cat(parts, axis),
     "Constant": _constant,
-    "ConstantOfShape": _filled,
+    "ConstantOfShape": _constant_of_shape,
     "Expand": _expand,
     "Flatten": _flatten,
     "Gather": _gather,
@@ -191,8 +187,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Transpose": lambda x, perm=None: x.permute(perm or list(range(x.ndim))[::-1]),
     "Unsqueeze": _unsqueeze,
     # Reductions and products
-    "ArgMax": _position(names.argmax),
-    "ArgMin": _position(names.argmin),
+    "ArgMax": _arg_extreme(names.argmax),
+    "ArgMin": _arg_extreme(names.argmin),
     "MatMul": operator.matmul,
     "ReduceL2": _reduction(lambda x, axes, keepdim: x.norm(2, axes, keepdim)),
     "ReduceLogSumExp": _reduction(names.logsumexp),

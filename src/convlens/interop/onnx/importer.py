@@ -16,9 +16,9 @@ from convlens.data import Preprocessing
 from convlens.errors import ConvlensError, DataError, ShapeError, UnsupportedError
 from convlens.graph.operation import Shape
 from convlens.interop.composites import require
-from convlens.interop.importing import Draft, Instruction, Values, refusing_other_arguments
+from convlens.interop.importing import ModelBuilder, OperatorCall, Values, refusing_other_arguments
 from convlens.interop.onnx.import_ops import OPERATORS, counts_up_to
-from convlens.interop.onnx.reader import Node, OnnxFile, read_file
+from convlens.interop.onnx.reader import OnnxFile, OnnxNode, read_file
 from convlens.interop.snapshot import require_known
 from convlens.nn.graph_module import GraphModule
 
@@ -60,7 +60,7 @@ def import_file(path: Path, input_shape: Shape | None) -> Imported:
         )
         require(file.opset >= OLDEST_OPSET, f"ONNX's opset {file.opset}, which {path} uses")
         shape = _input_shape(file, path, input_shape)
-        model = _Importer(file).draft.finished(shape).eval()
+        model = _Importer(file).builder.finished(shape).eval()
         if "preprocessing" not in file.metadata or "input_shape" not in file.metadata:
             preprocessing = None
         else:
@@ -95,7 +95,7 @@ def _input_shape(file: OnnxFile, path: Path, asked: Shape | None) -> Shape:
 
 
 def _simplified(file: OnnxFile) -> OnnxFile:
-    """The same model, with each operator under the name of its row."""
+    """The same model, with each operator under the name of its converter."""
     arrays, nodes = dict(file.arrays), []
     sigmoids = {node.outputs[0]: node.inputs[0] for node in file.nodes if node.kind == "Sigmoid"}
     for node in file.nodes:
@@ -122,7 +122,7 @@ class _Importer:
     """Makes a module of each node that works on the images."""
 
     def __init__(self, file: OnnxFile) -> None:
-        self.file, self.draft = file, Draft("OnnxModel", self._compute)
+        self.file, self.builder = file, ModelBuilder("OnnxModel", self._compute)
         [(self.input, sizes)] = file.inputs.items()
         self.fixed_batch = sizes[0] if sizes else None
         self.tensors = {name: wrap(array) for name, array in file.arrays.items()}
@@ -130,40 +130,40 @@ class _Importer:
         self.placed: set[str] = set()  # the arrays that have a key in the state dict
         self.paths: set[str] = set()
         self.counts: Counter[str] = Counter()
-        self.instructions = [self._instruction(node) for node in file.nodes]
+        self.operators = [self._operator_call(node) for node in file.nodes]
 
     def _compute(self, x: Tensor) -> Any:
         values: Values = {**self.tensors, self.input: x, "": None}
-        self.draft.run(self.instructions, values)
+        self.builder.run(self.operators, values)
         outputs = tuple(values[name] for name in self.file.outputs)
         if self.fixed_batch:
             require(all(y.ndim and y.shape[0] % x.shape[0] == 0 for y in outputs), _FIXED_BATCH)
         return outputs[0] if len(outputs) == 1 else outputs
 
-    def _instruction(self, node: Node) -> Instruction:
+    def _operator_call(self, node: OnnxNode) -> OperatorCall:
         run = functools.partial(self._run, node)
         if node.kind == "Shape" or self.from_images.isdisjoint(node.inputs):
-            return Instruction(run)
+            return OperatorCall(run)
         self.from_images.update(filter(None, node.outputs))
         if node.kind in ("Identity", "Dropout"):
-            return Instruction(run)
+            return OperatorCall(run)
         roles = zip(_ROLES.get(node.kind, ()), node.inputs, strict=False)
         weights = {role: name for role, name in roles if role and self._is_new_weight(name)}
         path = self._new_path(node, next(iter(weights.values()), ""))
-        self.draft.add_shell(path, node.kind.partition("-")[0])
+        self.builder.add_module(path, node.kind.partition("-")[0])
         for role, name in weights.items():
             if not role.startswith("running"):
                 self.tensors[name] = nn.Parameter(self.tensors[name])
-            self.draft.add_tensor(f"{path}.{role}", self.tensors[name])
+            self.builder.add_tensor(f"{path}.{role}", self.tensors[name])
             self.placed.add(name)
-        return Instruction(run, ((path, path),))
+        return OperatorCall(run, ((path, path),))
 
     def _is_new_weight(self, name: str) -> bool:
         array = self.file.arrays.get(name)
         is_weight = array is not None and array.dtype.kind == "f" and array.ndim > 0
         return is_weight and name not in self.placed
 
-    def _new_path(self, node: Node, weight: str) -> str:
+    def _new_path(self, node: OnnxNode, weight: str) -> str:
         """The path that the weight had in its own model, if its name tells, or one like relu_3."""
         path = weight.rpartition(".")[0]
         parts = path.split(".")
@@ -178,10 +178,12 @@ class _Importer:
         self.paths.update(".".join(parts[:end]) for end in range(1, len(parts) + 1))
         return path
 
-    def _run(self, node: Node, values: Values) -> None:
+    def _run(self, node: OnnxNode, values: Values) -> None:
         inputs = [values[name] for name in node.inputs]
         if self.fixed_batch and node.inputs and node.inputs[0] in self.from_images:
-            inputs = _with_free_batch(node, inputs, self.fixed_batch, values[self.input].shape[0])
+            inputs = _with_dynamic_batch(
+                node, inputs, self.fixed_batch, values[self.input].shape[0]
+            )
         settings = ", ".join(node.attributes) or "these inputs"
         with refusing_other_arguments(f"{node.kind} with {settings}"):
             results = OPERATORS[node.kind](*inputs, **node.attributes)
@@ -190,7 +192,7 @@ class _Importer:
         values.update((name, x) for name, x in zip(node.outputs, results, strict=False) if name)
 
 
-def _with_free_batch(node: Node, inputs: list[Any], fixed: int, batch: int) -> list[Any]:
+def _with_dynamic_batch(node: OnnxNode, inputs: list[Any], fixed: int, batch: int) -> list[Any]:
     """A file made for one batch size has that size written into its reshapes.
 
     Sizes are worked out for the file's batch, and then the first is scaled to the real one.

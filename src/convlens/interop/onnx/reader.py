@@ -14,7 +14,7 @@ from convlens.errors import DataError
 from convlens.graph.operation import Array
 
 
-class Node(NamedTuple):
+class OnnxNode(NamedTuple):
     kind: str
     inputs: list[str]  # "" where an optional one is left out
     outputs: list[str]
@@ -23,7 +23,7 @@ class Node(NamedTuple):
 
 class OnnxFile(NamedTuple):
     opset: int
-    nodes: list[Node]
+    nodes: list[OnnxNode]
     arrays: dict[str, Array]
     inputs: dict[str, list[int | None]]  # each one's sizes, with None for a free one
     outputs: list[str]
@@ -68,7 +68,7 @@ def _is_standard(domain: str) -> bool:
     return domain in ("", "ai.onnx")
 
 
-def _node(node: Any, path: Path) -> Node:
+def _node(node: Any, path: Path) -> OnnxNode:
     attributes = {}
     for attribute in node.attribute:
         value = helper.get_attribute_value(attribute)
@@ -76,7 +76,7 @@ def _node(node: Any, path: Path) -> Node:
             value = _array(value, path)
         attributes[attribute.name] = value.decode() if isinstance(value, bytes) else value
     kind = node.op_type if _is_standard(node.domain) else f"{node.domain}.{node.op_type}"
-    return Node(kind, list(node.input), list(node.output), attributes)
+    return OnnxNode(kind, list(node.input), list(node.output), attributes)
 
 
 def _array(tensor: Any, path: Path) -> Array:

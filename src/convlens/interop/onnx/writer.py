@@ -13,7 +13,7 @@ INPUT_NAME = "input"
 
 
 class Value(NamedTuple):
-    """A tensor in the file. A row's operands know their shape, for a batch of two."""
+    """A tensor in the file. A converter's operands know their shape, for a batch of two."""
 
     name: str
     shape: Shape = ()

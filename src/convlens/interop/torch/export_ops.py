@@ -1,4 +1,4 @@
-"""Each of the graph's operations in PyTorch. A row takes the operation, then its operands."""
+"""Each of the graph's operations in PyTorch. A converter takes the operation, then its operands."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,6 +1,6 @@
-"""PyTorch's operators, as `torch.export` names them, in convlens. A row takes their arguments.
+"""PyTorch's operators, as `torch.export` names them. A converter takes their arguments.
 
-An operator that works in place, such as `relu_`, needs no row of its own.
+An operator that works in place, such as `relu_`, needs no converter of its own.
 """
 
 import operator
@@ -70,9 +70,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     # Layers
     "adaptive_max_pool1d": lambda x, size: (F.adaptive_max_pool1d(x, size), None),
     "adaptive_max_pool2d": lambda x, size: (F.adaptive_max_pool2d(x, size), None),
-    "avg_pool3d": lambda x, kernel, stride=(), padding=(): composites.depth_average(
-        x, kernel, stride, padding
-    ),
+    "avg_pool3d": composites.depth_average,
     "batch_norm": lambda x, weight, bias, mean, variance, training, momentum, eps, _: F.batch_norm(
         x, mean, variance, weight, bias, training, momentum, eps
     ),
@@ -89,7 +87,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "hardtanh": lambda x, low=-1, high=1: x.clamp(low, high),
     "instance_norm": _instance_norm,
     "layer_norm": lambda x, *settings: F.layer_norm(x, *settings[:4]),
-    "mean": lambda x, axes=None, keepdim=False: composites.mean(x, axes, keepdim),
+    "mean": composites.mean,
     "mish": lambda x: apply(Mish(), x),
     "prelu": lambda x, slope: apply(PReLU(), x, composites.per_channel(slope, x)),
     "relu6": lambda x: x.clamp(0, 6),
@@ -98,7 +96,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "upsample_linear1d": _interpolation("linear"),
     "upsample_nearest1d": _interpolation("nearest"),
     "upsample_nearest2d": _interpolation("nearest"),
-    **composites.activation_rows("torch"),
+    **composites.activation_converters("torch"),
     # Tensors
     "alias": lambda x: x,
     "arange": names.arange,
@@ -120,9 +118,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "ones": names.ones,
     "ones_like": names.ones_like,
     "rsub": lambda x, other: other - x,
-    "slice": lambda x, axis=0, start=None, end=None, step=1: composites.sliced(
-        x, axis, start, end, step
-    ),
+    "slice": composites.sliced,
     "split_with_sizes": _method("split"),
     "stack": names.stack,
     "to": _converted,

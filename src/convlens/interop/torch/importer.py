@@ -15,7 +15,7 @@ from convlens.autograd.pytorch_files import from_pytorch
 from convlens.autograd.tracing import checked_input_shape
 from convlens.errors import ArgumentError, UnsupportedError
 from convlens.graph.operation import Shape
-from convlens.interop.importing import Draft, Instruction, Values, refusing_other_arguments
+from convlens.interop.importing import ModelBuilder, OperatorCall, Values, refusing_other_arguments
 from convlens.interop.snapshot import require_known
 from convlens.interop.torch.import_ops import OPERATORS
 from convlens.nn.freezing import EvaluationOnlyError
@@ -25,11 +25,11 @@ from convlens.nn.graph_module import GraphModule
 _PLACEMENT = ("device", "layout", "memory_format", "pin_memory")
 
 
-class _Program(NamedTuple):
+class _Exported(NamedTuple):
     """What the module does in one mode."""
 
     exported: Any
-    instructions: list[Instruction]
+    operators: list[OperatorCall]
     takes_any_batch: bool  # len(x), for one, fixes the batch size in an export
 
 
@@ -37,16 +37,16 @@ def import_module(module: Any, input_shape: Shape) -> GraphModule:
     if not isinstance(module, torch.nn.Module):
         raise ArgumentError(f"from_torch takes a torch.nn.Module, not a {type(module).__name__}.")
     shape = checked_input_shape(input_shape)
-    programs: dict[bool, _Program] = {}
+    programs: dict[bool, _Exported] = {}
     can_train = True
 
     def compute(x: Tensor) -> Any:
         nonlocal can_train
-        training = draft.model.training
+        training = builder.model.training
         try:
             if training not in programs or not programs[training].takes_any_batch:
                 programs[training] = _program(module, tuple(x.shape), training)
-            return _replay(programs[training], draft, x)
+            return _replay(programs[training], builder, x)
         except UnsupportedError as error:
             if not training:
                 raise
@@ -54,27 +54,27 @@ def import_module(module: Any, input_shape: Shape) -> GraphModule:
             cause = str(error).partition("\n")[0].rstrip(".")
             raise EvaluationOnlyError(f"could not be imported ({cause})") from error
 
-    draft = _with_parts_of(module, Draft(type(module).__name__, compute))
-    return draft.finished(shape).train(module.training and can_train)
+    builder = _with_state_of(module, ModelBuilder(type(module).__name__, compute))
+    return builder.finished(shape).train(module.training and can_train)
 
 
-def _with_parts_of(module: Any, draft: Draft) -> Draft:
+def _with_state_of(module: Any, builder: ModelBuilder) -> ModelBuilder:
     first_paths: dict[int, str] = {}
-    for path, part in list(module.named_modules(remove_duplicate=False))[1:]:
-        first = first_paths.setdefault(id(part), path)
+    for path, child in list(module.named_modules(remove_duplicate=False))[1:]:
+        first = first_paths.setdefault(id(child), path)
         if first == path:
-            draft.add_shell(path, part._get_name(), part.extra_repr())
+            builder.add_module(path, child._get_name(), child.extra_repr())
         else:
-            owner, name = draft.place(path)
-            owner.add_module(name, getattr(*draft.place(first)))
+            owner, name = builder.place(path)
+            owner.add_module(name, getattr(*builder.place(first)))
     copies: dict[int, Tensor] = {}
     for key, tensor in module.state_dict(keep_vars=True).items():
         if id(tensor) not in copies:
             copies[id(tensor)] = _converted(tensor)
             if isinstance(tensor, torch.nn.Parameter):
                 copies[id(tensor)] = nn.Parameter(copies[id(tensor)], tensor.requires_grad)
-        draft.add_tensor(key, copies[id(tensor)])
-    return draft
+        builder.add_tensor(key, copies[id(tensor)])
+    return builder
 
 
 def _converted(tensor: Any) -> Tensor:
@@ -83,16 +83,16 @@ def _converted(tensor: Any) -> Tensor:
 
 @contextmanager
 def _in_mode(module: Any, training: bool) -> Iterator[None]:
-    modes = [(part, part.training) for part in module.modules()]
+    modes = [(child, child.training) for child in module.modules()]
     try:
         module.train(training)
         yield
     finally:
-        for part, mode in modes:
-            part.training = mode
+        for child, mode in modes:
+            child.training = mode
 
 
-def _program(module: Any, shape: Shape, training: bool) -> _Program:
+def _program(module: Any, shape: Shape, training: bool) -> _Exported:
     example = next(module.parameters(), torch.zeros(())).new_zeros(shape)
     free_batch = ({0: torch.export.Dim.AUTO},)
     try:
@@ -108,20 +108,20 @@ def _program(module: Any, shape: Shape, training: bool) -> _Program:
         ) from error
     nodes = _needed_nodes(exported)
     require_known(
-        [_row_name(node) for node in nodes],
+        [_converter_name(node) for node in nodes],
         OPERATORS,
         f"{type(module).__name__} uses operators that convlens lacks",
         "Replace the layers that use them, or import only the part before them.",
     )
     paths = {path for path, _ in module.named_modules(remove_duplicate=False) if path}
-    instructions = []
+    operators = []
     for node in nodes:
         stack = node.meta.get("nn_module_stack", {})
         calls = tuple((call, path) for call, (path, _) in stack.items() if path in paths)
-        instructions.append(Instruction(functools.partial(_run, node), calls))
+        operators.append(OperatorCall(functools.partial(_run, node), calls))
     [name] = exported.graph_signature.user_inputs
     batch = next(node for node in exported.graph.nodes if node.name == name).meta["val"].shape[0]
-    return _Program(exported, instructions, not is_concrete_int(batch))
+    return _Exported(exported, operators, not is_concrete_int(batch))
 
 
 def _needed_nodes(exported: Any) -> list[Any]:
@@ -144,7 +144,7 @@ def _works_in_place(node: Any) -> bool:
     return schema is not None and schema.is_mutable
 
 
-def _row_name(node: Any) -> str:
+def _converter_name(node: Any) -> str:
     name = node.target.__name__.partition(".")[0]
     library = getattr(node.target, "namespace", None) or node.target.__module__.lstrip("_")
     if library != "aten":
@@ -165,20 +165,20 @@ def _run(node: Any, values: Values) -> None:
         for name, argument in node.kwargs.items()
         if name not in _PLACEMENT
     }
-    row = OPERATORS[_row_name(node)]
+    converter = OPERATORS[_converter_name(node)]
     with refusing_other_arguments(f"this form of {node.target}"):
         if _works_in_place(node):
-            values[node.name] = overwrite(args[0], lambda old: row(old, *args[1:], **kwargs))
+            values[node.name] = overwrite(args[0], lambda old: converter(old, *args[1:], **kwargs))
         else:
-            values[node.name] = row(*args, **kwargs)
+            values[node.name] = converter(*args, **kwargs)
 
 
 def _as_plain(argument: Any) -> Any:
     return tuple(argument) if isinstance(argument, list) else argument
 
 
-def _replay(program: _Program, draft: Draft, x: Tensor) -> Any:
-    exported, own = program.exported, draft.model.state_dict(keep_vars=True)
+def _replay(program: _Exported, builder: ModelBuilder, x: Tensor) -> Any:
+    exported, own = program.exported, builder.model.state_dict(keep_vars=True)
     values: Values = {}
     for spec in exported.graph_signature.input_specs:
         if spec.target is None:
@@ -187,7 +187,7 @@ def _replay(program: _Program, draft: Draft, x: Tensor) -> Any:
             values[spec.arg.name] = own[spec.target]
         else:
             values[spec.arg.name] = _converted(exported.constants[spec.target])
-    draft.run(program.instructions, values)
+    builder.run(program.operators, values)
     outputs = [
         values[output.name] if isinstance(output, torch.fx.Node) else output
         for output in list(exported.graph.nodes)[-1].args[0]
