@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from convlens.errors import ShapeError
 from convlens.graph.operation import Operation
 from convlens.graph.ops import activation, convolution, normalization, pooling
-from convlens.graph.ops.joins import Add, Reshape
+from convlens.graph.ops.arithmetic import Add
+from convlens.graph.ops.layout import Reshape
 from convlens.kernels import plain
 
 # Few distinct widths, because each compiles its own kernels. Most fill no vector.

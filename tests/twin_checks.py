@@ -10,8 +10,9 @@ from layer_cases import CHANNELS, SEEDS, noise, twin
 from convlens.autograd import apply, read, recording, wrap
 from convlens.errors import ShapeError
 from convlens.graph.ops.activation import Activation
+from convlens.graph.ops.arithmetic import Add
 from convlens.graph.ops.convolution import Conv, Linear
-from convlens.graph.ops.joins import Add, Reshape
+from convlens.graph.ops.layout import Reshape
 from convlens.graph.ops.normalization import BatchNorm
 from convlens.graph.ops.pooling import AdaptiveAvgPool, AvgPool, MaxPool
 

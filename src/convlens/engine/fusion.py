@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from convlens.engine.lowering.builder import FusedNode, Value
 from convlens.graph.ir import Node, Subgraph
 from convlens.graph.ops.activation import Activation
+from convlens.graph.ops.arithmetic import Add
 from convlens.graph.ops.convolution import Conv, ConvTranspose, Linear
-from convlens.graph.ops.joins import Add, Reshape
+from convlens.graph.ops.layout import Reshape
 from convlens.graph.ops.normalization import BatchNorm
 from convlens.graph.ops.pooling import AdaptiveMaxPool, MaxPool
 

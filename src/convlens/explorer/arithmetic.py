@@ -11,16 +11,16 @@ import numpy as np
 from convlens.data import Preprocessing
 from convlens.explorer.packing import Json, plain
 from convlens.graph.operation import Array, Operation, Shape
-from convlens.graph.ops import arithmetic, convolution, layout, normalization, pooling, reductions
+from convlens.graph.ops import convolution, layout, normalization, pooling, reductions
 from convlens.graph.ops.activation import Activation
-from convlens.graph.ops.joins import Add
+from convlens.graph.ops.arithmetic import Add, Divide, Multiply, Subtract
 from convlens.graph.ops.softmax import LogSoftmax, Softmax
 from convlens.graph.shape_inference import infer
 
 MOST_CHANNELS = 16  # of a convolution, shown in order. Past that, only the largest terms are
 MOST_TERMS = 10  # the rest are added into one
 LARGEST_WINDOW = 16 * 16
-_SIGNS = {Add: "+", arithmetic.Subtract: "−", arithmetic.Multiply: "×", arithmetic.Divide: "÷"}
+_SIGNS: dict[type, str] = {Add: "+", Subtract: "−", Multiply: "×", Divide: "÷"}
 
 
 class Cell(NamedTuple):

@@ -12,7 +12,7 @@ from convlens.graph.ir import INPUT, Detach, Node, Ref, Traced
 from convlens.graph.operation import Composite, Shape
 from convlens.graph.ops import convolution, normalization, pooling
 from convlens.graph.ops.elementwise import Clone, Elementwise
-from convlens.graph.ops.joins import Reshape
+from convlens.graph.ops.layout import Reshape
 from convlens.graph.ops.softmax import Softmax
 from convlens.graph.windows import times
 

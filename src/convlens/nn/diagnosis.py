@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from convlens.autograd import Tensor
 from convlens.errors import ConvlensError
 from convlens.graph.operation import Shape
-from convlens.graph.ops.joins import Reshape
+from convlens.graph.ops.layout import Reshape
 
 if TYPE_CHECKING:
     from convlens.nn.module import Module

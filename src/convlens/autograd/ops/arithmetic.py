@@ -14,7 +14,7 @@ from convlens.autograd.tensor import Tensor, require_tensor, wrap
 from convlens.errors import ArgumentError, DtypeError
 from convlens.graph.operation import Shape
 from convlens.graph.ops import arithmetic
-from convlens.graph.ops.joins import Add
+from convlens.graph.ops.arithmetic import Add
 
 Binary = Callable[[Any, Any], Tensor]
 

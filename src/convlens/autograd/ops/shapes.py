@@ -22,7 +22,7 @@ from convlens.autograd.tensor import Tensor
 from convlens.errors import ShapeError
 from convlens.graph.operation import Shape
 from convlens.graph.ops import layout
-from convlens.graph.ops.joins import Reshape
+from convlens.graph.ops.layout import Reshape
 from convlens.graph.windows import times
 
 

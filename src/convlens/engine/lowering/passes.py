@@ -20,7 +20,6 @@ from convlens.graph.ops import (
     activation,
     arithmetic,
     convolution,
-    joins,
     layout,
     normalization,
     pooling,
@@ -43,9 +42,9 @@ LOWERINGS: dict[type, Callable[[Builder, FusedNode], Lowered]] = {
     normalization.LocalResponseNorm: norms.lower_local_response_norm,
     normalization.Dropout: elementwise.lower_dropout,
     activation.Activation: elementwise.lower_activation,
-    joins.Add: elementwise.lower_add,
+    arithmetic.Add: elementwise.lower_add,
     arithmetic.Multiply: scaling.lower_multiply,
-    joins.Reshape: layouts.lower_flatten,
+    layout.Reshape: layouts.lower_flatten,
     layout.Permute: layouts.lower_permute,
     layout.Concatenate: layouts.lower_concatenate,
 }
@@ -55,7 +54,7 @@ def takes_any_layout(operation: Operation) -> bool:
     """Whether it treats all cells alike, so that any layout will do."""
     if isinstance(operation, normalization.Dropout):
         return not (operation.whole_channels or operation.whole_images)
-    return isinstance(operation, activation.Activation | joins.Add)
+    return isinstance(operation, activation.Activation | arithmetic.Add)
 
 
 class Compiled:

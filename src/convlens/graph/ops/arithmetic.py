@@ -17,6 +17,17 @@ class Product(Operation):
         return [i for i, is_wanted in enumerate(wanted) if sum(wanted) > is_wanted]
 
 
+class Add(Pointwise):
+    def shape(self, a: Shape, b: Shape) -> Shape | None:
+        return a if a == b else None
+
+    def forward(self, a: Any, b: Any) -> Any:
+        return a + b
+
+    def gradient(self, position: int, grad: Array, output: Array, *operands: Any) -> Array:
+        return grad
+
+
 class Subtract(Pointwise):
     def forward(self, a: Any, b: Any) -> Any:
         return a - b

@@ -1,6 +1,7 @@
 """Operations that rearrange cells without changing them."""
 
 import functools
+import math
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -14,6 +15,30 @@ from convlens.graph.dependence import (
 from convlens.graph.operation import Array, Dependence, Operation, Shape
 
 TO_CHANNELS_LAST, TO_CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
+
+
+class Reshape(Operation):
+    """The same cells in the same order. `sizes` has no -1: the caller has worked it out."""
+
+    is_reshape = True
+    is_view = True
+
+    sizes: Shape
+
+    def shape(self, x: Shape) -> Shape | None:
+        flattens_images = len(x) in (2, 3, 4) and self.sizes == (x[0], math.prod(x[1:]))
+        return self.sizes if flattens_images else None
+
+    def forward(self, x: Array) -> Array:
+        return np.reshape(x, self.sizes)
+
+    def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Array:
+        return grad.reshape(x.shape)
+
+    def size_formula(self, operands: list[Shape], output: Shape) -> list[str]:
+        (x,) = operands
+        flattens = len(x) > 2 and output == (x[0], math.prod(x[1:]))
+        return [" * ".join(map(str, x[1:]))] if flattens else []
 
 
 class Permute(Operation):

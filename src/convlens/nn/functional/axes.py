@@ -7,7 +7,7 @@ from typing import Any
 
 from convlens.autograd import Tensor, apply
 from convlens.graph.operation import Operation, Shape
-from convlens.graph.ops.joins import Reshape
+from convlens.graph.ops.layout import Reshape
 from convlens.nn.arguments import shape_of
 
 _reshape = functools.lru_cache(maxsize=1024)(Reshape)
