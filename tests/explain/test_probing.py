@@ -36,7 +36,7 @@ def test_layers_have_the_summarys_names_and_keep_their_values():
     model = residual_net().eval()
     probe = Probe(model, X.shape)
     names = [row.name for row in convlens.summary(model, X.shape[1:]).layers]
-    assert [tap.name.partition("#")[0] for tap in probe.layers] == names
+    assert [layer.name.partition("#")[0] for layer in probe.layers] == names
     seen = probe.run(X, keep=["input", model.stem, "norm", "relu#2"])
     assert_array_equal(seen.values["input"], X)
     assert_allclose(seen.values[model.stem], plain(model.stem, X), atol=1e-5)

@@ -21,8 +21,8 @@ from convlens import nn
 from convlens.autograd import grad, read, wrap
 from convlens.autograd.replay import Change, Replay
 from convlens.errors import UnsupportedError
-from convlens.explain.taps import Tap, Taps
 from convlens.explain.trace_cache import cached_trace
+from convlens.explain.traced_layers import TracedLayer, TracedLayers
 from convlens.graph.logits import final_activation
 from convlens.graph.operation import Array, Shape
 
@@ -54,7 +54,7 @@ class Probe:
         self.model, self.shape = model, tuple(shape)
         self._traces: dict[Shape, _TracedModel] = {}
         replay = self._traced_for(np.broadcast_to(np.float32(0), self.shape) if x is None else x)
-        self.traced, self.layers, self.find = replay.traced, replay.taps.layers, replay.taps.find
+        self.traced, self.layers, self.find = replay.traced, replay.layers, replay.find
         self.scores_ref, self.ends_in_sigmoid = replay.scores, replay.ends_in_sigmoid
         self.has_one_output = math.prod(self.traced.shapes[replay.scores]) == self.shape[0]
 
@@ -70,9 +70,9 @@ class Probe:
         `until` ends the run at a layer, whose value is then the output.
         """
         replay = self._traced_for(x)
-        kept = {layer: replay.taps.find(layer).ref for layer in keep}
-        changes = {replay.taps.find(layer).ref: change for layer, change in (replace or {}).items()}
-        end = replay.output if until is None else replay.taps.find(until).ref
+        kept = {layer: replay.find(layer).ref for layer in keep}
+        changes = {replay.find(layer).ref: change for layer, change in (replace or {}).items()}
+        end = replay.output if until is None else replay.find(until).ref
         tensors = replay.run(x, {end, *kept.values()}, changes)
         return ProbeResult(
             read(tensors[end]), {layer: read(tensors[ref]) for layer, ref in kept.items()}
@@ -110,8 +110,8 @@ class Probe:
         further than `at`, and computes no gradient for any weight.
         """
         replay = self._traced_for(x)
-        start = replay.taps.find(at).ref
-        end = replay.scores if of is None else replay.taps.find(of).ref
+        start = replay.find(at).ref
+        end = replay.scores if of is None else replay.find(of).ref
         tensors = replay.run(x, {start, end}, {}, start)
         value, output = read(tensors[start]), read(tensors[end])
         upstream = wrap(np.asarray(weigh(output), np.float32).reshape(output.shape))
@@ -130,7 +130,7 @@ class Probe:
             return replay
 
 
-def switch_off(channels: Sequence[int], layer: Tap | None = None) -> Change:
+def switch_off(channels: Sequence[int], layer: TracedLayer | None = None) -> Change:
     """For `replace`: sets these channels to zero. `layer` says where the channel axis is."""
 
     def change(value: Array) -> Array:
@@ -149,7 +149,8 @@ class _TracedModel(Replay):
         super().__init__(graph, model.state_dict(keep_vars=True), self.traced.constants)
         if not self.outputs:
             raise UnsupportedError("The model returns no tensor.\n  End its forward with return.")
-        self.taps = Taps(model, self.traced)
+        layers = TracedLayers(model, self.traced)
+        self.layers, self.find = layers.in_order, layers.find
         self.output = self.outputs[0]
         function, self.scores = final_activation(self.traced)
         self.ends_in_sigmoid = function == "sigmoid"

@@ -8,7 +8,7 @@ import numpy as np
 
 from convlens.explain.inputs import Inputs
 from convlens.explain.receptive_fields.extents import receptive_fields
-from convlens.explain.taps import titled
+from convlens.explain.traced_layers import titled
 from convlens.figures import layout, overlays
 from convlens.figures.drawing import Drawing
 from convlens.graph.operation import Array

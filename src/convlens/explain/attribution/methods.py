@@ -14,7 +14,7 @@ from convlens.explain.attribution import backgrounds
 from convlens.explain.attribution.heat_maps import SIGNED, HeatMap
 from convlens.explain.inputs import Inputs, batch_size, prepare_inputs
 from convlens.explain.probing import Probe
-from convlens.explain.taps import Tap
+from convlens.explain.traced_layers import TracedLayer
 from convlens.graph.operation import Array
 from convlens.graph.ops.activation import Activation
 from convlens.graph.ops.convolution import Conv
@@ -147,14 +147,14 @@ def integrated_gradients(model: Any, x: Any, target: Any = None, *, steps: int =
     )
 
 
-def _grad_cam_at(inputs: Inputs, target: Any, tap: Tap) -> HeatMap:
+def _grad_cam_at(inputs: Inputs, target: Any, layer: TracedLayer) -> HeatMap:
     def weighted_maps(batch: Array, upstream: Change) -> Array:
-        result = inputs.probe.gradient(batch, tap, upstream)
-        weights = tap.channels_first(result.gradient).mean(axis=(2, 3))
-        return np.maximum(np.einsum("nc,nchw->nhw", weights, tap.channels_first(result.value)), 0)
+        result = inputs.probe.gradient(batch, layer, upstream)
+        weights = layer.channels_first(result.gradient).mean(axis=(2, 3))
+        return np.maximum(np.einsum("nc,nchw->nhw", weights, layer.channels_first(result.value)), 0)
 
     found = _in_batches(inputs, target, weighted_maps)
-    return HeatMap("Grad-CAM", inputs, *found, EVIDENCE, tap.name)
+    return HeatMap("Grad-CAM", inputs, *found, EVIDENCE, layer.name)
 
 
 def _reliable_grad_cam(inputs: Inputs, target: Any) -> HeatMap | None:
@@ -163,12 +163,12 @@ def _reliable_grad_cam(inputs: Inputs, target: Any) -> HeatMap | None:
     It gives a channel one weight everywhere, so a channel's response to a plain background
     counts as evidence, and late cells are wider than a small image's strokes.
     """
-    tap, x = _default_layer(inputs.probe), inputs.x
+    layer, x = _default_layer(inputs.probe), inputs.x
     is_plain = backgrounds.has_plain_background(x)
     are_plain = is_plain.mean() > 0.5
     if are_plain and max(x.shape[2:]) <= SMALL_SIDE:
         return None
-    found = _grad_cam_at(inputs, target, tap)
+    found = _grad_cam_at(inputs, target, layer)
     fails = ~found.raw.any(axis=(1, 2)) & (found.targets == found.scores.argmax(axis=1))
     for index in np.flatnonzero(is_plain).tolist():
         heat, mask = found.placed(index), backgrounds.foreground(x[index, None])[0]
@@ -181,76 +181,77 @@ def _reliable_grad_cam(inputs: Inputs, target: Any) -> HeatMap | None:
 def _hires_cam(inputs: Inputs, target: Any) -> HeatMap:
     """Each activation minus its baseline's, times its own gradient (Draelos and Carin, 2020)."""
     probe = inputs.probe
-    taps, nodes = layers_with_maps(probe), probe.traced.graph.nodes
-    tap = next(
-        (tap for tap in taps if isinstance(nodes[tap.ref.key].operation, Activation)), taps[0]
+    layers, nodes = layers_with_maps(probe), probe.traced.graph.nodes
+    layer = next(
+        (layer for layer in layers if isinstance(nodes[layer.ref.key].operation, Activation)),
+        layers[0],
     )
 
     def weighted_cells(batch: Array, upstream: Change) -> Array:
-        result = probe.gradient(batch, tap, upstream)
-        delta = result.value - probe.run(backgrounds.blank(batch), until=tap).output
-        return np.maximum(tap.channels_first(result.gradient * delta).sum(axis=1), 0)
+        result = probe.gradient(batch, layer, upstream)
+        delta = result.value - probe.run(backgrounds.blank(batch), until=layer).output
+        return np.maximum(layer.channels_first(result.gradient * delta).sum(axis=1), 0)
 
     found = _in_batches(inputs, target, weighted_cells)
     return HeatMap(
-        "HiResCAM", inputs, *found, EVIDENCE, tap.name, clips_outliers=True, is_stretched=False
+        "HiResCAM", inputs, *found, EVIDENCE, layer.name, clips_outliers=True, is_stretched=False
     )
 
 
-def layers_with_maps(probe: Probe) -> list[Tap]:
+def layers_with_maps(probe: Probe) -> list[TracedLayer]:
     """The layers that give feature maps, without views and dropout."""
-    operations = [probe.traced.graph.nodes[tap.ref.key].operation for tap in probe.layers]
+    operations = [probe.traced.graph.nodes[layer.ref.key].operation for layer in probe.layers]
     return [
-        tap
-        for tap, operation in zip(probe.layers, operations, strict=True)
-        if tap.map_shape and not operation.is_view and not isinstance(operation, Dropout)
+        layer
+        for layer, operation in zip(probe.layers, operations, strict=True)
+        if layer.map_shape and not operation.is_view and not isinstance(operation, Dropout)
     ]
 
 
-def _last_maps(probe: Probe) -> Tap | None:
+def _last_maps(probe: Probe) -> TracedLayer | None:
     nodes = probe.traced.graph.nodes
-    taps = reversed(layers_with_maps(probe))
+    layers = reversed(layers_with_maps(probe))
     return next(
-        (t for t in taps if not isinstance(nodes[t.ref.key].operation, Pool | Resize)), None
+        (t for t in layers if not isinstance(nodes[t.ref.key].operation, Pool | Resize)), None
     )
 
 
-def last_maps(probe: Probe) -> Tap:
-    if tap := _last_maps(probe):
-        return tap
+def last_maps(probe: Probe) -> TracedLayer:
+    if layer := _last_maps(probe):
+        return layer
     raise ArgumentError(
         "The model has no layer with feature maps, as a convolution gives.\n"
         "  Use saliency or occlusion, which need none."
     )
 
 
-def _default_layer(probe: Probe) -> Tap:
+def _default_layer(probe: Probe) -> TracedLayer:
     nodes, last = probe.traced.graph.nodes, last_maps(probe)
-    taps = {tap.ref: tap for tap in layers_with_maps(probe)}
-    final = list(taps.values())[-1]
+    layers = {layer.ref: layer for layer in layers_with_maps(probe)}
+    final = list(layers.values())[-1]
     flat = (final.shape[0], math.prod(final.shape[1:]))
-    if any(tap.shape == flat for tap in probe.layers):
+    if any(layer.shape == flat for layer in probe.layers):
         # With a flatten and a linear layer after it, a mean gradient says little. At the
         # convolution, the ReLU and the pool have masked it to the cells that were active.
         ref = last.ref
-        while ref in taps and isinstance(nodes[ref.key].operation, Activation | BatchNorm | Pool):
+        while ref in layers and isinstance(nodes[ref.key].operation, Activation | BatchNorm | Pool):
             ref = nodes[ref.key].operands[0]
-        return taps[ref] if ref in taps and isinstance(nodes[ref.key].operation, Conv) else last
-    for tap in reversed(taps.values()):
-        is_block_end = tap is last or isinstance(nodes[tap.ref.key].operation, Activation)
-        if is_block_end and tap.map_shape and max(tap.map_shape[1:]) >= MIN_SIDE:
-            return tap
+        return layers[ref] if ref in layers and isinstance(nodes[ref.key].operation, Conv) else last
+    for layer in reversed(layers.values()):
+        is_block_end = layer is last or isinstance(nodes[layer.ref.key].operation, Activation)
+        if is_block_end and layer.map_shape and max(layer.map_shape[1:]) >= MIN_SIDE:
+            return layer
     return last
 
 
-def layer_with_maps(probe: Probe, layer: Any) -> Tap:
-    tap = probe.find(layer)
-    if tap.map_shape is None:
+def layer_with_maps(probe: Probe, layer: Any) -> TracedLayer:
+    chosen = probe.find(layer)
+    if chosen.map_shape is None:
         raise ArgumentError(
-            f"The layer {tap.name!r} gives {tap.shape[1:]}, which has no height and width.\n"
+            f"The layer {chosen.name!r} gives {chosen.shape[1:]}, which has no height and width.\n"
             f"  Choose one with feature maps, such as {last_maps(probe).name!r}."
         )
-    return tap
+    return chosen
 
 
 def _in_batches(

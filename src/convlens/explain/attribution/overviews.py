@@ -10,7 +10,7 @@ from convlens.explain.attribution.heat_maps import HeatMap, photo_panel
 from convlens.explain.attribution.occlusion import occlusion
 from convlens.explain.features.maps import FeatureMaps, feature_maps
 from convlens.explain.inputs import Inputs, prepare_inputs
-from convlens.explain.taps import Tap
+from convlens.explain.traced_layers import TracedLayer
 from convlens.figures import layout
 from convlens.figures.drawing import Drawing
 
@@ -53,20 +53,20 @@ def overview(model: Any, x: Any, target: Any = None, layer: Any = None) -> Overv
         ['Grad-CAM', 'Saliency', 'Occlusion']
     """
     inputs = prepare_inputs(model, x).only_one("overview")
-    taps = _some_layers(methods.layers_with_maps(inputs.probe))
+    layers = _some_layers(methods.layers_with_maps(inputs.probe))
     if layer is None:
         maps = [methods.heat_map(model, inputs, target)]
     else:
         maps = [methods.grad_cam(model, inputs, target, layer)]
     maps += [methods.saliency(model, inputs, target), occlusion(model, inputs, target)]
-    return Overview(inputs, maps, feature_maps(model, inputs, taps) if taps else None)
+    return Overview(inputs, maps, feature_maps(model, inputs, layers) if layers else None)
 
 
-def _some_layers(taps: list[Tap]) -> list[Tap]:
+def _some_layers(layers: list[TracedLayer]) -> list[TracedLayer]:
     """All the layers of a small net. Of a deep one, the first and the last of each shape."""
-    if len(taps) <= MAX_LAYERS:
-        return taps
-    ends = {tap.map_shape: tap for tap in taps}.values()
-    chosen = [taps[0], *[tap for tap in taps[1:] if tap in ends]]
+    if len(layers) <= MAX_LAYERS:
+        return layers
+    ends = {layer.map_shape: layer for layer in layers}.values()
+    chosen = [layers[0], *[layer for layer in layers[1:] if layer in ends]]
     places = np.linspace(0, len(chosen) - 1, min(len(chosen), MAX_LAYERS))
     return [chosen[round(place)] for place in places]

@@ -8,7 +8,7 @@ import numpy as np
 
 from convlens.explain.attribution.methods import last_maps, layer_with_maps, layers_with_maps
 from convlens.explain.inputs import Inputs, prepare_inputs
-from convlens.explain.taps import Tap, titled
+from convlens.explain.traced_layers import TracedLayer, titled
 from convlens.figures import layout, mosaics
 from convlens.figures.drawing import Drawing
 from convlens.figures.scales import signed_colours, signed_limit
@@ -26,7 +26,7 @@ class FeatureMaps(layout.Visualization, Mapping[str, Array]):
     """By layer's name: (C, H, W), or (N, C, H, W) for a batch, whose first image is drawn."""
 
     inputs: Inputs
-    layers: list[Tap]
+    layers: list[TracedLayer]
     arrays: dict[str, Array]
 
     def __getitem__(self, name: str) -> Array:
@@ -50,8 +50,8 @@ class FeatureMaps(layout.Visualization, Mapping[str, Array]):
     def sheet(self) -> Drawing:
         is_alone = len(self.layers) == 1
         rows, note = [], LEGEND
-        for tap in self.layers:
-            maps = self.arrays[tap.name][0]
+        for layer in self.layers:
+            maps = self.arrays[layer.name][0]
             most = MAX_CHANNELS if is_alone else IN_A_ROW
             if len(maps) > most:
                 note = f"The {most} channels that vary most, by number. {LEGEND}"
@@ -62,7 +62,7 @@ class FeatureMaps(layout.Visualization, Mapping[str, Array]):
                 for at in range(0, len(chosen), IN_A_ROW)
             ]
             shape = "×".join(map(str, maps.shape))
-            rows.append(_named(layout.column(lines, 4), titled(tap.name), tap.type, shape))
+            rows.append(_named(layout.column(lines, 4), titled(layer.name), layer.type, shape))
         heading = [layout.text("Feature maps", is_bold=True), layout.text(note, 10.5)]
         return layout.column([layout.column(heading), *rows], 6)
 
@@ -86,12 +86,12 @@ def feature_maps(model: Any, x: Any, layer: Any = None) -> FeatureMaps:
     inputs = prepare_inputs(model, x)
     if layer is None:
         last_maps(inputs.probe)  # raises if there are none
-        taps = layers_with_maps(inputs.probe)
+        layers = layers_with_maps(inputs.probe)
     else:
         listed = layer if type(layer) in (list, tuple) else [layer]
-        taps = [layer_with_maps(inputs.probe, one) for one in listed]
-    values = inputs.probe.run(inputs.x, keep=[tap.name for tap in taps]).values
-    return FeatureMaps(inputs, taps, {t.name: t.channels_first(values[t.name]) for t in taps})
+        layers = [layer_with_maps(inputs.probe, one) for one in listed]
+    values = inputs.probe.run(inputs.x, keep=[chosen.name for chosen in layers]).values
+    return FeatureMaps(inputs, layers, {t.name: t.channels_first(values[t.name]) for t in layers})
 
 
 def highest_variance(maps: Array, count: int) -> list[int]:

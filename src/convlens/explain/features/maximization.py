@@ -17,7 +17,7 @@ from convlens.errors import ArgumentError
 from convlens.explain.features.patches import chosen_channels
 from convlens.explain.inputs import ModelInfo
 from convlens.explain.probing import Probe
-from convlens.explain.taps import Tap, titled
+from convlens.explain.traced_layers import TracedLayer, titled
 from convlens.figures import layout, overlays
 from convlens.figures.drawing import Drawing
 from convlens.graph.operation import Array, Shape
@@ -92,23 +92,23 @@ def maximize(
     net = ModelInfo.of(model)
     shape, mean, std = _input_of(net, input_shape)
     probe = Probe(net.model, (1, *shape))
-    tap = probe.find(probe.scores_ref if layer is None else layer)
+    chosen = probe.find(probe.scores_ref if layer is None else layer)
     if layer is None:
         probe.require_classes()
-        count = 2 if probe.has_one_output else math.prod(tap.shape)
+        count = 2 if probe.has_one_output else math.prod(chosen.shape)
         listed = range(min(count, 10)) if channel is None else np.ravel(channel).tolist()
         channels = [net.class_number(one, count) for one in listed]
         names = [net.class_names(count)[number] for number in channels]
     else:
-        channels = chosen_channels(channel, tap)
+        channels = chosen_channels(channel, chosen)
         names = [f"Channel {number}" for number in channels]
-    source = None if layer is None else _before_its_relu(probe, tap)
+    source = None if layer is None else _before_its_relu(probe, chosen)
 
     def objective_weights(output: Array) -> Array:
         if layer is None:
             return probe.by_output(np.equal.outer(channels, range(count)).astype(np.float32))
         weights = np.zeros(output.shape, np.float32)
-        maps = tap.channels_first(weights)
+        maps = chosen.channels_first(weights)
         maps[range(len(channels)), channels] = 1 / maps[0, 0].size
         return weights
 
@@ -129,9 +129,9 @@ def maximize(
     if layer is None:
         reached = probe.scores(x)[range(len(channels)), channels]
     else:
-        output = probe.run(x, until=tap).output
+        output = probe.run(x, until=chosen).output
         reached = (objective_weights(output) * output).reshape(len(channels), -1).sum(axis=1)
-    title = "What excites " + ("a class most" if layer is None else f"{titled(tap.name)} most")
+    title = "What excites " + ("a class most" if layer is None else f"{titled(chosen.name)} most")
     return Maximized(names, images, reached, title, channel is None or np.ndim(channel) > 0)
 
 
@@ -149,13 +149,13 @@ def _input_of(net: ModelInfo, given: Sequence[int] | None) -> tuple[Shape, Array
     return known.shape if given is None else shape(), mean, std
 
 
-def _before_its_relu(probe: Probe, tap: Tap) -> Tap:
+def _before_its_relu(probe: Probe, layer: TracedLayer) -> TracedLayer:
     """An inactive ReLU passes no gradient. What raises its input raises it too."""
-    if tap.ref.kind == "node":
-        operation = probe.traced.graph.nodes[tap.ref.key].operation
+    if layer.ref.kind == "node":
+        operation = probe.traced.graph.nodes[layer.ref.key].operation
         if isinstance(operation, Activation) and operation.function == "relu":
-            return probe.find(probe.traced.graph.nodes[tap.ref.key].operands[0])
-    return tap
+            return probe.find(probe.traced.graph.nodes[layer.ref.key].operands[0])
+    return layer
 
 
 def _ascend(

@@ -16,7 +16,7 @@ from convlens.explain.attribution.methods import last_maps, layer_with_maps
 from convlens.explain.inputs import ModelInfo, as_photos, batch_size, prepare_inputs
 from convlens.explain.probing import Probe
 from convlens.explain.receptive_fields.units import box_of, checked_index, mask_of
-from convlens.explain.taps import Tap, titled
+from convlens.explain.traced_layers import TracedLayer, titled
 from convlens.figures import layout, mosaics, overlays
 from convlens.figures.drawing import Drawing
 from convlens.graph.operation import Array
@@ -93,11 +93,11 @@ def top_patches(
     batches = _batches(net, data)
     first = next(batches)
     probe = Probe(net.model, first[:1].shape, first[:1])
-    tap = last_maps(probe) if layer is None else layer_with_maps(probe, layer)
-    best: dict[int, list[_Candidate]] = {number: [] for number in chosen_channels(channel, tap)}
+    chosen = last_maps(probe) if layer is None else layer_with_maps(probe, layer)
+    best: dict[int, list[_Candidate]] = {number: [] for number in chosen_channels(channel, chosen)}
     seen = 0
     for batch in itertools.chain([first], batches):
-        maps = tap.channels_first(probe.run(batch, until=tap).output)
+        maps = chosen.channels_first(probe.run(batch, until=chosen).output)
         for number, candidates in best.items():
             peaks = maps[:, number].max(axis=(1, 2))
             for at in np.argsort(-peaks, kind="stable")[:count].tolist():
@@ -108,7 +108,7 @@ def top_patches(
 
     @cache
     def field(unit: tuple[int, int], number: int) -> tuple[slice, slice]:
-        return box_of(mask_of(probe, tap, unit, number))
+        return box_of(mask_of(probe, chosen, unit, number))
 
     def patch(candidate: _Candidate, number: int) -> Patch:
         unit = divmod(int(candidate.map.argmax()), candidate.map.shape[1])
@@ -119,10 +119,10 @@ def top_patches(
         number: [patch(candidate, number) for candidate in candidates]
         for number, candidates in best.items()
     }
-    return TopPatches(tap.name, patches, seen)
+    return TopPatches(chosen.name, patches, seen)
 
 
-def chosen_channels(channel: Any, layer: Tap) -> list[int]:
+def chosen_channels(channel: Any, layer: TracedLayer) -> list[int]:
     count = layer.shape[-1 if layer.is_channels_last else 1]
     listed = range(min(count, DEFAULT_CHANNELS)) if channel is None else np.ravel(channel).tolist()
     if not listed:

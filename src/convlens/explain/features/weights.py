@@ -8,7 +8,7 @@ import numpy as np
 from convlens.autograd import read
 from convlens.errors import ArgumentError
 from convlens.explain.inputs import ModelInfo
-from convlens.explain.taps import titled
+from convlens.explain.traced_layers import titled
 from convlens.figures import layout, mosaics
 from convlens.figures.drawing import Drawing
 from convlens.figures.scales import colour_kernels, signed_colours

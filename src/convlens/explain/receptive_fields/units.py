@@ -14,7 +14,7 @@ from convlens.explain.attribution.methods import last_maps, layer_with_maps
 from convlens.explain.inputs import Inputs, prepare_inputs
 from convlens.explain.probing import Probe
 from convlens.explain.receptive_fields.masks import input_mask
-from convlens.explain.taps import Tap, titled
+from convlens.explain.traced_layers import TracedLayer, titled
 from convlens.figures import layout, overlays
 from convlens.figures.drawing import Drawing
 from convlens.figures.scales import signed_colours
@@ -26,7 +26,7 @@ class ReceptiveField(layout.Visualization):
     """`np.asarray` gives a mask of the model's input, (H, W)."""
 
     inputs: Inputs
-    layer: Tap
+    layer: TracedLayer
     unit: tuple[int, int]
     channel: int | None
     mask: Array
@@ -74,23 +74,28 @@ def receptive_field(
     By default it is the middle unit of the last layer with feature maps.
     """
     inputs = prepare_inputs(model, x).only_one("receptive_field")
-    tap = last_maps(inputs.probe) if layer is None else layer_with_maps(inputs.probe, layer)
-    assert tap.map_shape is not None
-    channels, height, width = tap.map_shape
+    chosen = last_maps(inputs.probe) if layer is None else layer_with_maps(inputs.probe, layer)
+    assert chosen.map_shape is not None
+    channels, height, width = chosen.map_shape
     unit = (height // 2, width // 2) if unit is None else unit
     if np.shape(unit) != (2,):
         raise ArgumentError(f"A unit is (row, column), not {unit!r}.")
-    unit = checked_index(unit[0], height, "row", tap), checked_index(unit[1], width, "column", tap)
+    unit = (
+        checked_index(unit[0], height, "row", chosen),
+        checked_index(unit[1], width, "column", chosen),
+    )
     if channel is not None:
-        channel = checked_index(channel, channels, "channel", tap)
-    return ReceptiveField(inputs, tap, unit, channel, mask_of(inputs.probe, tap, unit, channel))
+        channel = checked_index(channel, channels, "channel", chosen)
+    return ReceptiveField(
+        inputs, chosen, unit, channel, mask_of(inputs.probe, chosen, unit, channel)
+    )
 
 
-def mask_of(probe: Probe, layer: Tap, unit: tuple[int, int], channel: int | None) -> Array:
-    tap = probe.find(layer)
-    cells = np.zeros(tap.shape, bool)
-    tap.channels_first(cells)[0, slice(None) if channel is None else channel, *unit] = True
-    return input_mask(probe.traced, tap.ref, cells)
+def mask_of(probe: Probe, layer: TracedLayer, unit: tuple[int, int], channel: int | None) -> Array:
+    chosen = probe.find(layer)
+    cells = np.zeros(chosen.shape, bool)
+    chosen.channels_first(cells)[0, slice(None) if channel is None else channel, *unit] = True
+    return input_mask(probe.traced, chosen.ref, cells)
 
 
 def box_of(mask: Array) -> tuple[slice, slice]:
@@ -101,7 +106,7 @@ def box_of(mask: Array) -> tuple[slice, slice]:
     return slice(rows.min(), rows.max() + 1), slice(columns.min(), columns.max() + 1)
 
 
-def checked_index(index: Any, count: int, kind: str, layer: Tap) -> int:
+def checked_index(index: Any, count: int, kind: str, layer: TracedLayer) -> int:
     if not isinstance(index, Integral) or not 0 <= int(index) < count:
         raise ArgumentError(
             f"The layer {layer.name!r} has no {kind} {index!r}.\n"

@@ -11,7 +11,7 @@ from convlens.errors import ArgumentError
 from convlens.explain.inputs import ModelInfo
 from convlens.explain.probing import Probe
 from convlens.explain.summaries.summarizing import BATCH, for_one_input, summary
-from convlens.explain.taps import Tap
+from convlens.explain.traced_layers import TracedLayer
 from convlens.figures import layout
 from convlens.figures.drawing import Drawing
 from convlens.figures.flowcharts import Block, flowchart
@@ -57,24 +57,26 @@ def diagram(model: Any, input_shape: Sequence[int] | None = None) -> Diagram:
     feeds = _sources(probe.traced, probe.layers)
     readers = Counter(source for sources in feeds for source in sources)
     block_of, counts = {-1: 0}, [MOST_IN_A_BOX]
-    for place, (tap, sources) in enumerate(zip(probe.layers, feeds, strict=True)):
-        operation = probe.traced.graph.nodes[tap.ref.key].operation
-        title, fill = _title_and_colour(probe.traced, tap, len(sources))
-        shape = times(for_one_input(tap.shape), "×")
+    for place, (layer, sources) in enumerate(zip(probe.layers, feeds, strict=True)):
+        operation = probe.traced.graph.nodes[layer.ref.key].operation
+        title, fill = _title_and_colour(probe.traced, layer, len(sources))
+        shape = times(for_one_input(layer.shape), "×")
         is_alone = sources == [place - 1] and readers[place - 1] == 1
         if is_alone and isinstance(operation, MERGED_INTO_PREVIOUS) and counts[-1] < MOST_IN_A_BOX:
             blocks[-1] = blocks[-1]._replace(title=f"{blocks[-1].title}, {title}", shape=shape)
             counts[-1] += 1
         else:
-            blocks.append(Block(title, tap.name, shape, fill, tuple(block_of[s] for s in sources)))
+            blocks.append(
+                Block(title, layer.name, shape, fill, tuple(block_of[s] for s in sources))
+            )
             counts.append(1)
         block_of[place] = len(blocks) - 1
     return Diagram(f"{table.name}: {table.parameters:,} parameters", blocks)
 
 
-def _sources(traced: Traced, layers: list[Tap]) -> list[list[int]]:
+def _sources(traced: Traced, layers: list[TracedLayer]) -> list[list[int]]:
     """For each layer, those whose output it reads. The input is -1."""
-    places = {tap.ref: place for place, tap in enumerate(layers)}
+    places = {layer.ref: place for place, layer in enumerate(layers)}
     origins: dict[Ref, set[int]] = {INPUT: {-1}}
     feeds = []
     for index, node in enumerate(traced.graph.nodes):
@@ -88,9 +90,9 @@ def _sources(traced: Traced, layers: list[Tap]) -> list[list[int]]:
     return feeds
 
 
-def _title_and_colour(traced: Traced, tap: Tap, source_count: int) -> tuple[str, str]:
-    node = traced.graph.nodes[tap.ref.key]
-    name = tap.type.removesuffix("2d").removesuffix("1d")
+def _title_and_colour(traced: Traced, layer: TracedLayer, source_count: int) -> tuple[str, str]:
+    node = traced.graph.nodes[layer.ref.key]
+    name = layer.type.removesuffix("2d").removesuffix("1d")
     match node.operation:
         case Conv(stride=stride) | ConvTranspose(stride=stride):
             return name + _window(traced.shapes[node.operands[1]][2:], stride), CONVOLUTION

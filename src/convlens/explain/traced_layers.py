@@ -1,4 +1,4 @@
-"""Names the places in a traced graph where a value can be read, as the summary names them."""
+"""The layers of a traced model, under the names that the summary gives them."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from convlens.graph.ir import INPUT, Ref, Traced
 from convlens.graph.operation import Array, Shape
 
 
-class Tap(NamedTuple):
+class TracedLayer(NamedTuple):
     """One layer's output. A module's second call has `#2` after its name."""
 
     name: str
@@ -41,7 +41,7 @@ def titled(name: str) -> str:
     return f"layer {name}" if name[:1].isdigit() else name
 
 
-class Taps:
+class TracedLayers:
     """The layers in the order in which they run, and a way to find one."""
 
     def __init__(self, model: nn.Module, traced: Traced) -> None:
@@ -50,42 +50,42 @@ class Taps:
         self._channels_last = channels_last_maps(traced)
         groups = layers_of(model, traced)
         self._indexes = [index for group in groups for index in group.indexes]
-        self.layers: list[Tap] = []
+        self.in_order: list[TracedLayer] = []
         uses: Counter[str] = Counter()
         for name, kind, indexes in groups:
             uses[name] += 1
-            ref = Ref("node", indexes[-1])
-            self.layers.append(self._tap(name + f"#{uses[name]}" * (uses[name] > 1), kind, ref))
+            suffix = f"#{uses[name]}" if uses[name] > 1 else ""
+            self.in_order.append(self._layer_at(name + suffix, kind, Ref("node", indexes[-1])))
 
-    def find(self, layer: Any) -> Tap:
+    def find(self, layer: Any) -> TracedLayer:
         """By a layer's name or position, or by a module or its path, such as "layer4"."""
-        if isinstance(layer, Tap):
+        if isinstance(layer, TracedLayer):
             layer = layer.name
         if layer == "input":
             layer = INPUT
         if isinstance(layer, Ref):
-            known = next((tap for tap in self.layers if tap.ref == layer), None)
-            return known or self._tap(layer.kind, layer.kind.title(), layer)
-        if isinstance(layer, int) and -len(self.layers) <= layer < len(self.layers):
-            return self.layers[layer]
+            known = next((x for x in self.in_order if x.ref == layer), None)
+            return known or self._layer_at(layer.kind, layer.kind.title(), layer)
+        if isinstance(layer, int) and -len(self.in_order) <= layer < len(self.in_order):
+            return self.in_order[layer]
         path = next((path for path, module in self._modules.items() if module is layer), layer)
-        tap = next((tap for tap in self.layers if tap.name == path), None) or self._end_of(path)
-        if tap is None:
-            names = [tap.name for tap in self.layers]
+        found = next((x for x in self.in_order if x.name == path), None) or self._end_of(path)
+        if found is None:
+            names = [x.name for x in self.in_order]
             near = difflib.get_close_matches(str(path), names) or names[-4:]
             raise ArgumentError(
                 f"The model runs no layer {path!r}.\n"
                 f"  Use a name from its summary, such as {', '.join(near)}."
             )
-        return tap
+        return found
 
-    def _end_of(self, path: Any) -> Tap | None:
+    def _end_of(self, path: Any) -> TracedLayer | None:
         """The last thing that a module computes."""
         graph = self._traced.graph
         for index in reversed(self._indexes):
             if any(graph.calls[c].path == path for c in graph.callers(graph.nodes[index].call)):
-                return self._tap(path, type(self._modules[path]).__name__, Ref("node", index))
+                return self._layer_at(path, type(self._modules[path]).__name__, Ref("node", index))
         return None
 
-    def _tap(self, name: str, kind: str, ref: Ref) -> Tap:
-        return Tap(name, kind, ref, self._traced.shapes[ref], ref in self._channels_last)
+    def _layer_at(self, name: str, kind: str, ref: Ref) -> TracedLayer:
+        return TracedLayer(name, kind, ref, self._traced.shapes[ref], ref in self._channels_last)
