@@ -93,7 +93,7 @@ class Guards:
     def _gaps(self, arena_size, parts):
         is_gap = np.ones(arena_size + GAP, bool)
         for buffer, size in self.placed:
-            step = buffer.spacing or buffer.per_part + size * (not buffer.per_item)
+            step = buffer.copy_stride or buffer.per_part + size * (not buffer.per_item)
             for part in range(parts if buffer.per_part else buffer.copies):
                 is_gap[buffer.offset + part * step :][:size] = False
         return np.flatnonzero(is_gap)

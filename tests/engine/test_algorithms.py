@@ -147,7 +147,7 @@ def test_large_batches_fetch_ahead_and_compute_again(monkeypatch, fresh_plans):
 
     expected = gradients()
     monkeypatch.setattr("convlens.engine.lowering.builder._LARGE_BATCH", 0)
-    monkeypatch.setattr("convlens.engine.schedule.prefetch._LEAST_BYTES", 0)
+    monkeypatch.setattr("convlens.engine.schedule.prefetch._MIN_BYTES", 0)
     fresh_plans()
     for got, wanted in zip(gradients(), expected, strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-5 * np.abs(wanted).max())
@@ -161,4 +161,4 @@ def test_narrow_outputs_side_by_side(outputs, width, mode, stride, algorithms):
     layer = Conv((1, stride), ((1, 1), (2, 2)), (1, 1), 1, mode)
     check_layer(layer, noise(0, (3, 2, 9, width), (outputs, 2, 3, 5), (outputs,)))
     if mode == "zeros" and stride == 1 and 2 * outputs < cpu.vector_unit().lanes:
-        assert algorithms == ["SideBySide"]
+        assert algorithms == ["Narrow"]

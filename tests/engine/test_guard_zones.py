@@ -68,8 +68,8 @@ def test_stages_that_fill_one_sum_each_write_all_its_copies(sizes_and_sums):
     sums = [program.Buffer(1) for _ in range(len(sizes_and_sums) + 1)]
     chain = []
     for index, (size, count) in enumerate(sizes_and_sums):
-        fields = {str(k): sums[index + k].own for k in range(count)}
-        chain.append(program.Stage([program.Call(None, size, 1e9, fields)], size, 1))
+        arguments = tuple(sums[index + k].private for k in range(count))
+        chain.append(program.Stage([program.Call(None, arguments, size, 1e9)], size, 1))
     program.partition(chain, 16)
     for stage in chain:
         assert stage.parts <= stage.size  # a part with no items would leave its copy unwritten

@@ -55,7 +55,7 @@ def test_more_threads_than_cores_change_only_the_rounding(set_threads):
 def test_a_caller_who_finds_the_helpers_busy_gets_the_same_weights(set_threads):
     set_threads(3)
     helped = trained()
-    with pool._team.in_use:
+    with pool._pool.in_use:
         np.testing.assert_array_equal(trained(), helped)
 
 
@@ -72,7 +72,7 @@ def test_set_num_threads_starts_and_ends_helpers(set_threads):
     assert set(threading.enumerate()) <= before
 
 
-@pytest.mark.parametrize("count", [0, -1, pool.MOST_THREADS + 1])
+@pytest.mark.parametrize("count", [0, -1, pool.MAX_THREADS + 1])
 def test_impossible_thread_counts_are_refused(count):
     before = convlens.get_num_threads()
     with pytest.raises(ArgumentError, match="1 to 1024 threads"):

@@ -153,5 +153,5 @@ def test_old_folders_are_removed(tmp_path, monkeypatch):
         (tmp_path / name).mkdir()
         os.utime(tmp_path / name, (time.time() - days * 86_400,) * 2)
     cache.remove_old_folders()
-    recent = {f"{days:016}" for days in range(cache.MOST_FOLDERS - 1)}
+    recent = {f"{days:016}" for days in range(cache.MAX_FOLDERS - 1)}
     assert {path.name for path in tmp_path.iterdir()} == recent | {"f" * 16, "mine"}

@@ -15,8 +15,6 @@ from convlens.kernels.layers import updates
 from convlens.kernels.runtime import cpu
 from convlens.kernels.runtime.threads import get_num_threads
 
-_FIELDS = ("value", "grad", "first", "second", "third")
-
 
 def update(
     rule: Callable[..., Any], settings: Sequence[float], rows: Sequence[Sequence[Array]]
@@ -32,11 +30,10 @@ def update(
 def _program(rule: Callable[..., Any], sizes: tuple[int, ...], width: int, threads: int) -> Program:
     lanes, calls = cpu.vector_unit().lanes, []
     for index, size in enumerate(sizes):
-        fields = {"lanes": lanes, "rule": rule, "size": size, "settings": Buffer(0, slot=0)}
-        for offset, name in enumerate(_FIELDS[:width]):
-            fields[name] = Buffer(size, slot=1 + index * width + offset)
+        value, grad, *state = (Buffer(size, slot=1 + index * width + k) for k in range(width))
+        arguments = updates.Update(lanes, rule, size, Buffer(0, slot=0), value, grad, *state)
         vectors = -(-size // lanes)
-        calls += [Call(updates.update, vectors, 16 * vectors, fields)] * (size > 0)
+        calls += [Call(updates.update, arguments, vectors, 16 * vectors)] * (size > 0)
     stages = parallel_stage(calls)
     partition(stages, threads)
     return Program(stages)

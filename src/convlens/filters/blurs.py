@@ -8,9 +8,9 @@ import numpy as np
 from convlens.errors import ArgumentError
 from convlens.filters import methods
 from convlens.filters.arguments import Sizes, check_shape, make_slide, pair
-from convlens.filters.display import in_type
+from convlens.filters.display import cast_pixels
 from convlens.filters.pipeline import Compiled, Task
-from convlens.filters.plans import Plan, apply, readable, running
+from convlens.filters.plans import Plan, apply, kernel_dtype, plan_for
 from convlens.kernels.plain.windows import Array, Pair, Shape
 
 LARGEST_SIGMA = 250
@@ -34,7 +34,7 @@ def gaussian_blur(
 
 def _plan_box(shape: Shape, dtype: Any, size: Sizes, border: str) -> Plan:
     task = _task(shape, dtype, size, border)
-    return _keeping_type(dtype, task, methods.for_box(task))
+    return _same_dtype_plan(dtype, task, methods.for_box(task))
 
 
 def _plan_gaussian(shape: Shape, dtype: Any, sigma: Any, size: Sizes | None, border: str) -> Plan:
@@ -43,17 +43,17 @@ def _plan_gaussian(shape: Shape, dtype: Any, sigma: Any, size: Sizes | None, bor
             f"sigma must be a number above 0 and at most {LARGEST_SIGMA}, not {sigma!r}.\n"
             "  It is the blur's standard deviation in pixels: try 1 or 2."
         )
-    spread = float(sigma)
+    sigma = float(sigma)
     if size is None:
-        size = round(2 * spread * (3 if dtype == np.uint8 else 4) + 1) | 1
+        size = round(2 * sigma * (3 if dtype == np.uint8 else 4) + 1) | 1
     task = _task(shape, dtype, size, border)
     if not all(taps % 2 for taps in task.kernel):
         raise ArgumentError(f"A Gaussian's size must be odd, so that it has a middle, not {size}.")
-    column, row = (_bell(taps, spread) for taps in task.kernel)
-    return _keeping_type(dtype, task, methods.for_factors(task, (column, row)))
+    column, row = (_gaussian(taps, sigma) for taps in task.kernel)
+    return _same_dtype_plan(dtype, task, methods.for_factors(task, (column, row)))
 
 
-def _bell(taps: int, sigma: float) -> Array:
+def _gaussian(taps: int, sigma: float) -> Array:
     with np.errstate(over="ignore", under="ignore"):
         weights = np.exp(-0.5 * ((np.arange(taps) - taps // 2) / sigma) ** 2)
     return weights / weights.sum()
@@ -63,9 +63,9 @@ def _task(shape: Shape, dtype: Any, size: Sizes, border: str) -> Task:
     check_shape(shape)
     kernel: Pair = pair(size, "size", shape)
     slide = make_slide(shape, kernel, border=border)
-    return Task(shape, readable(dtype), readable(dtype), kernel, slide)
+    return Task(shape, kernel_dtype(dtype), kernel_dtype(dtype), kernel, slide)
 
 
-def _keeping_type(dtype: Any, task: Task, compiled: Compiled) -> Plan:
-    plan = running(task, compiled)
-    return plan if dtype == task.target else lambda pixels: in_type(plan(pixels), dtype)
+def _same_dtype_plan(dtype: Any, task: Task, compiled: Compiled) -> Plan:
+    plan = plan_for(task, compiled)
+    return plan if dtype == task.target else lambda pixels: cast_pixels(plan(pixels), dtype)

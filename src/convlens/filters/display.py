@@ -12,8 +12,8 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
 SCALES = ("stretch", "signed", "absolute", "clip")
 
 
-def in_type(values: Array, dtype: np.dtype[Any]) -> Array:
-    """Means of pixels in the pixels' own type, rounded if that is whole."""
+def cast_pixels(values: Array, dtype: np.dtype[Any]) -> Array:
+    """Converts averaged pixels back to the image's type, rounded if it is an integer type."""
     if values.dtype == dtype or dtype.kind == "f":
         return values.astype(dtype, copy=False)
     if dtype.itemsize >= 4:
@@ -30,7 +30,7 @@ def to_grey(image: Any) -> Array:
     if pixels.shape[2] < 3:
         return pixels[..., 0].copy()
     red, green, blue = (pixels[..., channel] * weight for channel, weight in enumerate(LUMA))
-    return in_type(red + green + blue, pixels.dtype)
+    return cast_pixels(red + green + blue, pixels.dtype)
 
 
 def to_uint8(response: Any, scale: str = "stretch") -> Array:

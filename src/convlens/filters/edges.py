@@ -10,7 +10,7 @@ from convlens.filters.arguments import as_image, make_slide
 from convlens.filters.catalog import KERNELS
 from convlens.filters.linear import bank
 from convlens.filters.pipeline import FLOAT32, Task
-from convlens.filters.plans import Plan, apply, readable, running
+from convlens.filters.plans import Plan, apply, kernel_dtype, plan_for
 from convlens.kernels.plain.windows import Array, Shape
 
 _DIAGONAL = np.array([[-2, -1, 0], [-1, 0, 1], [0, 1, 2]], np.float32)
@@ -47,8 +47,9 @@ def _responses(image: Any, kernels: Array, border: str) -> Array:
 
 def _plan_sobel(shape: Shape, dtype: Any, border: str) -> Plan:
     _refuse_signal(shape)
-    task = Task(shape, readable(dtype), FLOAT32, (3, 3), make_slide(shape, (3, 3), border=border))
-    return running(task, methods.for_sobel(task))
+    slide = make_slide(shape, (3, 3), border=border)
+    task = Task(shape, kernel_dtype(dtype), FLOAT32, (3, 3), slide)
+    return plan_for(task, methods.for_sobel(task))
 
 
 def _refuse_signal(shape: Shape) -> None:

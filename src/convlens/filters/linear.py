@@ -5,23 +5,14 @@ from typing import Any
 import numpy as np
 
 from convlens.errors import ArgumentError, ShapeError
-from convlens.filters import methods, plain
-from convlens.filters.arguments import (
-    Padding,
-    Sizes,
-    as_numbers,
-    check_shape,
-    check_type,
-    grid,
-    make_slide,
-    without_added_axes,
-)
+from convlens.filters import arguments, methods, plain
+from convlens.filters.arguments import Padding, Sizes, as_numbers, grid, without_added_axes
 from convlens.filters.pipeline import FLOAT32, Task
-from convlens.filters.plans import Plan, apply, readable, running
+from convlens.filters.plans import Plan, apply, kernel_dtype, plan_for
 from convlens.kernels.plain.windows import Array, Shape, Slide
 
-# With more pixels than this to each window, NumPy beats computing every window and keeping a few.
-_SPARSEST_COMPILED = 100
+# The compiled filters compute every window. Above this product of strides, NumPy is faster.
+_MAX_COMPILED_STRIDE = 100
 
 
 def correlate(
@@ -87,21 +78,21 @@ def bank(
 
 def _plan(shape: Shape, dtype: Any, contents: Any, is_bank: bool, *options: Any) -> Plan:
     kernels = _checked_kernels(shape, contents, is_bank)
-    slide = make_slide(shape, kernels.shape[1:], *options)
+    slide = arguments.make_slide(shape, kernels.shape[1:], *options)
     down, across = slide.stride
-    if down * across > _SPARSEST_COMPILED:
-        return _plainly(kernels, slide, is_bank)
-    dense = slide._replace(stride=(1, 1))
-    task = Task(shape, readable(dtype), FLOAT32, kernels.shape[1:], dense, len(kernels))
-    plan = running(task, methods.for_kernels(task, kernels), is_bank)
-    if slide == dense:
+    if down * across > _MAX_COMPILED_STRIDE:
+        return _numpy_plan(kernels, slide, is_bank)
+    unstrided = slide._replace(stride=(1, 1))
+    task = Task(shape, kernel_dtype(dtype), FLOAT32, kernels.shape[1:], unstrided, len(kernels))
+    plan = plan_for(task, methods.for_kernels(task, kernels), is_bank)
+    if slide == unstrided:
         return plan
     steps = (1,) * is_bank + slide.stride[-len(shape) :]
     kept = tuple(slice(None, None, step) for step in steps)
     return lambda pixels: plan(pixels)[kept].copy()
 
 
-def _plainly(kernels: Array, slide: Slide, is_bank: bool) -> Plan:
+def _numpy_plan(kernels: Array, slide: Slide, is_bank: bool) -> Plan:
     def plan(pixels: Array) -> Array:
         image = pixels.reshape(grid(pixels.shape))
         planes = np.array([plain.correlate(image, each, slide) for each in kernels], np.float32)
@@ -113,9 +104,9 @@ def _plainly(kernels: Array, slide: Slide, is_bank: bool) -> Plan:
 
 def _checked_kernels(shape: Shape, contents: tuple[bytes, Any, Shape], is_bank: bool) -> Array:
     """As float32 (K, rows, columns)."""
-    check_shape(shape)
+    arguments.check_shape(shape)
     data, dtype, kernel_shape = contents
-    check_type(dtype, "kernel")
+    arguments.check_type(dtype, "kernel")
     axes = min(len(shape), 2)
     if len(kernel_shape) != axes + is_bank or 0 in kernel_shape:
         wanted = f"a list of {axes}-D kernels" if is_bank else f"a {axes}-D kernel"

@@ -1,4 +1,4 @@
-"""Responses as people look at them."""
+"""Shows filter responses as pictures."""
 
 from typing import TYPE_CHECKING, Any
 

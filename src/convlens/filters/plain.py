@@ -21,9 +21,8 @@ def correlate(image: Array, kernel: Array, slide: Slide) -> Array:
     """What the compiled filters compute, for an (H, W, C) image."""
     size = output_size(image.shape[:2], kernel.shape, slide)
     total = np.zeros((*size, image.shape[2]), np.result_type(image, kernel))
+    taps = zip(kernel.flat, under_each_tap(image, kernel.shape, slide), strict=True)
     with np.errstate(invalid="ignore", over="ignore"):
-        for weight, pixels in zip(
-            kernel.flat, under_each_tap(image, kernel.shape, slide), strict=True
-        ):
+        for weight, pixels in taps:
             total += weight * pixels
     return total

@@ -1,4 +1,4 @@
-"""Remembers how a filter runs on images of one shape, so that a later call only runs it."""
+"""Caches each filter's plan by the image's shape and type, so that a later call only runs it."""
 
 import functools
 from collections.abc import Callable, Hashable
@@ -35,13 +35,13 @@ def _plan(planner: Planner, threads: int, shape: Any, dtype: np.dtype[Any], *set
     return planner(shape, dtype, *settings)
 
 
-def readable(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def kernel_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The type in which the kernels read such pixels."""
     is_direct = dtype.kind == "u" and dtype.itemsize <= 2
     return dtype.newbyteorder("=") if is_direct else FLOAT32
 
 
-def running(task: Task, compiled: Compiled, has_planes: bool = False) -> Plan:
+def plan_for(task: Task, compiled: Compiled, has_planes: bool = False) -> Plan:
     """With `has_planes`, the result's first axis counts the kernels."""
     height, width = task.size
     shape = without_added_axes((height, width // task.channels), task.shape)

@@ -14,7 +14,7 @@ def max_pool(
 ) -> Array:
     """The largest value in each window, in the image's own type.
 
-    The windows lie side by side unless `stride` is given. With `ceil_mode` the last one may hang
+    The stride is the size unless `stride` is given. With `ceil_mode` the last one may hang
     over the edge.
     """
     pixels = as_image(image)
@@ -42,7 +42,7 @@ def _pool(
     steps = window if stride is None else pair(stride, "stride", pixels.shape)
     values = pixels.reshape(grid(pixels.shape))
     for taps, step in zip(window, steps, strict=True):
-        count = _places(len(values), taps, step, ceil_mode)
+        count = _output_length(len(values), taps, step, ceil_mode)
         if count < 1:
             raise ShapeError(
                 f"A window of {size} does not fit in an image of shape {pixels.shape}.\n"
@@ -56,7 +56,7 @@ def _pool(
     return np.ascontiguousarray(values).reshape(without_added_axes(values.shape[:2], pixels.shape))
 
 
-def _places(length: int, taps: int, step: int, ceil_mode: bool) -> int:
+def _output_length(length: int, taps: int, step: int, ceil_mode: bool) -> int:
     if not ceil_mode:
         return (length - taps) // step + 1
     # A window must start inside the image.

@@ -1,7 +1,11 @@
 """What a kernel can use besides Python's loops and numbers: pointers, vectors and tiles.
 
-These are only declarations, so that importing a kernel does not import Numba. `compiler/` gives
-each its machine code. No access is checked: whoever calls a kernel answers for its bounds.
+Kernels import it as `kl`. These are only declarations, so that importing a kernel does not import
+Numba: `compiler/` generates the code for each. No access is bounds-checked.
+
+A *lane* is one element of a SIMD vector, and a *tile* is a small matrix held in registers. Feature
+maps are channels-last, and their *channel stride*, the distance from one pixel to the next, is the
+number of channels rounded up to whole vectors.
 """
 
 # mypy: disable-error-code="empty-body"
@@ -9,26 +13,27 @@ each its machine code. No access is checked: whoever calls a kernel answers for 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Annotated, Any, Generic, Self, TypeVar
+from typing import Annotated, Any, Generic, Self, TypeGuard, TypeVar
 
 from convlens.kernels.runtime import sources
 
 _Element = TypeVar("_Element")
+_Pointer = TypeVar("_Pointer", bound="Pointer[Any]")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 Fixed = Annotated[int, "fixed"]
-"""An argument that is compiled in: each value gets its own copy of the kernel."""
+"""A compile-time argument: the kernel is specialised for each value."""
 FixedFunction = Annotated[Callable[..., Any], "fixed"]
 
 FLOAT32_TERMS = 64
-"""A float32 sum drifts, so a longer one than this is cut up, and its pieces added in float64."""
+"""Rounding errors build up in a float32 sum, so longer ones are added in blocks, in float64."""
 
 HELPERS: list[Callable[..., Any]] = []
 
 
 def helper(function: _Function) -> _Function:
     """Marks a function that kernels call. It is inlined into them."""
-    sources.note(function)
+    sources.register(function)
     HELPERS.append(function)
     return function
 
@@ -55,6 +60,14 @@ class Longs(Pointer[int]):
     """int64"""
 
 
+class Pixels(Pointer[float]):
+    """uint8, uint16 or float32"""
+
+
+class Address:
+    """An untyped pointer, which `pixels_at` gives a type."""
+
+
 class Mask:
     """One truth value for each lane."""
 
@@ -79,19 +92,29 @@ class Vec:
     def __gt__(self, other: Vec | float) -> Mask: ...
 
 
+class Shorts:
+    """uint16 lanes, which hold sums of uint8 pixels in half the space of a Vec."""
+
+    def __add__(self, other: Shorts) -> Shorts: ...
+
+
 class Rows:
-    """A few pointers that stay in registers."""
+    """The pointers to the rows of a tile, held in registers."""
 
 
 class Tile:
-    """A few vectors that stay in registers."""
+    """A small matrix of accumulators, held in registers."""
 
 
-Run = tuple[Vec, ...]
+Vecs = tuple[Vec, ...]
 
 
-def given(pointer: Pointer[Any]) -> bool:
-    """Whether the caller passed an array, and not None."""
+def given(pointer: _Pointer | None) -> TypeGuard[_Pointer]:
+    """Whether an optional pointer is not None."""
+
+
+def unwrap(pointer: _Pointer | None) -> _Pointer:
+    """An optional pointer that other arguments guarantee to be given, or that is never read."""
 
 
 def load(source: Floats, lanes: int) -> Vec: ...
@@ -162,16 +185,16 @@ def tile_zeros(height: int, width: int) -> Tile:
     """The width need not be a power of two, as a vector's must."""
 
 
-def tile_start(values: Floats, offset: int, height: int, width: int) -> Tile:
-    """The values from this offset on in every row, or zeros if they are not given."""
+def tile_start(values: Floats | None, offset: int, height: int, width: int) -> Tile:
+    """A tile with values[offset:] in every row, such as a bias. Zeros if `values` is None."""
 
 
 def tile_update(tile: Tile, rows: Rows, column: int, right: Floats, by_lane: int) -> Tile:
     """tile[i, j] + rows[i][column] * right[j]. With `by_lane` it is rows[i][column + j]."""
 
 
-def tile_at_least(tile: Tile, floor: float) -> Tile:
-    """Raises values to `floor`, and keeps NaN."""
+def tile_maximum(tile: Tile, minimum: float) -> Tile:
+    """max(tile, minimum), which keeps NaN."""
 
 
 def tile_scale(tile: Tile, scale: Floats, shift: Floats) -> Tile:
@@ -181,15 +204,15 @@ def tile_scale(tile: Tile, scale: Floats, shift: Floats) -> Tile:
 def tile_plus(tile: Tile, rows: Rows) -> Tile: ...
 
 
-def load_run(source: Floats, step: int, first: int, size: int, count: int, lanes: int) -> Run:
-    """The vectors at source + k * step for `count` k from `first`. Outside 0 to `size`, zeros."""
+def load_vecs(source: Floats, step: int, first: int, size: int, count: int, lanes: int) -> Vecs:
+    """The `count` vectors at source + k * step, from k = `first`. Zero unless 0 <= k < `size`."""
 
 
-def tile_slide(tile: Tile, cells: Run, weights: Run, stride: int, spread: int, phase: int) -> Tile:
-    """tile[i] + Σ weights[k] * cells[(i * stride + k + phase) / spread], where that divides."""
+def tile_slide(tile: Tile, x: Vecs, weights: Vecs, stride: int, gap: int, phase: int) -> Tile:
+    """tile[i] + Σ weights[k] * x[(i * stride + k + phase) / gap], where the division is exact."""
 
 
-def tile_correlate(tile: Tile, cells: Run, grads: Run, stride: int) -> Tile:
+def tile_correlate(tile: Tile, cells: Vecs, grads: Vecs, stride: int) -> Tile:
     """tile[k] + Σ grads[i] * cells[i * stride + k]"""
 
 
@@ -201,7 +224,7 @@ def tile_store(rows: Rows, tile: Tile) -> None: ...
 
 
 def tile_store_first(rows: Rows, count: int, tile: Tile) -> None:
-    """Writes the first `count` values of each row, last row first, so that a repeat loses."""
+    """Writes the first `count` values of each row. The last goes first, so repeats do no harm."""
 
 
 def tile_add(rows: Rows, valid: int, tile: Tile) -> None:
@@ -216,12 +239,42 @@ def tile_lane_sums(a: Tile, b: Tile, c: Tile, d: Tile) -> Tile:
     """Row i holds four values: the sums of the lanes of a[i], b[i], c[i] and d[i]."""
 
 
+def pixels_at(address: Address, itemsize: int) -> Pixels: ...
+def load_pixels(source: Pixels, lanes: int) -> Vec: ...
+def load_shorts(source: Pixels, lanes: int) -> Shorts: ...
+
+
+def store_pixels(target: Pixels, count: int, value: Vec) -> None:
+    """Writes the first `count` lanes. Integer pixels are rounded, and must not be negative."""
+
+
+def store_means(target: Pixels, sums: Shorts, divisor: int) -> None:
+    """Writes the sums divided by a constant, rounded."""
+
+
+def stream(target: Pixels, value: Vec) -> None:
+    """A non-temporal store, which bypasses the cache.
+
+    The target must be aligned to the vector's size, or to 64 bytes. Other threads see the values
+    after this one's next atomic operation.
+    """
+
+
+def tile_filter(tile: Tile, source: Floats, pitch: int, weights: Floats, taps: int) -> Tile:
+    """tile[i, j] + Σ weights[t] * source[(i + t) * pitch + j]. Each row is loaded only once."""
+
+
+def tile_store_pixels(target: Pixels, pitch: int, tile: Tile) -> None: ...
+def tile_stream(target: Pixels, pitch: int, tile: Tile) -> None: ...
 def longs_at(address: int) -> Longs: ...
 def floats_at(address: int) -> Floats: ...
 def address_of(pointer: Longs) -> int: ...
 def stack_longs(count: int) -> Longs: ...
 def stack_floats(lanes: int, vectors: int) -> Floats: ...
-def prefetch(source: Floats) -> None: ...
+
+
+def prefetch(source: Pointer[float]) -> None:
+    """Starts loading a cache line that will soon be used. Any address is allowed."""
 
 
 def call(address: int, arguments: Longs, start: int, stop: int) -> None:
@@ -232,18 +285,18 @@ def atomic_read(pointer: Longs) -> int: ...
 
 
 def atomic_swap(pointer: Longs, value: int) -> int:
-    """Writes `value`, and gives what was there."""
+    """Writes `value`, and returns the old value."""
 
 
 def atomic_add(pointer: Longs, value: int) -> int: ...
 
 
 def pause() -> None:
-    """Tells the processor that this thread is only waiting."""
+    """The spin-wait hint."""
 
 
 def flush_denormals() -> int:
-    """Treats values below 1e-38, which are very slow on x86, as zero. Gives the earlier mode."""
+    """Treats values below 1e-38, which are very slow on x86, as zero. Returns the old mode."""
 
 
 def restore_denormals(mode: int) -> None: ...

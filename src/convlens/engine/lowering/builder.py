@@ -1,4 +1,4 @@
-"""What each layer's lowering works with: channels-last values, and lists of calls to add to."""
+"""What every lowering works with: channels-last feature maps, and the builder that takes calls."""
 
 from __future__ import annotations
 
@@ -11,50 +11,49 @@ from convlens.engine.schedule.program import ARENA, Buffer, Call
 from convlens.engine.schedule.stages import Pass
 from convlens.graph.operation import Shape
 from convlens.graph.ops.activation import Activation
-from convlens.kernels.kernel import Kernel
+from convlens.kernels.kernel import Arguments, Kernel
 from convlens.kernels.runtime.cpu import VectorUnit
 
 _SMALL_WEIGHTS = 128 * 1024  # floats; larger ones are packed just before use, so they stay in cache
 _SMALL_IMAGE, _LARGE_BATCH = 64 * 1024, 256 * 1024  # floats
 
-Levels = Sequence[Sequence[Call]]
-"""Calls that may read what those in earlier levels wrote."""
+Levels = Sequence[Sequence[Call[Any]]]
+"""Lists of independent calls. Each may read what the earlier lists wrote."""
 
 
 class FeatureMaps(NamedTuple):
-    """A batch's feature maps, as (N, height, width, pitch). Channels past the last are filler."""
+    """A batch's feature maps, as (N, height, width, channel_stride), with padding channels last."""
 
     buffer: Buffer
     channels: int
     height: int
     width: int
-    pitch: int
+    channel_stride: int
     lanes: int
-    is_centred: bool = False  # each channel sums to zero over the batch
+    sums_to_zero: bool = False  # each channel sums to zero over the batch
 
     @property
     def pixels(self) -> int:
         return self.height * self.width
 
     @property
-    def stride(self) -> int:
-        """From one image to the next."""
-        return self.pixels * self.pitch
+    def image_stride(self) -> int:
+        return self.pixels * self.channel_stride
 
     @property
-    def is_plain(self) -> bool:
-        """Whether this is also PyTorch's layout."""
-        return self.pitch == self.channels and 1 in (self.pixels, self.channels)
+    def is_nchw(self) -> bool:
+        """Whether this is also PyTorch's (N, C, H, W) layout."""
+        return self.channel_stride == self.channels and 1 in (self.pixels, self.channels)
 
 
 @dataclass(eq=False)
 class Value:
-    """A node's result, or an input. An input has `plain`, and gets `maps` when they are needed."""
+    """A node's result, or an input. An input has the caller's `array`, and `maps` once needed."""
 
     shape: Shape
     needs_grad: bool
     channels_last: bool = False
-    plain: Buffer | None = None
+    array: Buffer | None = None
     maps: FeatureMaps | None = None
     gradients: list[FeatureMaps] = field(default_factory=list)  # one from each reader
 
@@ -76,11 +75,11 @@ class FusedNode(NamedTuple):
 
 
 Lowered = tuple[FeatureMaps, Callable[[FeatureMaps], None]]
-"""A step's result, and the function that adds its backward pass, given the result's gradient."""
+"""A node's result, and the function that adds its backward pass, given the result's gradient."""
 
 
 class Packing(NamedTuple):
-    """Packs weights that are not being trained. The result is kept until they change."""
+    """The calls that pack a frozen weight. The result is cached until the weight changes."""
 
     weight: Value
     key: Hashable
@@ -91,43 +90,39 @@ class Packing(NamedTuple):
 class Builder:
     def __init__(self, unit: VectorUnit, threads: int, batch: int, is_exact: bool) -> None:
         self.unit, self.threads, self.batch = unit, threads, batch
-        self.is_exact = is_exact  # each output must be a plain sum over its own window
+        self.is_exact = is_exact  # no Winograd: each output must be a sum over its own window
         self.winograd_weights: set[Value] = set()
         self.not_finite: Buffer | None = None  # a flag that Winograd's forward pass may set
         self.slots = ARENA + 1
         self.current = Pass()
-        self.frozen: set[Value] = set()  # the weights whose packed form can be kept
+        self.frozen: set[Value] = set()  # the weights whose packed form can be cached
         self.packings: list[Packing] = []
-        self.recomputations: dict[
-            Buffer, Callable[[], FeatureMaps]
-        ] = {}  # for what is cheap to compute again
+        self.recomputations: dict[Buffer, Callable[[], FeatureMaps]] = {}  # the cheap ones
         self.gradient_slots: list[tuple[Value, int]] = []
 
     def new_maps(self, channels: int, height: int = 1, width: int = 1) -> FeatureMaps:
-        pitch = self.unit.pitch(channels)
-        buffer = Buffer(self.batch * height * width * pitch, by_image=True)
-        return FeatureMaps(buffer, channels, height, width, pitch, self.unit.lanes_for(channels))
+        stride, lanes = self.unit.channel_stride(channels), self.unit.lanes_for(channels)
+        buffer = Buffer(self.batch * height * width * stride, by_image=True)
+        return FeatureMaps(buffer, channels, height, width, stride, lanes)
 
     def maps_for(self, shape: Shape, channels_last: bool = False) -> FeatureMaps:
         channels, *sizes = (shape[-1], *shape[1:-1]) if channels_last else shape[1:]
         return self.new_maps(channels, *[1] * (2 - len(sizes)), *sizes)
 
     def like(self, maps: FeatureMaps) -> FeatureMaps:
-        return maps._replace(buffer=Buffer(maps.buffer.size, by_image=True), is_centred=False)
+        """New feature maps of the same shape, as `torch.empty_like` makes."""
+        return maps._replace(buffer=Buffer(maps.buffer.size, by_image=True), sums_to_zero=False)
 
     def rematerialized(self, maps: FeatureMaps, is_pointwise: bool) -> FeatureMaps:
-        """Maps of the forward pass, for the backward pass.
+        """The forward pass's maps, recomputed for the backward pass where that is worthwhile.
 
-        Computing them again in the cache is quicker than a trip to memory and back.
+        Recomputing them in the cache is quicker than writing them to memory and reading them back.
         """
         buffer = maps.buffer
-        stays_in_cache = is_pointwise or maps.stride <= _SMALL_IMAGE
+        stays_in_cache = is_pointwise or maps.image_stride <= _SMALL_IMAGE
         is_worthwhile = buffer.slot == ARENA and buffer.size >= _LARGE_BATCH and stays_in_cache
-        return (
-            self.recomputations[buffer]()
-            if is_worthwhile and buffer in self.recomputations
-            else maps
-        )
+        recompute = self.recomputations.get(buffer)
+        return recompute() if recompute and is_worthwhile else maps
 
     def new_slot(self) -> int:
         self.slots += 1
@@ -139,33 +134,31 @@ class Builder:
         self.gradient_slots.append((value, buffer.slot))
         return buffer
 
-    def by_image(self, call: Call, bands: int = 1, around: Buffer | None = None) -> None:
-        """Adds a call whose items are images, or equal numbers of pieces of them."""
-        call.bands, call.around = bands, around
+    def add_by_image(self, call: Call[Any], bands: int = 1, halo: Buffer | None = None) -> None:
+        """Adds a call whose items are images or pieces of them. `halo` is read across bands."""
+        call.bands, call.halo_buffer = bands, halo
         self.current.calls.append(call)
 
-    def by_pixel(
-        self, kernel: Kernel, maps: FeatureMaps, cycles_per_vector: float, **fields: Any
-    ) -> None:
-        """Adds a call whose items are the pixels of these maps."""
-        around, cycles = (
-            fields.pop("around", None),
-            cycles_per_vector * maps.buffer.size / maps.lanes,
-        )
-        fields |= {"lanes": maps.lanes, "pitch": maps.pitch}
-        self.by_image(Call(kernel, self.batch * maps.pixels, cycles, fields), maps.pixels, around)
+    def add_by_pixel(
+        self, kernel: Kernel[Arguments], arguments: Arguments, maps: FeatureMaps, cycles: float
+    ) -> Call[Any]:
+        """Adds a call whose items are the pixels of these maps. `cycles` is for one vector."""
+        cycles = cycles * maps.buffer.size / maps.lanes
+        call = Call(kernel, arguments, self.batch * maps.pixels, cycles)
+        self.add_by_image(call, maps.pixels)
+        return call
 
-    def alone(self, call: Call) -> None:
-        """Adds a call that waits for all before it, and that all after it wait for."""
+    def add_alone(self, call: Call[Any]) -> None:
+        """Adds a call as a stage of its own, with a barrier before and after it."""
         self.current.calls.append(call)
 
-    def before(self, levels: Levels, size: int = 0) -> None:
-        """Adds calls that read only the plan's inputs, and that fill so many floats."""
-        self._add_aside(self.current.early, levels, size)
+    def add_early(self, levels: Levels, size: int = 0) -> None:
+        """Adds calls that read only the plan's inputs, and that write `size` floats."""
+        self._add_levels(self.current.early, levels, size)
 
-    def after(self, levels: Levels, size: int = 0) -> None:
-        """Adds calls whose results only the caller reads."""
-        self._add_aside(self.current.late, levels, size)
+    def add_late(self, levels: Levels, size: int = 0) -> None:
+        """Adds calls whose results only the caller reads, such as a weight's gradient."""
+        self._add_levels(self.current.late, levels, size)
 
     def pack(self, weight: Value, key: Hashable, packed: Buffer, levels: Levels) -> None:
         """Adds the calls that fill `packed`. `key` names the layout, for this weight's shape."""
@@ -173,12 +166,8 @@ class Builder:
             packed.slot = self.new_slot()
             self.packings.append(Packing(weight, (key, weight.shape, self.unit), packed, levels))
         else:
-            self.before(levels, packed.size)
+            self.add_early(levels, packed.size)
 
-    def _add_aside(self, shared: list[list[Call]], levels: Levels, size: int) -> None:
+    def _add_levels(self, shared: list[list[Call[Any]]], levels: Levels, size: int) -> None:
         for index, calls in enumerate(levels):
             (shared[index] if size <= _SMALL_WEIGHTS else self.current.calls).extend(calls)
-
-
-def wants(value: Value | None) -> bool:
-    return value is not None and value.needs_grad

@@ -2,56 +2,55 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from convlens.engine.lowering.builder import Builder, FeatureMaps, FusedNode, Lowered, Value, wants
+from convlens.engine.lowering.builder import Builder, FeatureMaps, FusedNode, Lowered, Value
 from convlens.engine.lowering.layouts import maps_of
+from convlens.engine.schedule.program import Buffer
 from convlens.graph.ops.activation import Activation
-from convlens.kernels.layers import activations, pointwise
+from convlens.kernels.layers import pointwise
+from convlens.kernels.layers.activations import ACTIVATIONS, identity
+from convlens.kernels.layers.pointwise import Dropout, Pointwise, PointwiseBackward
 
 
 def activate(
-    b: Builder, activation: Activation | None, x: FeatureMaps, **terms: Any
+    b: Builder,
+    activation: Activation | None,
+    x: FeatureMaps,
+    scale: Buffer | None = None,
+    shift: Buffer | None = None,
+    other: Buffer | None = None,
+    other_scale: Buffer | None = None,
 ) -> FeatureMaps:
     """activation(x · scale + shift + other · other_scale), with whichever terms are given."""
-    y = b.like(x)
-    function = (
-        activations.ACTIVATIONS[activation.function][0] if activation else activations.identity
-    )
-    parameter = activation.parameter if activation else 0
-    terms |= {"x": x.buffer, "y": y.buffer, "function": function, "parameter": parameter}
-    b.by_pixel(pointwise.activate, y, _cycles(activation), **terms)
+    y, function, parameter, cycles = b.like(x), identity, 0.0, 3
+    if activation:
+        kernel, parameter = ACTIVATIONS[activation.function], activation.parameter
+        function, cycles = kernel.forward, kernel.cycles
+    arrays = scale, shift, other, other_scale, x.buffer, y.buffer
+    arguments = Pointwise(y.lanes, function, parameter, y.channel_stride, *arrays)
+    b.add_by_pixel(pointwise.activate, arguments, y, cycles)
     return y
 
 
-def through_activation(
+def activation_backward(
     b: Builder,
     activation: Activation | None,
     grad: FeatureMaps,
     x: FeatureMaps | None,
     y: FeatureMaps,
-    **affine: Any,
+    affine: tuple[Buffer, Buffer] | None = None,
 ) -> FeatureMaps:
     """The gradient before an activation that made y from x, or from x · scale + shift."""
     if activation is None:
         return grad
-    # ReLU's slope comes from either side, and a batch norm's backward pass reads x anyway.
-    reads_x = activation.function == "relu" and bool(affine)
-    if x is None or (activation.function in activations.SLOPE_FROM_OUTPUT and not reads_x):
-        x, affine = y, {}
-    before = b.like(grad)
-    b.by_pixel(
-        pointwise.activate_back,
-        before,
-        _cycles(activation),
-        function=activations.ACTIVATIONS[activation.function][1],
-        parameter=activation.parameter,
-        x=x.buffer,
-        other=grad.buffer,
-        y=before.buffer,
-        **affine,
-    )
-    return before
+    kernel, dx = ACTIVATIONS[activation.function], b.like(grad)
+    # Given the choice, it reads x after a batch norm, whose backward pass reads x anyway.
+    if x is None or kernel.saves == "output" or (kernel.saves == "either" and not affine):
+        x, affine = y, None
+    settings = dx.lanes, kernel.backward, activation.parameter, dx.channel_stride
+    scale, shift = affine or (None, None)
+    arguments = PointwiseBackward(*settings, x.buffer, grad.buffer, dx.buffer, scale, shift)
+    b.add_by_pixel(pointwise.activate_backward, arguments, dx, kernel.cycles)
+    return dx
 
 
 def total_gradient(b: Builder, value: Value) -> FeatureMaps:
@@ -61,51 +60,38 @@ def total_gradient(b: Builder, value: Value) -> FeatureMaps:
     return total
 
 
-def lower_activation(b: Builder, step: FusedNode) -> Lowered:
-    (source,) = step.operands
-    x = maps_of(b, source)
-    y = activate(b, step.operation, x)
-    return y, lambda grad: source.gradients.append(
-        through_activation(b, step.operation, grad, x, y)
-    )
+def lower_activation(b: Builder, node: FusedNode) -> Lowered:
+    (source,) = node.operands
+    activation, x = node.operation, maps_of(b, source)
+    y = activate(b, activation, x)
+    return y, lambda grad: source.gradients.append(activation_backward(b, activation, grad, x, y))
 
 
-def lower_add(b: Builder, step: FusedNode) -> Lowered:
-    first, second = (maps_of(b, source) for source in step.operands)
-    y = activate(b, step.activation, first, other=second.buffer)
+def lower_add(b: Builder, node: FusedNode) -> Lowered:
+    first, second = (maps_of(b, source) for source in node.operands)
+    y = activate(b, node.activation, first, other=second.buffer)
 
     def backward(grad: FeatureMaps) -> None:
-        grad = through_activation(b, step.activation, grad, None, y)
-        for source in filter(wants, step.operands):
-            source.gradients.append(grad)
+        grad = activation_backward(b, node.activation, grad, None, y)
+        for source in node.operands:
+            if source.needs_grad:
+                source.gradients.append(grad)
 
     return y, backward
 
 
-def lower_dropout(b: Builder, step: FusedNode) -> Lowered:
-    (source, seed), dropout = step.operands, step.operation
+def lower_dropout(b: Builder, node: FusedNode) -> Lowered:
+    (source, seed), dropout = node.operands, node.operation
     x = maps_of(b, source)
     if not dropout.training:
         return x, source.gradients.append
 
     def drop(x: FeatureMaps) -> FeatureMaps:
-        y = b.like(x)
-        b.by_pixel(
-            pointwise.drop,
-            y,
-            8,
-            x=x.buffer,
-            y=y.buffer,
-            seed=seed.plain,
-            probability=dropout.p,
-            scale=1 / (1 - dropout.p) if dropout.p < 1 else 0,
-            sharing=x.pixels if dropout.whole_channels or dropout.whole_images else 1,
-            all_channels=dropout.whole_images,
-        )
+        y, scale = b.like(x), 1 / (1 - dropout.p) if dropout.p < 1 else 0
+        repeats = x.pixels if dropout.whole_channels or dropout.whole_images else 1
+        mask = seed.array, dropout.p, scale, repeats, dropout.whole_images
+        arguments = Dropout(y.lanes, x.buffer, y.buffer, y.channel_stride, *mask)
+        b.add_by_pixel(pointwise.dropout, arguments, y, 8)
         return y
 
     return drop(x), lambda grad: source.gradients.append(drop(grad))
-
-
-def _cycles(activation: Activation | None) -> float:
-    return 3 if activation is None or "relu" in activation.function else 20

@@ -2,50 +2,43 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from convlens.engine.lowering.builder import Builder, FeatureMaps, FusedNode, Lowered, Value, wants
-from convlens.engine.lowering.elementwise import activate, through_activation
-from convlens.engine.lowering.layouts import (
-    Frame,
-    channel_vector,
-    cleared,
-    maps_of,
-    reframed,
-    residual_of,
-)
-from convlens.engine.schedule.program import CHUNK_INDEX, Buffer, Call, Copies, Spacing
-from convlens.kernels.kernel import Kernel
+from convlens.engine.lowering import layouts
+from convlens.engine.lowering.builder import Builder, FeatureMaps, FusedNode, Lowered, Value
+from convlens.engine.lowering.elementwise import activate, activation_backward
+from convlens.engine.lowering.layouts import Region, channel_vector, maps_of
+from convlens.engine.schedule.program import CHUNK_INDEX, Buffer, Call
 from convlens.kernels.language import FLOAT32_TERMS
 from convlens.kernels.layers import row_norms, statistics
+from convlens.kernels.layers.row_norms import LayerNormBackward, LocalResponseBackward
+from convlens.kernels.layers.statistics import BatchNormAffine, ChannelGradients, Moments
 from convlens.kernels.runtime.cpu import LINE, round_up
 
 _DOUBLE = 2  # floats
 
 
-def _moments(b: Builder, first: FeatureMaps, second: FeatureMaps | None) -> dict[str, Any]:
-    """Sums over each part's pixels. Gives the fields through which a `Totals` kernel reads them."""
-    totals = Buffer(round_up(2 * first.pitch * _DOUBLE, LINE))
-    b.by_pixel(
-        statistics.moments,
-        first,
-        3,
-        a=first.buffer,
-        b=second and second.buffer,
-        is_square=first is second,
-        totals=totals.own,
-        adds=CHUNK_INDEX,
-    )
-    return {"totals": totals, "copies": Copies(totals), "copy_stride": Spacing(totals, _DOUBLE)}
+def _moments(b: Builder, x: FeatureMaps, other: FeatureMaps | None) -> tuple[Buffer, int, int]:
+    """Sums over each part's pixels. Returns the totals, and the layout of their copies."""
+    totals = Buffer(round_up(2 * x.channel_stride * _DOUBLE, LINE))
+    reading = x.buffer, other.buffer if other else None, x is other, x.channel_stride
+    arguments = Moments(x.lanes, *reading, totals.private, CHUNK_INDEX)
+    b.add_by_pixel(statistics.moments, arguments, x, 3)
+    return totals, totals.final_copies(), totals.final_copy_stride(_DOUBLE)
 
 
-def _per_channel(b: Builder, kernel: Kernel, maps: FeatureMaps, **fields: Any) -> Call:
-    sizes = {"pixels": b.batch * maps.pixels, "channels": maps.channels, "pitch": maps.pitch}
-    return Call(kernel, maps.pitch, 10 * maps.pitch, fields | sizes)
+def _channel_gradients(
+    b: Builder, grad: FeatureMaps, x: FeatureMaps | None, weight: Buffer | None, bias: Buffer | None
+) -> ChannelGradients:
+    pixels, totals = b.batch * grad.pixels, _moments(b, grad, x)
+    return ChannelGradients(pixels, grad.channels, grad.channel_stride, *totals, weight, bias)
 
 
-def _new_gradients(b: Builder, **values: Value | None) -> dict[str, Buffer]:
-    return {name: b.new_gradient(v) for name, v in values.items() if v is not None and wants(v)}
+def _per_channel(arguments: ChannelGradients) -> Call[ChannelGradients]:
+    channels = arguments.channel_stride
+    return Call(statistics.channel_gradients, arguments, channels, 10 * channels)
+
+
+def _new_gradient(b: Builder, value: Value | None) -> Buffer | None:
+    return b.new_gradient(value) if value and value.needs_grad else None
 
 
 def affine_gradients(
@@ -55,105 +48,115 @@ def affine_gradients(
     weight: Value | None = None,
     x: FeatureMaps | None = None,
 ) -> None:
-    """The gradients of a bias and a weight with one value a channel, in y = x · weight + bias."""
-    targets = _new_gradients(b, bias=bias, weight=weight)
-    if grad.is_centred and list(targets) == ["bias"]:
-        b.after([[cleared(b, targets["bias"])]])
-    elif targets:
-        sums = _moments(b, grad, x)
-        b.after([[_per_channel(b, statistics.channel_gradients, grad, **sums, **targets)]])
+    """The gradients of a per-channel weight and bias, in y = x · weight + bias."""
+    d_bias, d_weight = _new_gradient(b, bias), _new_gradient(b, weight)
+    if grad.sums_to_zero and d_bias and not d_weight:
+        b.add_late([[layouts.zero_call(b, d_bias)]])
+    elif d_bias or d_weight:
+        b.add_late([[_per_channel(_channel_gradients(b, grad, x, d_weight, d_bias))]])
 
 
-def batch_norm_affine(b: Builder, step: FusedNode, x: FeatureMaps) -> tuple[Buffer, Buffer, Buffer]:
+def batch_norm_affine(b: Builder, node: FusedNode, x: FeatureMaps) -> tuple[Buffer, Buffer, Buffer]:
     """The scale and shift that a batch norm amounts to, and the statistics that they come from."""
-    training = step.operation.training
-    scale, shift, norm = Buffer(x.pitch), Buffer(x.pitch), Buffer(2 * x.pitch * _DOUBLE)
-    names = ("weight", "bias", "running_mean", "running_variance", "momentum")
-    fields = {name: v and v.plain for name, v in zip(names, step.operands[1:], strict=True)}
-    fields |= {"scale": scale, "shift": shift, "norm": norm, "eps": step.operation.eps}
-    fields |= {"training": True, **_moments(b, x, x)} if training else {}
-    call = _per_channel(b, statistics.batch_norm_affine, x, **fields)
-    if training:
-        b.alone(call)
+    norm, channels = node.operation, x.channel_stride
+    scale, shift, saved = Buffer(channels), Buffer(channels), Buffer(2 * channels * _DOUBLE)
+    weight, bias, mean, variance, momentum = (value and value.array for value in node.operands[1:])
+    arguments = BatchNormAffine(
+        pixels=b.batch * x.pixels,
+        channels=x.channels,
+        channel_stride=channels,
+        eps=norm.eps,
+        weight=weight,
+        bias=bias,
+        running_mean=mean,
+        running_variance=variance,
+        momentum=momentum,
+        scale=scale,
+        shift=shift,
+        saved=saved,
+    )
+    if norm.training:
+        totals, copies, step = _moments(b, x, x)
+        arguments = arguments._replace(totals=totals, copies=copies, copy_stride=step, training=1)
+    call = Call(statistics.batch_norm_affine, arguments, channels, 10 * channels)
+    if norm.training:
+        b.add_alone(call)
     else:
-        b.before([[call]])
-    return scale, shift, norm
+        b.add_early([[call]])
+    return scale, shift, saved
 
 
-def lower_batch_norm(b: Builder, step: FusedNode) -> Lowered:
-    source, weight, bias, *_ = step.operands
-    training = step.operation.training
-    x = maps_of(b, source)
-    scale, shift, norm = batch_norm_affine(b, step, x)
-    shared = {"training": training, "norm": norm, "scale": scale}
-    residual = residual_of(b, step)
-    y = activate(b, step.activation, x, scale=scale, shift=shift, other=residual)
+def lower_batch_norm(b: Builder, node: FusedNode) -> Lowered:
+    source, weight, bias, *_ = node.operands
+    training, x = node.operation.training, maps_of(b, source)
+    scale, shift, saved = batch_norm_affine(b, node, x)
+    residual = layouts.residual_of(b, node)
+    y = activate(b, node.activation, x, scale, shift, residual)
     if not residual:
-        b.recomputations[y.buffer] = lambda: activate(
-            b, step.activation, x, scale=scale, shift=shift
-        )
+        b.recomputations[y.buffer] = lambda: activate(b, node.activation, x, scale, shift)
 
     def backward(grad: FeatureMaps) -> None:
         before = None if residual else x
-        grad = through_activation(b, step.activation, grad, before, y, scale=scale, shift=shift)
-        if step.residual is not None and step.residual.needs_grad:
-            step.residual.gradients.append(grad)
-        fields = _new_gradients(b, weight=weight, bias=bias)
+        grad = activation_backward(b, node.activation, grad, before, y, (scale, shift))
+        if node.residual is not None and node.residual.needs_grad:
+            node.residual.gradients.append(grad)
+        targets = _new_gradient(b, weight), _new_gradient(b, bias)
         through_statistics = training and source.needs_grad
-        if fields or through_statistics:
-            fields |= {"shift": Buffer(x.pitch), "x_scale": Buffer(x.pitch)}
-            sums = _moments(b, grad, x)
-            call = _per_channel(b, statistics.channel_gradients, x, **sums, **shared, **fields)
-            if not through_statistics:
-                b.after([[call]])
-        if through_statistics:
-            b.alone(call)
-            terms = {"shift": fields["shift"], "other": x.buffer, "other_scale": fields["x_scale"]}
-            dx = activate(b, None, grad, scale=scale, **terms)
-            source.gradients.append(dx._replace(is_centred=True))
-        elif source.needs_grad:
-            source.gradients.append(activate(b, None, grad, scale=scale))
+        if any(targets) or through_statistics:
+            dx_shift, x_scale = Buffer(x.channel_stride), Buffer(x.channel_stride)
+            arguments = _channel_gradients(b, grad, x, *targets)._replace(
+                saved=saved, scale=scale, training=training, shift=dx_shift, x_scale=x_scale
+            )
+            if through_statistics:
+                b.add_alone(_per_channel(arguments))
+                dx = activate(b, None, grad, scale, dx_shift, x.buffer, x_scale)
+                source.gradients.append(dx._replace(sums_to_zero=True))
+                return
+            b.add_late([[_per_channel(arguments)]])
+        if source.needs_grad:
+            source.gradients.append(activate(b, None, grad, scale))
 
     return y, backward
 
 
-def lower_layer_norm(b: Builder, step: FusedNode) -> Lowered:
-    source, weight, bias = step.operands
+def lower_layer_norm(b: Builder, node: FusedNode) -> Lowered:
+    source, weight, bias = node.operands
     x = maps_of(b, source)
-    y = b.like(x)
-    shared = {"x": x.buffer, "weight": channel_vector(b, weight, x.pitch), "channels": x.channels}
-    shared |= {"is_long": x.pitch > FLOAT32_TERMS * x.lanes}
-    shared |= {"norms": Buffer(2 * b.batch * x.pixels, by_image=True)}
-    epilogue = {"bias": channel_vector(b, bias, x.pitch), "eps": step.operation.eps, "y": y.buffer}
-    b.by_pixel(row_norms.layer_norm, x, 8, **epilogue, **shared)
+    y, saved = b.like(x), Buffer(2 * b.batch * x.pixels, by_image=True)
+    scale, shift = (channel_vector(b, value, x.channel_stride) for value in (weight, bias))
+    shared = x.channels, x.channel_stride, x.buffer, scale, saved
+    is_long = x.channel_stride > FLOAT32_TERMS * x.lanes
+    arguments = row_norms.LayerNorm(x.lanes, is_long, *shared, shift, node.operation.eps, y.buffer)
+    b.add_by_pixel(row_norms.layer_norm, arguments, x, 8)
 
     def backward(grad: FeatureMaps) -> None:
-        sums, dx = Buffer(2 * x.pitch), b.like(x)
-        fields = {"grad": grad.buffer, "sums": sums.own, "adds": CHUNK_INDEX}
+        sums, dx = Buffer(2 * x.channel_stride), b.like(x)
+        out = dx.buffer if source.needs_grad else None
+        arguments = LayerNormBackward(x.lanes, *shared, grad.buffer, sums.private, CHUNK_INDEX, out)
+        b.add_by_pixel(row_norms.layer_norm_backward, arguments, x, 10)
         if source.needs_grad:
-            fields |= {"y": dx.buffer}
             source.gradients.append(dx)
-        b.by_pixel(row_norms.layer_norm_back, x, 10, **fields, **shared)
-        for name, target in _new_gradients(b, weight=weight, bias=bias).items():
-            total = Frame(sums + x.pitch * (name == "bias"), 1, x.channels)
-            b.after([[reframed(b, total, Frame(target, 1, x.channels))]])
+        for total, value in ((sums + 0, weight), (sums + x.channel_stride, bias)):
+            if target := _new_gradient(b, value):
+                regions = Region(total, 1, x.channels), Region(target, 1, x.channels)
+                b.add_late([[layouts.copy_call(b, *regions)]])
 
     return y, backward
 
 
-def lower_local_response_norm(b: Builder, step: FusedNode) -> Lowered:
-    (source,), norm = step.operands, step.operation
+def lower_local_response_norm(b: Builder, node: FusedNode) -> Lowered:
+    (source,), norm = node.operands, node.operation
     x = maps_of(b, source)
-    y = b.like(x)
-    shared = {"x": x.buffer, "channels": x.channels, "size": norm.size, "k": norm.k}
-    shared |= {"rate": norm.alpha / norm.size, "beta": norm.beta}
-    if step.needs_grad:
-        shared |= {"factors": b.like(x).buffer, "ratios": b.like(x).buffer}
-    b.by_pixel(row_norms.local_response, x, 50, y=y.buffer, **shared)
+    y, saved = b.like(x), (b.like(x).buffer, b.like(x).buffer)
+    settings = x.lanes, x.channels, x.channel_stride, norm.size, norm.alpha / norm.size, norm.beta
+    factors, ratios = saved if node.needs_grad else (None, None)
+    arguments = row_norms.LocalResponse(*settings, norm.k, y.buffer, x.buffer, factors, ratios)
+    b.add_by_pixel(row_norms.local_response, arguments, x, 50)
 
     def backward(grad: FeatureMaps) -> None:
         dx = b.like(x)
-        b.by_pixel(row_norms.local_response_back, x, 20, y=dx.buffer, grad=grad.buffer, **shared)
+        arguments = LocalResponseBackward(*settings, dx.buffer, grad.buffer, x.buffer, *saved)
+        b.add_by_pixel(row_norms.local_response_backward, arguments, x, 20)
         source.gradients.append(dx)
 
     return y, backward

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +13,12 @@ from convlens.engine.lowering.builder import Builder, FeatureMaps
 from convlens.engine.schedule.program import CHUNK_INDEX, Buffer, Call, Place
 from convlens.engine.schedule.stages import is_balanced
 from convlens.graph.operation import Array
-from convlens.kernels.kernel import Kernel, table
+from convlens.kernels.kernel import Kernel, offset_table
 from convlens.kernels.layers import products
-from convlens.kernels.layers.products import Panel
+from convlens.kernels.layers.products import Panel, Product
 from convlens.kernels.runtime.cpu import LINE, round_up
 
-_ROWS_PER_CALL = 192  # enough pixels that a half-empty last tile and reading the weights are cheap
+_ROWS_PER_CALL = 192  # enough pixels to amortise a half-empty last tile and the weights' loads
 _L1_FLOATS = 6 * 1024  # what a block of the operand that is read many times may take
 _LARGE_WEIGHTS = 96 * 1024  # floats; a copy for each thread would crowd out the data
 
@@ -31,26 +31,26 @@ class Strip(NamedTuple):
 
 
 class Operands(NamedTuple):
-    """The arrays of `kernels.products`. Corners are those of one image."""
+    """The arrays of `kernels.layers.products`. `windows` has those of one image."""
 
-    image: FeatureMaps
-    corners: Array
+    input: FeatureMaps
+    windows: Array
     taps: Array
-    dense: FeatureMaps
+    output: FeatureMaps
     weights: Buffer | Place
     weight_stride: int = 0  # 0 where each strip's weights are packed by themselves
     depthwise: bool = False
-    grain: float = 0  # images to a call, where the calls around it have settled that
+    min_chunk: float = 0  # images in a chunk, if the calls around it have decided that
 
 
 class Epilogue(NamedTuple):
-    """max((sum + bias) · scale + shift + residual, floor), with whichever terms are given."""
+    """max((sum + bias) · scale + shift + residual, output_min), with whichever terms are given."""
 
     bias: Buffer | None = None
     scale: Buffer | None = None
     shift: Buffer | None = None
     residual: Buffer | None = None
-    floor: float = -math.inf
+    output_min: float = -math.inf
 
 
 def columns(b: Builder, count: int) -> Iterator[tuple[int, int]]:
@@ -59,7 +59,7 @@ def columns(b: Builder, count: int) -> Iterator[tuple[int, int]]:
         yield start, min(b.unit.panel, count - start)
 
 
-def plain_strips(b: Builder, count: int, depth: int) -> list[Strip]:
+def unpacked_strips(b: Builder, count: int, depth: int) -> list[Strip]:
     """For weights that are one (depth, count) matrix, not packed by strip."""
     return [Strip(width, Panel(0, start, start, 0, depth)) for start, width in columns(b, count)]
 
@@ -75,64 +75,68 @@ def sums_by_part(b: Builder, weights: int, pixels: int) -> bool:
 
 
 def convolve(b: Builder, operands: Operands, strips: Sequence[Strip], epilogue: Epilogue) -> None:
-    pixels = b.batch * operands.dense.pixels
+    pixels = b.batch * operands.output.pixels
     weights = sum(strip.width * strip.panel.taps for strip in strips)
     by_panel = splits_weights(b, weights, pixels) and len(strips) >= b.threads
     # Whichever is not split goes through every thread's cache, so that should be the smaller.
-    by_panel &= weights >= operands.image.buffer.size + operands.dense.buffer.size
-    rows = pixels if by_panel else round(operands.grain * operands.dense.pixels)
+    by_panel &= weights >= operands.input.buffer.size + operands.output.buffer.size
+    rows = pixels if by_panel else round(operands.min_chunk * operands.output.pixels)
     for width, panels in _by_width(strips):
         height = _height(b, width, rows or _ROWS_PER_CALL**2)
-        streams = weights >= _LARGE_WEIGHTS and width == b.unit.panel
-        tiling = _Tiling(height, width, _ROWS_PER_CALL // height * height, by_panel, streams)
-        _add(b, products.convolve, operands, panels, tiling, epilogue._asdict())
+        is_large = weights >= _LARGE_WEIGHTS and width == b.unit.panel
+        tiling = _Tiling(height, width, _ROWS_PER_CALL // height * height, by_panel, is_large)
+        arguments = _arguments(b, operands, panels, tiling)._replace(**epilogue._asdict())
+        _add(b, products.convolve, arguments, operands, panels)
 
 
 def weight_gradient(b: Builder, operands: Operands, strips: Sequence[Strip]) -> None:
-    """Sums over the batch, or, where the weights are a part's own, over that part's images."""
-    by_panel = not (operands.weights + 0).is_own
+    """Sums over the batch, or, into a private buffer, over each part's images."""
+    by_panel = not (operands.weights + 0).is_private
     for width, panels in _by_width(strips):
         height = _height(b, width, panels[0].taps)
-        streams = operands.dense.pitch > 2 * width == 2 * b.unit.panel and panels[0].taps >= 64
+        is_wide = operands.output.channel_stride > 2 * width == 2 * b.unit.panel
+        is_large = is_wide and panels[0].taps >= 64
         if by_panel:
             stride = operands.weight_stride or width
             pieces = max(-(-4 * b.threads // len(panels)), -(-panels[0].taps // 512))
             most = round_up(-(-panels[0].taps // pieces), height)
-            panels = [piece for panel in panels for piece in _cut(panel, most, stride)]
-        block, pixels = min(_L1_FLOATS // width, 256), operands.dense.pixels
+            panels = [piece for panel in panels for piece in _split_taps(panel, most, stride)]
+        block, pixels = min(_L1_FLOATS // width, 256), operands.output.pixels
         block = -(-pixels // -(-pixels // block)) if pixels > block else block
-        extra = {"adds": 0 if by_panel else CHUNK_INDEX}
-        extra |= {"spare": Buffer(round_up(block * width, LINE)).own} if streams else {}
-        tiling = _Tiling(height, width, block, by_panel, streams)
-        _add(b, products.weight_gradient, operands, panels, tiling, extra)
+        tiling = _Tiling(height, width, block, by_panel, is_large)
+        arguments = _arguments(b, operands, panels, tiling)
+        scratch = Buffer(round_up(block * width, LINE)).private if is_large else None
+        arguments = arguments._replace(accumulate=0 if by_panel else CHUNK_INDEX, scratch=scratch)
+        _add(b, products.weight_gradient, arguments, operands, panels)
 
 
 def _height(b: Builder, width: int, rows: int) -> int:
-    """The tile height that does so many rows soonest. Each is a kernel to compile, so few count."""
+    """The fastest tile height for so many rows. Each needs compiling, so it tries only three."""
     tallest = b.unit.tile_height(width)
     heights = [height for height in (tallest, tallest - 1, tallest - 2) if height > 0]
     return min(heights, key=lambda height: -(-rows // height) * (height + 0.5))
 
 
-def scatter(b: Builder, operands: Operands, strips: Sequence[Strip]) -> None:
+def input_gradient(b: Builder, operands: Operands, strips: Sequence[Strip]) -> None:
     band = _band(b, operands)
-    bands = -(-operands.dense.pixels // band // 2) if band else 0
-    for turn in range(2 if band else 1):
+    bands = -(-operands.output.pixels // band // 2) if band else 0
+    for parity in range(2 if band else 1):
         for width, panels in _by_width(strips):
             height = b.unit.tile_height(width)
             tiling = _Tiling(height, width, 256 // height * height, False)
-            extra = {"band": band, "bands": bands, "turn": turn}
-            _add(b, products.scatter, operands, panels, tiling, extra)
+            arguments = _arguments(b, operands, panels, tiling)
+            arguments = arguments._replace(band=band, bands=bands, parity=parity)
+            _add(b, products.input_gradient, arguments, operands, panels)
 
 
 def _band(b: Builder, operands: Operands) -> int:
-    """How many pixels a thread scatters at a time, or 0 if there are images enough for all."""
-    band, corners = -(-operands.dense.pixels // (2 * b.threads)), operands.corners
+    """How many pixels a thread scatters at a time, or 0 if each can take whole images."""
+    band, windows = -(-operands.output.pixels // (2 * b.threads)), operands.windows
     if is_balanced(b.batch, b.threads) or band < _ROWS_PER_CALL // 4:
         return 0
-    # Bands that take the same turn must not reach the same cells.
-    reach = operands.taps.max() + operands.image.pitch
-    return band if (corners[band + 1 :] - corners[: -band - 1]).min() >= reach else 0
+    # Two bands of one parity run at once, so they must not write to the same elements.
+    reach = operands.taps.max() + operands.input.channel_stride
+    return band if (windows[band + 1 :] - windows[: -band - 1]).min() >= reach else 0
 
 
 class _Tiling(NamedTuple):
@@ -140,7 +144,7 @@ class _Tiling(NamedTuple):
     width: int
     block: int
     by_panel: bool
-    streams: bool = False
+    is_large: bool = False
 
 
 def _by_width(strips: Sequence[Strip]) -> Iterator[tuple[int, list[Panel]]]:
@@ -149,61 +153,58 @@ def _by_width(strips: Sequence[Strip]) -> Iterator[tuple[int, list[Panel]]]:
         yield width, [strip.panel for strip in same]
 
 
-def _cut(panel: Panel, most: int, stride: int) -> Iterator[Panel]:
+def _split_taps(panel: Panel, most: int, stride: int) -> Iterator[Panel]:
     for tap in range(0, panel.taps, most):
-        taps = min(most, panel.taps - tap)
-        yield Panel(
-            panel.image, panel.dense, panel.weights + tap * stride, panel.first_tap + tap, taps
-        )
+        weights, taps = panel.weights + tap * stride, min(most, panel.taps - tap)
+        yield Panel(panel.input, panel.output, weights, panel.first_tap + tap, taps)
+
+
+def _arguments(b: Builder, operands: Operands, panels: list[Panel], t: _Tiling) -> Product:
+    x, y = operands.input, operands.output
+    images = min(b.batch, 1 + -(-t.block // y.pixels))  # that a block can span
+    return Product(
+        height=t.height,
+        width=t.width,
+        depthwise=operands.depthwise,
+        is_large=t.is_large,
+        prefetches=False,
+        input=x.buffer,
+        image_stride=x.image_stride,
+        windows=offset_table(np.arange(images)[:, None] * x.image_stride + operands.windows),
+        pixels=y.pixels,
+        block=t.block,
+        taps=offset_table(operands.taps),
+        output=y.buffer,
+        output_stride=y.channel_stride,
+        weights=operands.weights,
+        weight_stride=operands.weight_stride or t.width,
+        panels=offset_table([*panels, panels[0]]),
+        panel_count=len(panels),
+        total_pixels=b.batch * y.pixels if t.by_panel else 0,
+    )
 
 
 def _add(
-    b: Builder,
-    kernel: Kernel,
-    operands: Operands,
-    panels: list[Panel],
-    tiling: _Tiling,
-    extra: dict[str, Any],
+    b: Builder, kernel: Kernel[Product], arguments: Product, operands: Operands, panels: list[Panel]
 ) -> None:
-    image, dense = operands.image, operands.dense
-    pixels = b.batch * dense.pixels
-    spanned = min(b.batch, 1 + -(-tiling.block // dense.pixels))
-    fields = {
-        "height": tiling.height,
-        "width": tiling.width,
-        "depthwise": operands.depthwise,
-        "streams": tiling.streams,
-        "fetches": False,
-        "image": image.buffer,
-        "image_stride": image.stride,
-        "corners": table(np.arange(spanned)[:, None] * image.stride + operands.corners),
-        "pixels": dense.pixels,
-        "block": tiling.block,
-        "taps": table(operands.taps),
-        "dense": dense.buffer,
-        "dense_stride": dense.pitch,
-        "weights": operands.weights,
-        "weight_stride": operands.weight_stride or tiling.width,
-        "panels": table([*panels, panels[0]]),
-        "panel_count": len(panels),
-        "all_pixels": pixels if tiling.by_panel else 0,
-    } | extra
-    vectors = -(-tiling.width // b.unit.lanes)
+    x, y, min_chunk = operands.input, operands.output, operands.min_chunk
+    pixels, vectors = b.batch * y.pixels, -(-arguments.width // b.unit.lanes)
     cycles = pixels * vectors * sum(panel.taps + 4 for panel in panels) / 2
-    if tiling.by_panel:
-        b.alone(Call(kernel, len(panels), cycles, fields, grain=1))
+    if arguments.total_pixels:
+        b.add_alone(Call(kernel, arguments, len(panels), cycles, min_chunk=1))
         return
-    grain = operands.grain or min(64, _ROWS_PER_CALL / dense.pixels)
-    call = Call(kernel, pixels, cycles, fields, grain=grain, follows=bool(operands.grain))
-    is_pointwise = (
-        image.pixels == dense.pixels
-        and (operands.corners == np.arange(dense.pixels) * image.pitch).all()
-        and operands.taps.max() < image.pitch
-    )
-    if extra.get("bands"):
-        b.alone(Call(kernel, b.batch * extra["bands"], cycles / 2, fields))
-    elif kernel is products.scatter:
+    if arguments.bands:
+        b.add_alone(Call(kernel, arguments, b.batch * arguments.bands, cycles / 2))
+        return
+    call = Call(kernel, arguments, pixels, cycles, joins_previous=bool(min_chunk))
+    call.min_chunk = min_chunk or min(64, _ROWS_PER_CALL / y.pixels)
+    if kernel is products.input_gradient:
         call.items = b.batch
-        b.by_image(call)
-    else:
-        b.by_image(call, dense.pixels, None if is_pointwise else image.buffer)
+        b.add_by_image(call)
+        return
+    is_pointwise = (
+        x.pixels == y.pixels
+        and (operands.windows == np.arange(y.pixels) * x.channel_stride).all()
+        and operands.taps.max() < x.channel_stride
+    )
+    b.add_by_image(call, y.pixels, None if is_pointwise else x.buffer)

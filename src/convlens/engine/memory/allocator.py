@@ -1,7 +1,7 @@
 """Memory for arenas, results and scratch.
 
-The system clears every fresh page, which for a large image takes longer than a small filter, and
-is a twentieth of a large net's step. So large blocks are cached for reuse. The cache outgrows
+The system zeroes every fresh page. For a large image that takes longer than a small filter, and it
+is 5% of a large net's training step. So large blocks are cached for reuse. The cache outgrows
 `IDLE_BYTES` only inside a loop, and shrinks again after a second or a full garbage collection.
 """
 
@@ -20,7 +20,7 @@ from convlens.kernels.kernel import address
 ALIGNMENT = 64
 LARGE = 256 << 10  # bytes; smaller results are ordinary arrays
 IDLE_BYTES, IDLE_SECONDS = 32 << 20, 1.0
-MOST_SCRATCH_BYTES = 16 << 20
+MAX_SCRATCH_BYTES = 16 << 20
 _LONGEST_STEP_SECONDS = 10  # a slower loop can afford fresh pages
 
 
@@ -38,7 +38,7 @@ def aligned(count: int) -> Array:
 
 
 class _Cache:
-    """Only single list operations touch `blocks`, since a block can return inside any code."""
+    """Lock-free: `__del__` can return a block at any time, so each list operation is atomic."""
 
     def __init__(self) -> None:
         self.blocks: list[Block] = []  # oldest first
@@ -58,7 +58,7 @@ class _Cache:
             self.trimmer.start()
         return Block(size)
 
-    def give_back(self, block: Block, now: Callable[[], float] = time.monotonic) -> None:
+    def release(self, block: Block, now: Callable[[], float] = time.monotonic) -> None:
         self.blocks.append(block)
         self.last_return = block.returned = now()
         may_be_full = len(self.blocks) > 1 or block.size >= IDLE_BYTES
@@ -66,7 +66,7 @@ class _Cache:
             self.last_drop = self.last_return
 
     def trim(self, until: float) -> bool:
-        """Of the blocks returned until then, keeps the newest that fit. True if it drops any."""
+        """Of blocks returned by `until`, keeps the newest that fit. True if it drops any."""
         room, has_dropped = IDLE_BYTES, False
         for block in self.blocks[::-1]:
             if block.returned <= until:
@@ -103,7 +103,7 @@ class _Cache:
 cache = _Cache()
 
 
-class _Borrower:
+class _Lease:
     """Holds a block until it is collected itself."""
 
     __slots__ = ("block",)
@@ -111,11 +111,11 @@ class _Borrower:
 
     def __del__(self, cache: _Cache = cache) -> None:
         if hasattr(self, "block"):
-            cache.give_back(self.block)
+            cache.release(self.block)
 
 
-class Arena(_Borrower):
-    """Floats that are one call's alone, until its backward pass has run or its graph has died."""
+class Arena(_Lease):
+    """One call's intermediate buffers, held until its backward pass has run or is freed."""
 
     __slots__ = ("address",)
 
@@ -128,8 +128,8 @@ class Arena(_Borrower):
         return self.block.bytes[: self.block.size // 4 * 4].view(np.float32)
 
 
-class _ResultBase(_Borrower):
-    """It lives as long as any view of the result does."""
+class _ResultBase(_Lease):
+    """The `base` of a result array, which lives as long as any view of the result does."""
 
     __slots__ = ("__array_interface__",)
 
@@ -145,12 +145,12 @@ class _ResultBase(_Borrower):
 
 
 def for_results(shape: Shape, dtype: np.dtype[Any]) -> Callable[[Shape, np.dtype[Any]], Array]:
-    """What makes results of this size, with any contents."""
+    """The allocation function, like `np.empty`, for results of this size."""
     return large_result if math.prod(shape) * dtype.itemsize >= LARGE else np.empty
 
 
 def large_result(shape: Shape, dtype: np.dtype[Any]) -> Array:
-    """An aligned array with any contents."""
+    """An aligned, uninitialised array from the cache."""
     return np.asarray(_ResultBase(shape, dtype))
 
 
@@ -162,10 +162,10 @@ _scratch = _Scratch()
 
 
 def scratch(size: int) -> Block:
-    """At least this many bytes that no other thread is given."""
+    """Thread-local scratch memory of at least this many bytes."""
     block = _scratch.block
     if block.size < size:
         block = Block(size)
-        if size <= MOST_SCRATCH_BYTES:
+        if size <= MAX_SCRATCH_BYTES:
             _scratch.block = block
     return block

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from convlens.engine.schedule.program import ARENA, Buffer, Stage
 from convlens.kernels.runtime.cpu import LINE, round_up
 
-# The processor reads far ahead of a stream. If that reaches memory that another thread is writing,
-# the two take its cache lines from each other. So many floats lie unused between them.
+# Hardware prefetchers read far ahead of a stream. If that reaches memory that another thread is
+# writing, the two contend for its cache lines (false sharing). So many floats keep them apart.
 APART = 128 * 1024
-# Packing takes quadratic time, so in a very deep net each so many buffers then count as one.
+# Packing takes quadratic time, so a very deep net is packed in groups of this many buffers.
 _BUFFERS_AT_ONCE = 1024
 
 Lifetimes = dict[Buffer, tuple[int, int]]
@@ -26,11 +26,11 @@ def place(stages: Sequence[Stage], batch: int = 1) -> int:
     same images in every stage, its share of the batch. Memory that is used again then stays with
     one core's cache.
     """
-    lifetimes = _lifetimes([[p.buffer for c in s.calls for p in c.places()] for s in stages])
+    lifetimes = _lifetimes([[p.buffer for c in s.calls for p in c.places] for s in stages])
     scratch: list[Buffer] = []
     region = 0
     for index, stage in enumerate(stages):
-        local = _lifetimes([[p.buffer for p in call.places()] for call in stage.calls])
+        local = _lifetimes([[p.buffer for p in call.places] for call in stage.calls])
         sizes = {}
         for buffer in local:
             if stage.by_image and buffer.by_image and lifetimes[buffer] == (index, index):
@@ -40,26 +40,26 @@ def place(stages: Sequence[Stage], batch: int = 1) -> int:
         scratch += sizes
     parts = max(stage.parts for stage in stages)
     sums = {buffer: buffer.size for buffer in lifetimes if buffer.copies > 1}
-    shares = {b: b.size // parts for b in _divisible(stages, lifetimes, parts, batch)}
-    region = _pack(sums | shares, lifetimes, region) + APART * (parts > 1)
+    slices = {b: b.size // parts for b in _divisible(stages, lifetimes, parts, batch)}
+    region = _pack(sums | slices, lifetimes, region) + APART * (parts > 1)
     for buffer in scratch:
         buffer.per_part = region
     for buffer in sums:
-        buffer.spacing = region
-    for buffer, size in shares.items():
+        buffer.copy_stride = region
+    for buffer, size in slices.items():
         buffer.per_part = region - size
-    lasting = {b: b.size for b in lifetimes if not (b.per_item or b in sums or b in shares)}
-    return _pack(lasting, lifetimes, region * parts)
+    persistent = {b: b.size for b in lifetimes if not (b.per_item or b in sums or b in slices)}
+    return _pack(persistent, lifetimes, region * parts)
 
 
 def _divisible(
     stages: Sequence[Stage], lifetimes: Lifetimes, parts: int, batch: int
 ) -> list[Buffer]:
-    """The lasting buffers of which each part only ever touches its own whole images."""
+    """The buffers that outlive a stage, and in which each part touches only its own images."""
     if parts == 1 or batch % parts:
         return []
     others = [stage for stage in stages if not stage.by_image or stage.parts != parts]
-    shared = {place.buffer for stage in others for call in stage.calls for place in call.places()}
+    shared = {place.buffer for stage in others for call in stage.calls for place in call.places}
     return [b for b in lifetimes if b.by_image and not b.per_item and b not in shared]
 
 
@@ -73,22 +73,22 @@ def _lifetimes(uses: list[list[Buffer]]) -> Lifetimes:
 
 
 def _pack(sizes: dict[Buffer, int], lifetimes: Lifetimes, start: int) -> int:
-    """Puts each buffer, largest first, in the lowest gap that is free all its life."""
-    by_birth = sorted(sizes, key=lambda buffer: lifetimes[buffer][0])
+    """First fit, largest first: each buffer takes the lowest gap that is free while it lives."""
+    by_start = sorted(sizes, key=lambda buffer: lifetimes[buffer][0])
     groups: list[_Extent] = []
-    for index in range(0, len(by_birth), _BUFFERS_AT_ONCE):
-        group, taken = by_birth[index : index + _BUFFERS_AT_ONCE], sorted(groups)
-        own = []
+    for index in range(0, len(by_start), _BUFFERS_AT_ONCE):
+        group, taken = by_start[index : index + _BUFFERS_AT_ONCE], sorted(groups)
+        placed = []
         for buffer in sorted(group, key=lambda buffer: -sizes[buffer]):
-            size, (born, dies), offset = round_up(sizes[buffer], LINE), lifetimes[buffer], start
+            size, (begin, end), offset = round_up(sizes[buffer], LINE), lifetimes[buffer], start
             for low, high, first, last in taken:
-                if first <= dies and born <= last:
+                if first <= end and begin <= last:
                     if offset + size <= low:
                         break
                     offset = max(offset, high)
             buffer.offset = offset
-            own.append((offset, offset + size, born, dies))
-            bisect.insort(taken, own[-1])
-        lows, highs, births, deaths = zip(*own, strict=True)
-        groups.append((min(lows), max(highs), min(births), max(deaths)))
+            placed.append((offset, offset + size, begin, end))
+            bisect.insort(taken, placed[-1])
+        lows, highs, firsts, lasts = zip(*placed, strict=True)
+        groups.append((min(lows), max(highs), min(firsts), max(lasts)))
     return max((high for _, high, _, _ in groups), default=start)

@@ -1,4 +1,9 @@
-"""Kernel calls on symbolic buffers, and their assembly into programs for the runner."""
+"""Kernel calls on symbolic buffers, and their assembly into programs for the runner.
+
+A *stage* is a list of calls with no barrier between them. Its work is cut into *parts*, one for a
+thread. A part goes through all the calls one *chunk* at a time, so that the data stays in cache.
+A chunk is a few images, or a few *bands*: equal runs of one image's pixels.
+"""
 
 from __future__ import annotations
 
@@ -6,113 +11,125 @@ import itertools
 import math
 import operator
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, cast
 
 import numpy as np
 
-from convlens.kernels.kernel import Kernel, address
+from convlens.kernels.kernel import Arguments, Kernel, address, function_address
+from convlens.kernels.language import Address, Doubles, Floats, Longs
 from convlens.kernels.runtime import runner
 from convlens.kernels.runtime.threads import run, run_interruptibly
 
-FLOAT = 4
-ARENA = 0  # the slot of the memory that holds every buffer without a slot of its own
-CHUNK_INDEX = object()
-"""As a field's value: 0 the first time that a part makes this call, and more after that."""
-WISHES = object()
-"""As a field's value: the part's list of memory to fetch."""
+if TYPE_CHECKING:
+    # Symbolic arguments pass for the pointers and the integers that they become.
+    class AnyPointer(Floats, Doubles, Longs, Address): ...
+
+    AnyInteger = int
+else:
+    AnyPointer = AnyInteger = object
+
+FLOAT = 4  # bytes
+ARENA = 0  # a slot is an address given at run time; this one holds the intermediate buffers
+
+# Arguments that the runner fills in.
+CHUNK_INDEX = cast(int, object())  # 0 the first time that a part makes the call, then more
+PREFETCH_LIST = cast(Longs, object())
 
 _CYCLES_PER_PART = 8_000  # less work than this is not worth handing to another thread
 _LONG_PROGRAM = 3e8  # cycles on each thread, from which Ctrl-C should not wait for the end
-_LONGEST_CALL = 1e8  # cycles between two looks at whether the program has been cancelled
+_LONGEST_CALL = 1e8  # cycles between two checks for cancellation
 
 
 @dataclass(eq=False)
-class Buffer:
-    """Memory that is given a place once all its uses are known. Sizes count floats."""
+class Buffer(AnyPointer):
+    """Memory that is given an offset once all its uses are known. Sizes count floats."""
 
     size: int
     by_image: bool = False  # it holds the batch's images one after another
     slot: int = ARENA
-    copies: int = 1  # one for each part that writes to `own`
     offset: int = 0
     per_item: int = 0  # scratch memory holds only one chunk, so its start moves with the chunk
     per_part: int = 0
-    spacing: int = 0  # from one copy to the next
+    copies: int = 1  # one for each part that writes to `private`
+    copy_stride: int = 0
 
-    def __add__(self, offset: int) -> Place:
+    def __add__(self, offset: int) -> Place:  # type: ignore[override]
         return Place(self, offset)
 
     @property
-    def own(self) -> Place:
-        """Each part's private copy, for a partial sum."""
+    def private(self) -> Place:
+        """The running part's own copy, for a partial sum."""
         return Place(self, 0, True)
 
+    def final_copies(self) -> Deferred:
+        """`copies` as an argument, for a kernel that adds up the partial sums."""
+        return Deferred(lambda: self.copies)
 
-class Place(NamedTuple):
+    def final_copy_stride(self, floats_per_value: int = 1) -> Deferred:
+        return Deferred(lambda: self.copy_stride // floats_per_value)
+
+
+@dataclass(slots=True)
+class Place(AnyPointer):
+    """A pointer into a buffer."""
+
     buffer: Buffer
     offset: int
-    is_own: bool = False
+    is_private: bool = False
 
-    def __add__(self, offset: int) -> Place:  # type: ignore[override]
-        return self._replace(offset=self.offset + offset)
-
-
-class Copies(NamedTuple):
-    """As a field's value: how many copies the buffer turns out to have."""
-
-    of: Buffer
+    def __add__(self, offset: int) -> Place:
+        return Place(self.buffer, self.offset + offset, self.is_private)
 
 
-class Spacing(NamedTuple):
-    """As a field's value: how far apart those copies lie, in units of so many floats."""
+@dataclass(slots=True)
+class Deferred(AnyInteger):
+    """An integer argument that is known only once the buffers are laid out."""
 
-    of: Buffer
-    unit: int = 1
+    resolve: Callable[[], int]
 
 
 @dataclass
-class Call:
-    """Fields are numbers, constant arrays, buffers or places. One left out is 0 or None."""
-
-    kernel: Kernel
+class Call(Generic[Arguments]):
+    kernel: Kernel[Arguments]
+    arguments: Arguments
     items: int
     cycles: float  # a rough cost, which decides how many threads share it
-    fields: dict[str, Any]
     # For a call whose items are the batch's images, or equal numbers of pieces of them:
-    bands: int = 0  # into how many equal bands an image's work, and its buffers, can be cut
-    around: Buffer | None = None  # a buffer that it reads beyond its own band
-    grain: float = 0  # the fewest images, or other items, that it does efficiently
+    bands: int = 0  # into how many bands an image's work, and its buffers, can be cut
+    halo_buffer: Buffer | None = None  # a buffer that it reads beyond its own band
+    min_chunk: float = 0  # the fewest images, or other items, that it does efficiently
     whole_images: bool = False  # two threads must not share an image
-    follows: bool = False  # it is no use apart from the call before it
+    joins_previous: bool = False  # it belongs in the stage of the call before it
 
-    def places(self) -> Iterator[Place]:
-        for value in self.fields.values():
-            if isinstance(value, Buffer | Place):
-                yield value + 0
+    @cached_property
+    def places(self) -> list[Place]:
+        values = cast("tuple[Any, ...]", self.arguments)
+        return [value + 0 for value in values if type(value) in (Buffer, Place)]
 
 
-class Wish(NamedTuple):
-    """A chunk's share of a buffer, to be fetched before it is needed."""
+class Prefetch(NamedTuple):
+    """A buffer of which one chunk is prefetched at a time."""
 
     buffer: Buffer
-    is_next: bool  # that of the next chunk, and not of this one
+    is_next: bool  # the next chunk, and not the current one
 
 
 @dataclass
 class Stage:
-    """Calls with no wait between them. Each part takes the same share of every call's items."""
+    """Each part takes the same fraction of every call's items."""
 
-    calls: list[Call]
+    calls: list[Call[Any]]
     size: int
     chunk: int
     by_image: bool = False  # every call takes the same images, or bands of them
     parts: int = field(init=False, default=1)
-    wishes: list[Wish] = field(init=False, default_factory=list)
+    prefetches: list[Prefetch] = field(init=False, default_factory=list)
 
     def partial_sums(self) -> list[Buffer]:
-        return [place.buffer for call in self.calls for place in call.places() if place.is_own]
+        return [place.buffer for call in self.calls for place in call.places if place.is_private]
 
 
 def partition(stages: Sequence[Stage], threads: int) -> None:
@@ -120,7 +137,7 @@ def partition(stages: Sequence[Stage], threads: int) -> None:
     for stage in stages:
         cycles = sum(call.cycles for call in stage.calls)
         stage.parts = max(1, min(threads, stage.size, int(cycles / _CYCLES_PER_PART)))
-    # Stages that fill one buffer between them are neighbours. Each must write every copy of it.
+    # Adjacent stages may fill one buffer between them. Each must then write every copy of it.
     neighbours = list(itertools.pairwise(stages))
     for first, second in (*neighbours, *reversed(neighbours)):
         if set(first.partial_sums()) & set(second.partial_sums()):
@@ -131,32 +148,30 @@ def partition(stages: Sequence[Stage], threads: int) -> None:
             buffer.copies = stage.parts
 
 
-def parallel_stage(calls: list[Call]) -> list[Stage]:
+def parallel_stage(calls: list[Call[Any]]) -> list[Stage]:
     """A stage for calls that do not depend on one another."""
     size = max((call.items for call in calls), default=0)
     return [Stage(calls, size, size)] if calls else []
 
 
 class Program:
-    """Stages in the runner's format. Their buffers must have been given places."""
+    """Stages in the runner's format. Their buffers must have been laid out."""
 
     def __init__(self, stages: Sequence[Stage]) -> None:
         self._constants: list[Any] = []
         calls = [call for stage in stages for call in stage.calls]
-        self.slots = sorted(
-            {place.buffer.slot for call in calls for place in call.places()} | {ARENA}
-        )
+        self.slots = sorted({ARENA, *(p.buffer.slot for call in calls for p in call.places)})
         self._bases = {slot: runner.FIRST_BASE + index for index, slot in enumerate(self.slots)}
         words = [len(stages)]
         for stage in stages:
             body = []
-            for buffer, is_next in reversed(stage.wishes):
+            for buffer, is_next in reversed(stage.prefetches):
                 per_item = FLOAT * buffer.size // stage.size
                 body += [self._bases[buffer.slot], FLOAT * buffer.offset, FLOAT * buffer.per_part]
                 body += [per_item, is_next]
             body += [word for call in stage.calls for word in self._encode(call)]
             words += [stage.parts, stage.size, stage.chunk, len(stage.calls)]
-            words += [runner.STAGE_HEADER + len(body), len(stage.wishes), *body]
+            words += [runner.STAGE_HEADER + len(body), len(stage.prefetches), *body]
         self._words = np.array(words, np.int64)
         self._address = address(self._words)
         self._parts = max((stage.parts for stage in stages), default=1)
@@ -169,36 +184,25 @@ class Program:
         """Runs with this address in each slot."""
         self._run(self._address, self._pack(*self._select(addresses)), self._parts)
 
-    def _encode(self, call: Call) -> list[int]:
-        kernel = call.kernel
-        assert call.fields.keys() <= set(kernel.arguments._fields), call.fields.keys()
-        values, links = [], []
-        for index, name in enumerate(kernel.words):
-            value = call.fields.get(name)
-            if isinstance(value, Buffer | Place):
-                buffer, offset, is_own = value + 0
-                per_part = buffer.per_part + is_own * buffer.spacing
-                base = self._bases[buffer.slot]
-                links += [index, base, buffer.per_item * FLOAT, per_part * FLOAT, 0, 0]
-                value = (buffer.offset + offset) * FLOAT
-            elif value is CHUNK_INDEX or value is WISHES:
-                links += [index, 0, 0, 0, value is CHUNK_INDEX, value is WISHES]
-                value = 0
-            elif isinstance(value, Copies):
-                value = value.of.copies
-            elif isinstance(value, Spacing):
-                value = value.of.spacing // value.unit
+    def _encode(self, call: Call[Any]) -> list[int]:
+        native, symbolic = call.kernel.bind(call.arguments)
+        values, relocations = list(symbolic), []
+        assert len(values) <= runner.MAX_WORDS
+        for index, value in enumerate(symbolic):
+            if type(value) in (Buffer, Place):
+                place = value + 0
+                buffer, base = place.buffer, self._bases[place.buffer.slot]
+                per_part = buffer.per_part + place.is_private * buffer.copy_stride
+                relocations += [index, base, buffer.per_item * FLOAT, per_part * FLOAT, 0, 0]
+                values[index] = (buffer.offset + place.offset) * FLOAT
+            elif value is CHUNK_INDEX or value is PREFETCH_LIST:
+                relocations += [index, 0, 0, 0, value is CHUNK_INDEX, value is PREFETCH_LIST]
+                values[index] = 0
+            elif isinstance(value, Deferred):
+                values[index] = value.resolve()
             elif isinstance(value, np.ndarray):
                 self._constants.append(value)
-                value = address(value)
-            values.append(value or 0)
-        assert len(values) <= runner.MOST_WORDS
-        words = struct.unpack(f"{len(values)}q", kernel.packing.pack(*values))
-        header = [
-            kernel.address(call.fields),
-            call.items,
-            len(words),
-            len(links) // runner.LINK_SIZE,
-            math.ceil(call.items * _LONGEST_CALL / max(call.cycles, _LONGEST_CALL)),
-        ]
-        return [*header, *words, *links]
+        words = struct.unpack(f"{len(values)}q", call.kernel.layout.pack(values))
+        counts = call.items, len(words), len(relocations) // runner.RELOCATION_SIZE
+        most_at_once = math.ceil(call.items * _LONGEST_CALL / max(call.cycles, _LONGEST_CALL))
+        return [function_address(native), *counts, most_at_once, *words, *relocations]

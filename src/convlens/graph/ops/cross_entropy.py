@@ -8,7 +8,7 @@ import numpy as np
 
 from convlens.errors import DtypeError, LabelError, ShapeError
 from convlens.graph.operation import Array, Operation, Outcome
-from convlens.kernels.kernel import address
+from convlens.kernels.kernel import floats, longs
 from convlens.kernels.layers import losses
 from convlens.kernels.runtime import cpu
 
@@ -29,22 +29,21 @@ class CrossEntropy(Operation):
         logits, labels, weights = operands
         self._check(logits, labels, weights)
         rows, classes = logits.shape
-        logits, labels = np.ascontiguousarray(logits), np.ascontiguousarray(labels)
-        weights = _ones(classes) if weights is None else np.ascontiguousarray(weights)
         loss = np.empty((rows,) if self.reduction == "none" else (), np.float32)
-        derivative = np.empty_like(logits) if wanted[0] else None
-        arguments = losses.cross_entropy.packing.pack(
-            address(logits),
-            address(labels),
-            address(weights),
+        derivative = np.empty(logits.shape, np.float32) if wanted[0] else None
+        arguments = losses.CrossEntropy(
+            _lanes(),
+            floats(logits),
+            longs(labels),
+            floats(_ones(classes) if weights is None else weights),
             classes,
             self.ignore_index,
             self.label_smoothing,
             _REDUCTIONS[self.reduction],
-            address(loss),
-            0 if derivative is None else address(derivative),
+            floats(loss),
+            None if derivative is None else floats(derivative),
         )
-        _kernel()(arguments, 0, rows)
+        losses.cross_entropy.run(arguments, rows)
         if derivative is None:
             return Outcome(loss)
         # Listing the labels as read makes a second backward an error, as it is in PyTorch.
@@ -79,8 +78,8 @@ class CrossEntropy(Operation):
 
 
 @functools.cache
-def _kernel() -> Any:
-    return losses.cross_entropy.native(lanes=cpu.vector_unit().lanes)
+def _lanes() -> int:
+    return cpu.vector_unit().lanes
 
 
 @functools.lru_cache(maxsize=16)

@@ -8,7 +8,7 @@ from convlens.graph.dependence import (
     mixing,
 )
 from convlens.graph.operation import Array, Dependence, Operation, Shape
-from convlens.kernels.kernel import Kernel, address
+from convlens.kernels.kernel import floats
 from convlens.kernels.layers import losses
 from convlens.kernels.runtime import cpu
 
@@ -32,26 +32,26 @@ class SoftmaxBase(Operation):
 class Softmax(SoftmaxBase):
     def forward(self, x: Array) -> Any:
         if _suits_kernel(x, self.axis):
-            return _by_rows(losses.softmax, False, x)
+            return _forward_kernel(False, x)
         powers = np.exp(_minus_max(x, self.axis))
         return powers / powers.sum(self.axis, keepdims=True)
 
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Any:
         if _suits_kernel(output, self.axis):
-            return _by_rows(losses.softmax_back, False, output, grad)
+            return _backward_kernel(False, output, grad)
         return output * (grad - (grad * output).sum(self.axis, keepdims=True))
 
 
 class LogSoftmax(SoftmaxBase):
     def forward(self, x: Array) -> Any:
         if _suits_kernel(x, self.axis):
-            return _by_rows(losses.softmax, True, x)
+            return _forward_kernel(True, x)
         shifted = _minus_max(x, self.axis)
         return shifted - np.log(np.exp(shifted).sum(self.axis, keepdims=True))
 
     def gradient(self, position: int, grad: Array, output: Array, x: Array) -> Any:
         if _suits_kernel(output, self.axis):
-            return _by_rows(losses.softmax_back, True, output, grad)
+            return _backward_kernel(True, output, grad)
         return grad - np.exp(output) * grad.sum(self.axis, keepdims=True)
 
 
@@ -59,17 +59,19 @@ def _suits_kernel(x: Array, axis: int) -> bool:
     return x.size >= _MANY_SCORES and axis == x.ndim - 1 and x.dtype == np.float32
 
 
-def _by_rows(kernel: Kernel, is_log: bool, source: Array, grad: Array | None = None) -> Array:
-    source, target = np.ascontiguousarray(source), np.empty(source.shape, np.float32)
-    grad = (
-        source
-        if grad is None
-        else np.ascontiguousarray(np.broadcast_to(grad, source.shape), np.float32)
-    )
-    classes = source.shape[-1]
-    arguments = kernel.packing.pack(is_log, classes, *map(address, (source, grad, target)))
-    kernel.native(lanes=cpu.vector_unit().lanes)(arguments, 0, source.size // classes)
-    return target
+def _forward_kernel(is_log: bool, x: Array) -> Array:
+    output, lanes, classes = np.empty(x.shape, np.float32), cpu.vector_unit().lanes, x.shape[-1]
+    arguments = losses.Softmax(lanes, is_log, classes, floats(x), floats(output))
+    losses.softmax.run(arguments, x.size // classes)
+    return output
+
+
+def _backward_kernel(is_log: bool, y: Array, grad: Array) -> Array:
+    dx, lanes, classes = np.empty(y.shape, np.float32), cpu.vector_unit().lanes, y.shape[-1]
+    arrays = floats(y), floats(np.broadcast_to(grad, y.shape)), floats(dx)
+    arguments = losses.SoftmaxBackward(lanes, is_log, classes, *arrays)
+    losses.softmax_backward.run(arguments, y.size // classes)
+    return dx
 
 
 def _minus_max(x: Array, axis: int) -> Any:

@@ -1,4 +1,4 @@
-"""A kernel's Python source to an object file that needs neither Numba nor Python to run."""
+"""Compiles a kernel to an object file that needs neither Numba nor Python to run."""
 
 import functools
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from numba import types
 from numba.extending import register_jitable
 
 from convlens.kernels import language
-from convlens.kernels.compiler import pixels, system, tiles, vectors  # noqa: F401  (they add code)
+from convlens.kernels.compiler import pixels, system, tiles, vectors  # noqa: F401  (they register)
 from convlens.kernels.compiler.types import FLOATS, LONGS, Arguments
 
 _TYPES = {
@@ -20,6 +20,7 @@ _TYPES = {
     language.Doubles: types.CPointer(types.float64),
     language.Ints: types.CPointer(types.int32),
     language.Longs: LONGS,
+    language.Address: types.int64,
 }
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "forceinline": True}
 
@@ -31,7 +32,7 @@ def _register(function: Callable[..., Any]) -> None:
 
 def object_code(
     function: Callable[..., None],
-    words: dict[str, Any] | None,
+    words: dict[str, Any],
     fixed: dict[str, Any],
     symbol: str,
     machine: Any,
@@ -40,7 +41,7 @@ def object_code(
     for helper in language.HELPERS:
         _register(helper)
     first = LONGS
-    if words is not None:
+    if words:
         first = Arguments(symbol, {name: _TYPES[kind] for name, kind in words.items()}, fixed)
     compiled = numba.cfunc(types.void(first, types.int64, types.int64), **_OPTIONS)(function)
 
@@ -52,7 +53,7 @@ def object_code(
     passes = binding.create_new_module_pass_manager()
     passes.add_global_dead_code_eliminate_pass()
     passes.run(module, binding.create_pass_builder(machine, binding.PipelineTuningOptions()))
-    # Loading a file that needs a symbol of Numba's would abort the interpreter.
+    # Loading an object file with an unresolved Numba symbol would abort the interpreter.
     declared = [f.name for f in module.functions if f.is_declaration]
     outside = [name for name in declared if not name.startswith(("llvm.", "sqrt"))]
     assert not outside, f"{function.__name__} can raise or allocate: it calls {outside}"

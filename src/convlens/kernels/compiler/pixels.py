@@ -1,39 +1,29 @@
-"""The machine code of what image kernels add to the language."""
+"""Code generation for pixels: the uint8, uint16 or float32 values that image kernels use."""
 
 import operator
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import register_model
 
+from convlens.kernels import language
+from convlens.kernels.compiler import vectors
 from convlens.kernels.compiler.tiles import packed, unpacked
-from convlens.kernels.compiler.types import (
-    F32,
-    FLOATS,
-    I32,
-    I64,
-    Model,
-    Register,
-    Vec,
-    implements,
-    llvm,
-)
+from convlens.kernels.compiler.types import F32, I32, I64, Model, Register, Vec, implements, llvm
 from convlens.kernels.compiler.vectors import as_vector, broadcast, read, whole_or_masked
-from convlens.kernels.image import language
 
 I8, I16 = ir.IntType(8), ir.IntType(16)
 _BY_ITEMSIZE = {1: (types.uint8, I8), 2: (types.uint16, I16), 4: (types.float32, F32)}
 _NO_FRACTION = 2.0**23  # adding this to a float leaves it, rounded, in the lowest bits
 
 
-class Counts(Register):
+class Shorts(Register):
     def ir_type(self) -> Any:
         return ir.VectorType(I16, *self.sizes)
 
 
-register_model(Counts)(Model)
+register_model(Shorts)(Model)
 
 
 def _element(pointer: Any) -> Any:
@@ -52,8 +42,8 @@ def _narrowed(b: Any, value: Any, element: Any) -> Any:
     if element == F32:
         return value
     lanes = value.type.count
-    white = as_vector(b, F32(2**element.width - 1), lanes)
-    value = b.select(b.fcmp_ordered("<", value, white), value, white)
+    largest = as_vector(b, F32(2**element.width - 1), lanes)
+    value = b.select(b.fcmp_ordered("<", value, largest), value, largest)
     rounded = b.fadd(value, as_vector(b, F32(_NO_FRACTION), lanes))
     return b.trunc(b.bitcast(rounded, ir.VectorType(I32, lanes)), ir.VectorType(element, lanes))
 
@@ -72,11 +62,6 @@ def _row(b: Any, first: Any, pitch: Any, index: int) -> Any:
 def _pixels_at(address: Any, itemsize: Any) -> Any:
     kind, element = _BY_ITEMSIZE[itemsize.literal_value]
     return types.CPointer(kind), lambda b, address, _: b.inttoptr(address, element.as_pointer())
-
-
-@implements(language.stack_floats)
-def _stack_floats(count: Any) -> Any:
-    return FLOATS, lambda b, _: cgutils.alloca_once(b, F32, size=count.literal_value)
 
 
 @implements(language.load_pixels)
@@ -115,18 +100,8 @@ def _stream_vector(pointer: Any, kind: Any) -> Any:
     return types.void, lambda b, target, value: _stream(b, target, value, pointer)
 
 
-@implements(language.prefetch)
-def _prefetch(pointer: Any) -> Any:
-    def build(b: Any, place: Any) -> None:
-        for_reading, into_second_level, as_data = I32(0), I32(2), I32(1)
-        place = b.bitcast(place, I8.as_pointer())
-        llvm(b, "prefetch.p0", ir.VoidType(), place, for_reading, into_second_level, as_data)
-
-    return types.void, build
-
-
-@implements(language.tile_correlate)
-def _tile_correlate(kind: Any, source: Any, pitch: Any, weights: Any, count: Any) -> Any:
+@implements(language.tile_filter)
+def _tile_filter(kind: Any, source: Any, pitch: Any, weights: Any, count: Any) -> Any:
     (height, width), taps = kind.sizes, count.literal_value
 
     def build(b: Any, tile: Any, source: Any, pitch: Any, weights: Any, _: Any) -> Any:
@@ -135,8 +110,7 @@ def _tile_correlate(kind: Any, source: Any, pitch: Any, weights: Any, count: Any
         for row in range(height + taps - 1):
             values = read(b, _row(b, source, pitch, row), width)
             for i in range(max(0, row - taps + 1), min(height, row + 1)):
-                operands = values, factors[row - i], sums[i]
-                sums[i] = llvm(b, f"fmuladd.v{width}f32", values.type, *operands)
+                sums[i] = vectors.multiply_add(b, values, factors[row - i], sums[i])
         return packed(b, sums)
 
     return kind, build
@@ -160,14 +134,14 @@ def _tile_stream(pointer: Any, pitch: Any, kind: Any) -> Any:
     return types.void, build
 
 
-@implements(operator.add, (Counts, Counts))
-def _add_counts(kind: Any, other: Any) -> Any:
+@implements(operator.add, (Shorts, Shorts))
+def _add_shorts(kind: Any, other: Any) -> Any:
     return kind, lambda b, x, y: b.add(x, y)
 
 
-@implements(language.load_counts)
-def _load_counts(pointer: Any, width: Any) -> Any:
-    kind = Counts(width.literal_value)
+@implements(language.load_shorts)
+def _load_shorts(pointer: Any, width: Any) -> Any:
+    kind = Shorts(width.literal_value)
     return kind, lambda b, source, _: b.zext(_load(b, source, I8, *kind.sizes), kind.ir_type())
 
 

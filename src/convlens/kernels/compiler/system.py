@@ -1,4 +1,4 @@
-"""The machine code of what the runner needs: calls, atomics and the processor's modes."""
+"""Code generation for what the runner needs: calls, atomics and floating-point modes."""
 
 from typing import Any
 
@@ -46,10 +46,12 @@ def _stack_floats(lanes: Any, vectors: Any) -> Any:
 
 @implements(language.prefetch)
 def _prefetch(source: Any) -> Any:
-    for_reading, into_l2, of_data = I32(0), I32(2), I32(1)
-    return types.void, lambda b, at: llvm(
-        b, "prefetch.p0", _VOID, at, for_reading, into_l2, of_data
-    )
+    hints = I32(0), I32(2), I32(1)  # for reading, into the L2 cache, as data
+
+    def build(b: Any, pointer: Any) -> None:
+        llvm(b, "prefetch.p0", _VOID, b.bitcast(pointer, F32.as_pointer()), *hints)
+
+    return types.void, build
 
 
 @implements(language.call)

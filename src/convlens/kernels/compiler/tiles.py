@@ -1,4 +1,4 @@
-"""The machine code of tiles. Each loop over a tile's rows is unrolled here."""
+"""Code generation for tiles. Each loop over a tile's rows is unrolled here."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -7,17 +7,9 @@ from llvmlite import ir
 from numba import types
 
 from convlens.kernels import language
+from convlens.kernels.compiler import vectors
 from convlens.kernels.compiler.types import FLOATS, I64, Rows, Tile, implements, llvm
-from convlens.kernels.compiler.vectors import (
-    as_vector,
-    broadcast,
-    either,
-    multiply_add,
-    read,
-    shuffle,
-    whole_or_masked,
-    write,
-)
+from convlens.kernels.compiler.vectors import either, multiply_add, read, shuffle, write
 
 
 def unpacked(builder: Any, group: Any) -> list[Any]:
@@ -32,22 +24,21 @@ def packed(builder: Any, values: Iterable[Any]) -> Any:
     return group
 
 
-def _with_places(b: Any, kind: Tile, tile: Any, rows: Any) -> list[tuple[int, Any, Any]]:
-    """Each vector of a tile, with its row and its place in `rows`."""
-    starts, vectors = unpacked(b, rows), zip(kind.cells(), unpacked(b, tile), strict=True)
-    return [(i, b.gep(starts[i], [I64(column)]), value) for (i, column, _), value in vectors]
+def _addressed(b: Any, kind: Tile, tile: Any, rows: Any) -> list[tuple[int, Any, Any]]:
+    """Each vector of a tile, with its row and its address in `rows`."""
+    starts, values = unpacked(b, rows), zip(kind.vectors(), unpacked(b, tile), strict=True)
+    return [(i, b.gep(starts[i], [I64(column)]), value) for (i, column, _), value in values]
 
 
 def _rows(b: Any, base: Any, valid: Any, height: int, offset: Callable[[Any], Any]) -> Any:
     def pointers(index: Callable[[int], Any]) -> Any:
         return packed(b, [b.gep(base, [offset(index(i))]) for i in range(height)])
 
-    return either(
-        b,
-        b.icmp_signed(">=", valid, I64(height)),
-        lambda: pointers(I64),
-        lambda: pointers(lambda i: llvm(b, "smin.i64", I64, I64(i), b.sub(valid, I64(1)))),
-    )
+    def clamped(i: int) -> Any:
+        return llvm(b, "smin.i64", I64, I64(i), b.sub(valid, I64(1)))
+
+    is_full = b.icmp_signed(">=", valid, I64(height))
+    return either(b, is_full, lambda: pointers(I64), lambda: pointers(clamped))
 
 
 @implements(language.rows_at)
@@ -86,7 +77,7 @@ def _tile_start(values: Any, offset: Any, height: Any, width: Any) -> Any:
 
     def build(b: Any, values: Any, offset: Any, *_: Any) -> Any:
         def repeated() -> Any:
-            places = [(b.add(offset, I64(column)), size) for _, column, size in kind.cells()]
+            places = [(b.add(offset, I64(column)), size) for _, column, size in kind.vectors()]
             return packed(b, [read(b, b.gep(values, [at]), size) for at, size in places])
 
         is_given = b.icmp_unsigned("!=", values, values.type(None))
@@ -105,12 +96,12 @@ def _tile_zeros(height: Any, width: Any) -> Any:
 def _tile_update(kind: Any, rows: Any, column: Any, right: Any, by_lane: Any) -> Any:
     def build(b: Any, tile: Any, rows: Any, column: Any, right: Any, _: Any) -> Any:
         sums, starts = [], unpacked(b, rows)
-        for (i, first, lanes), total in zip(kind.cells(), unpacked(b, tile), strict=True):
+        for (i, first, lanes), total in zip(kind.vectors(), unpacked(b, tile), strict=True):
             cell = b.gep(starts[i], [column])
             if by_lane.literal_value:
                 left = read(b, b.gep(cell, [I64(first)]), lanes)
             else:
-                left = broadcast(b, b.load(cell), lanes)
+                left = vectors.broadcast(b, b.load(cell), lanes)
             factor = read(b, b.gep(right, [I64(first)]), lanes)
             sums.append(multiply_add(b, left, factor, total))
         return packed(b, sums)
@@ -118,10 +109,10 @@ def _tile_update(kind: Any, rows: Any, column: Any, right: Any, by_lane: Any) ->
     return kind, build
 
 
-@implements(language.tile_at_least)
-def _tile_at_least(kind: Any, floor: Any) -> Any:
-    def build(b: Any, tile: Any, floor: Any) -> Any:
-        pairs = [(as_vector(b, floor, x.type.count), x) for x in unpacked(b, tile)]
+@implements(language.tile_maximum)
+def _tile_maximum(kind: Any, minimum: Any) -> Any:
+    def build(b: Any, tile: Any, minimum: Any) -> Any:
+        pairs = [(vectors.as_vector(b, minimum, x.type.count), x) for x in unpacked(b, tile)]
         return packed(b, [b.select(b.fcmp_ordered(">", low, x), low, x) for low, x in pairs])
 
     return kind, build
@@ -129,10 +120,10 @@ def _tile_at_least(kind: Any, floor: Any) -> Any:
 
 @implements(language.tile_scale)
 def _tile_scale(kind: Any, scale: Any, shift: Any) -> Any:
-    def build(b: Any, tile: Any, *vectors: Any) -> Any:
+    def build(b: Any, tile: Any, *pointers: Any) -> Any:
         scaled = []
-        for (_, column, lanes), value in zip(kind.cells(), unpacked(b, tile), strict=True):
-            scale, shift = (read(b, b.gep(vector, [I64(column)]), lanes) for vector in vectors)
+        for (_, column, lanes), value in zip(kind.vectors(), unpacked(b, tile), strict=True):
+            scale, shift = (read(b, b.gep(start, [I64(column)]), lanes) for start in pointers)
             scaled.append(multiply_add(b, value, scale, shift))
         return packed(b, scaled)
 
@@ -142,7 +133,7 @@ def _tile_scale(kind: Any, scale: Any, shift: Any) -> Any:
 @implements(language.tile_plus)
 def _tile_plus(kind: Any, rows: Any) -> Any:
     def build(b: Any, tile: Any, rows: Any) -> Any:
-        places = _with_places(b, kind, tile, rows)
+        places = _addressed(b, kind, tile, rows)
         return packed(b, [b.fadd(x, read(b, place, x.type.count)) for _, place, x in places])
 
     return kind, build
@@ -150,25 +141,25 @@ def _tile_plus(kind: Any, rows: Any) -> Any:
 
 @implements(language.tile_slide)
 def _tile_slide(kind: Any, cells: Any, weights: Any, *fixed: Any) -> Any:
-    stride, spread, phase = (number.literal_value for number in fixed)
+    stride, gap, phase = (number.literal_value for number in fixed)
     terms = [
-        (at // spread, i, k)
+        (at // gap, i, k)
         for i in range(kind.sizes[0])
         for k in range(len(weights))
-        if (at := i * stride + k + phase) % spread == 0
+        if (at := i * stride + k + phase) % gap == 0
     ]
-    return kind, lambda b, tile, cells, weights, *_: _with_terms(b, tile, cells, weights, terms)
+    return kind, lambda b, tile, cells, weights, *_: _accumulate(b, tile, cells, weights, terms)
 
 
 @implements(language.tile_correlate)
 def _tile_correlate(kind: Any, cells: Any, grads: Any, stride: Any) -> Any:
     step = stride.literal_value
     terms = [(i * step + k, k, i) for i in range(len(grads)) for k in range(kind.sizes[0])]
-    return kind, lambda b, tile, cells, grads, _: _with_terms(b, tile, cells, grads, terms)
+    return kind, lambda b, tile, cells, grads, _: _accumulate(b, tile, cells, grads, terms)
 
 
-def _with_terms(b: Any, tile: Any, cells: Any, factors: Any, terms: list[Any]) -> Any:
-    """Adds each (cell, row, factor), in the order of the cells, so that each soon leaves."""
+def _accumulate(b: Any, tile: Any, cells: Any, factors: Any, terms: list[Any]) -> Any:
+    """Adds cells[c] * factors[f] to row r for each (c, r, f). By cell, to free registers early."""
     sums, cells, factors = (unpacked(b, group) for group in (tile, cells, factors))
     for cell, row, factor in sorted(terms):
         sums[row] = multiply_add(b, cells[cell], factors[factor], sums[row])
@@ -183,7 +174,7 @@ def _tile_load(rows: Any, valid: Any, count: Any, width: Any) -> Any:
         def values(mask: Any) -> Any:
             return packed(b, [read(b, pointer, lanes, mask) for pointer in unpacked(b, rows)])
 
-        tile = whole_or_masked(b, count, lanes, values)
+        tile = vectors.whole_or_masked(b, count, lanes, values)
 
         def without_repeats() -> Any:
             loaded = enumerate(unpacked(b, tile))
@@ -199,7 +190,7 @@ def _tile_load(rows: Any, valid: Any, count: Any, width: Any) -> Any:
 @implements(language.tile_store)
 def _tile_store(rows: Any, kind: Any) -> Any:
     def build(b: Any, rows: Any, tile: Any) -> None:
-        for _, place, value in _with_places(b, kind, tile, rows):
+        for _, place, value in _addressed(b, kind, tile, rows):
             write(b, place, value)
 
     return types.void, build
@@ -209,10 +200,10 @@ def _tile_store(rows: Any, kind: Any) -> Any:
 def _tile_store_first(rows: Any, count: Any, kind: Any) -> Any:
     def build(b: Any, rows: Any, count: Any, tile: Any) -> None:
         def write_rows(mask: Any) -> None:
-            for _, place, value in reversed(_with_places(b, kind, tile, rows)):
+            for _, place, value in reversed(_addressed(b, kind, tile, rows)):
                 write(b, place, value, mask)
 
-        whole_or_masked(b, count, kind.sizes[1], write_rows)
+        vectors.whole_or_masked(b, count, kind.sizes[1], write_rows)
 
     return types.void, build
 
@@ -220,7 +211,7 @@ def _tile_store_first(rows: Any, count: Any, kind: Any) -> Any:
 @implements(language.tile_add)
 def _tile_add(rows: Any, valid: Any, kind: Any) -> Any:
     def build(b: Any, rows: Any, valid: Any, tile: Any) -> None:
-        for i, place, value in _with_places(b, kind, tile, rows):
+        for i, place, value in _addressed(b, kind, tile, rows):
             with b.if_then(b.icmp_signed("<", I64(i), valid), likely=True):
                 write(b, place, b.fadd(read(b, place, value.type.count), value))
 

@@ -1,4 +1,4 @@
-"""Numba's types for the kernel language, and the way to give a declaration its code."""
+"""Numba types for the kernel language, and `implements`, which gives a declaration its code."""
 
 from __future__ import annotations
 
@@ -7,16 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
-from numba.extending import (
-    infer_getattr,
-    lower_builtin,
-    lower_getattr_generic,
-    models,
-    register_model,
-)
 
 from convlens.kernels.runtime.cpu import pieces
 
@@ -28,7 +21,7 @@ Build = Callable[..., Any]
 
 
 class Register(types.Type):
-    """A value that is one LLVM value. Subclasses say which in `ir_type`."""
+    """A type held in one LLVM value. Subclasses give its LLVM type in `ir_type`."""
 
     def __init__(self, *sizes: int) -> None:
         self.sizes = sizes
@@ -52,9 +45,9 @@ class Rows(Register):
 
 class Tile(Register):
     def ir_type(self) -> Any:
-        return ir.LiteralStructType([ir.VectorType(F32, size) for _, _, size in self.cells()])
+        return ir.LiteralStructType([ir.VectorType(F32, size) for _, _, size in self.vectors()])
 
-    def cells(self) -> list[tuple[int, int, int]]:
+    def vectors(self) -> list[tuple[int, int, int]]:
         """The row, first column and width of each of its vectors."""
         height, width = self.sizes
         return [(row, *piece) for row in range(height) for piece in pieces(width)]
@@ -71,16 +64,16 @@ class Arguments(types.Type):
         return I64.as_pointer()
 
 
-class Model(models.PrimitiveModel):
+class Model(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, kind.ir_type())
 
 
 for _kind in (Vec, Mask, Rows, Tile, Arguments):
-    register_model(_kind)(Model)
+    extending.register_model(_kind)(Model)
 
 
-@infer_getattr
+@extending.infer_getattr
 class _Fields(AttributeTemplate):
     key = Arguments
 
@@ -91,7 +84,7 @@ class _Fields(AttributeTemplate):
         return self.context.resolve_value_type(value) if callable(value) else types.literal(value)
 
 
-@lower_getattr_generic(Arguments)
+@extending.lower_getattr_generic(Arguments)
 def _field(context: Any, builder: Any, arguments: Arguments, words: Any, name: str) -> Any:
     if name in arguments.fixed:
         value = arguments.fixed[name]
@@ -108,39 +101,37 @@ def implements(declaration: Any, *patterns: tuple[Any, ...]) -> Callable[[Build]
     """Registers `rule`, which takes argument types and gives the result's type and a `Build`.
 
     Unlike Numba's `overload`, this compiles no function of its own, which halves compile times.
-    An operator needs `patterns`, the operand types that are ours.
+    An operator needs `patterns`, the operand types that the rule applies to.
     """
 
     def register(rule: Build) -> Build:
-        def is_ours(kinds: Any) -> bool:
-            return not patterns or any(all(map(isinstance, kinds, ours)) for ours in patterns)
+        def matches(kinds: Any) -> bool:
+            return not patterns or any(all(map(isinstance, kinds, each)) for each in patterns)
 
         class Template(AbstractTemplate):
             prefer_literal = True
 
             def generic(self, kinds: Any, keywords: Any) -> Any:
-                return rule(*kinds)[0](*kinds) if is_ours(kinds) else None
+                return rule(*kinds)[0](*kinds) if matches(kinds) else None
 
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            widened = [
-                context.cast(builder, value, kind, types.int64)
-                if isinstance(kind, types.Integer | types.Boolean)
-                else value
-                for value, kind in zip(values, signature.args, strict=True)
-            ]
+            widened = list(values)
+            for index, kind in enumerate(signature.args):
+                if isinstance(kind, types.Integer | types.Boolean):
+                    widened[index] = context.cast(builder, values[index], kind, types.int64)
             result = rule(*signature.args)[1](builder, *widened)
             return context.get_dummy_value() if signature.return_type == types.void else result
 
         infer_global(declaration)(Template)
         for pattern in patterns or [(types.VarArg(types.Any),)]:
-            lower_builtin(declaration, *pattern)(lower)
+            extending.lower_builtin(declaration, *pattern)(lower)
         return rule
 
     return register
 
 
 def llvm(builder: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:
-    """Calls one of LLVM's own functions."""
+    """Calls an LLVM intrinsic."""
     kind = ir.FunctionType(result, [value.type for value in values])
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
     return builder.call(function, values, **options)

@@ -1,4 +1,4 @@
-"""The machine code of vectors."""
+"""Code generation for vectors."""
 
 import operator
 from typing import Any
@@ -57,46 +57,46 @@ def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return llvm(builder, f"fmuladd.v{a.type.count}f32", a.type, a, b, c)
 
 
-def _counting(lanes: int) -> Any:
+def _iota(lanes: int) -> Any:
     return ir.Constant(ir.VectorType(I32, lanes), list(range(lanes)))
 
 
 def lanes_below(builder: Any, count: Any, lanes: int) -> Any:
-    count = llvm(
-        builder, "smax.i64", I64, llvm(builder, "smin.i64", I64, count, I64(lanes)), I64(0)
-    )
+    count = llvm(builder, "smin.i64", I64, count, I64(lanes))
+    count = llvm(builder, "smax.i64", I64, count, I64(0))
     limit = broadcast(builder, builder.trunc(count, I32), lanes)
-    return builder.icmp_signed("<", _counting(lanes), limit)
+    return builder.icmp_signed("<", _iota(lanes), limit)
 
 
 def either(builder: Any, condition: Any, then: Any, otherwise: Any) -> Any:
-    """Branches, and gives the value that the branch taken builds, if it builds one."""
-    arrivals = []
+    """An if-else. Returns the phi of the two branches' values, if they have any."""
+    results = []
     with builder.if_else(condition, likely=True) as branches:
         for branch, build in zip(branches, (then, otherwise), strict=True):
             with branch:
-                arrivals.append((build(), builder.block))
-    if arrivals[0][0] is None:
+                results.append((build(), builder.block))
+    if results[0][0] is None:
         return None
-    merged = builder.phi(arrivals[0][0].type)
-    for value, block in arrivals:
+    merged = builder.phi(results[0][0].type)
+    for value, block in results:
         merged.add_incoming(value, block)
     return merged
 
 
-def whole_or_masked(builder: Any, count: Any, lanes: int, build: Any) -> Any:
+def whole_or_masked(b: Any, count: Any, lanes: int, build: Any) -> Any:
     """`build(mask)`, with no mask where `count` covers the vector: only AVX-512 masks cheaply."""
-    return either(
-        builder,
-        builder.icmp_signed(">=", count, I64(lanes)),
-        lambda: build(None),
-        lambda: build(lanes_below(builder, count, lanes)),
-    )
+    is_whole = b.icmp_signed(">=", count, I64(lanes))
+    return either(b, is_whole, lambda: build(None), lambda: build(lanes_below(b, count, lanes)))
 
 
 @implements(language.given)
 def _given(pointer: Any) -> Any:
     return types.boolean, lambda b, pointer: b.icmp_unsigned("!=", pointer, pointer.type(None))
+
+
+@implements(language.unwrap)
+def _unwrap(pointer: Any) -> Any:
+    return pointer, lambda b, pointer: pointer
 
 
 @implements(language.load)
@@ -119,8 +119,8 @@ def _load_between(source: Any, first: Any, last: Any, width: Any) -> Any:
     return Vec(lanes), build
 
 
-@implements(language.load_run)
-def _load_run(source: Any, step: Any, first: Any, size: Any, count: Any, lanes: Any) -> Any:
+@implements(language.load_vecs)
+def _load_vecs(source: Any, step: Any, first: Any, size: Any, count: Any, lanes: Any) -> Any:
     kind = Vec(lanes.literal_value)
 
     def build(b: Any, source: Any, step: Any, first: Any, size: Any, *_: Any) -> Any:
@@ -157,7 +157,7 @@ def _splat(value: Any, lanes: Any) -> Any:
 @implements(language.lane_numbers)
 def _lane_numbers(lanes: Any) -> Any:
     kind = Vec(lanes.literal_value)
-    return kind, lambda b, _: b.sitofp(_counting(lanes.literal_value), kind.ir_type())
+    return kind, lambda b, _: b.sitofp(_iota(lanes.literal_value), kind.ir_type())
 
 
 def _binary(declaration: Any, result: type[Vec | Mask], emit: Any) -> None:
@@ -168,21 +168,12 @@ def _binary(declaration: Any, result: type[Vec | Mask], emit: Any) -> None:
 
 
 # Only contraction into multiply-adds is allowed: the other fast-math flags would drop NaN.
-for _plain, _in_place, _name in (
-    (operator.add, operator.iadd, "fadd"),
-    (operator.sub, operator.isub, "fsub"),
-    (operator.mul, operator.imul, "fmul"),
-    (operator.truediv, operator.itruediv, "fdiv"),
-):
-    for _symbol in (_plain, _in_place):
+for _python, _name in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _symbol in (getattr(operator, _python), getattr(operator, f"i{_python}")):
         _binary(_symbol, Vec, lambda b, x, y, n=_name: getattr(b, n)(x, y, flags=("contract",)))
 
-for _symbol, _name in (
-    (operator.lt, "<"),
-    (operator.le, "<="),
-    (operator.gt, ">"),
-    (language.equal, "=="),
-):
+_COMPARISONS = {operator.lt: "<", operator.le: "<=", operator.gt: ">", language.equal: "=="}
+for _symbol, _name in _COMPARISONS.items():
     _binary(_symbol, Mask, lambda b, x, y, name=_name: b.fcmp_ordered(name, x, y))
 
 implements(operator.and_, (Mask, Mask))(lambda a, _: (a, lambda b, x, y: b.and_(x, y)))
@@ -230,9 +221,8 @@ def _nearest_integer(kind: Any) -> Any:
 def _power_of_two(kind: Any) -> Any:
     def build(b: Any, exponent: Any) -> Any:
         # The sum's lowest bits are the biased exponent. Unlike a cast, this is defined for NaN.
-        biased = b.fadd(
-            exponent, as_vector(b, F32(2**_MANTISSA_BITS + _EXPONENT_BIAS), *kind.sizes)
-        )
+        offset = as_vector(b, F32(2**_MANTISSA_BITS + _EXPONENT_BIAS), *kind.sizes)
+        biased = b.fadd(exponent, offset)
         shift = _integers(_MANTISSA_BITS, *kind.sizes)
         return b.bitcast(b.shl(b.bitcast(biased, shift.type), shift), exponent.type)
 
@@ -273,17 +263,18 @@ def _uniform(seed: Any, index: Any, width: Any) -> Any:
     lanes = width.literal_value
 
     def build(b: Any, seed: Any, index: Any, _: Any) -> Any:
-        def spread(word: Any) -> Any:
+        def in_every_lane(word: Any) -> Any:
             return broadcast(b, b.trunc(word, I32), lanes)
 
-        # Two rounds of xor-shift and multiply, each keyed with half of the seed.
-        bits = b.add(spread(index), _counting(lanes))
+        def mixed(bits: Any, shift: int, multiplier: int) -> Any:
+            shifted = b.lshr(bits, _integers(shift, lanes))
+            return b.mul(b.xor(bits, shifted), _integers(multiplier, lanes))
+
+        # A counter-based hash: xor-shift and multiply, twice keyed with half of the seed.
+        bits = b.add(in_every_lane(index), _iota(lanes))
         for key, multiplier in ((seed, 0x7FEB352D), (b.lshr(seed, I64(32)), 0x2C1B3C6D)):
-            bits = b.add(bits, spread(key))
-            bits = b.mul(
-                b.xor(bits, b.lshr(bits, _integers(16, lanes))), _integers(multiplier, lanes)
-            )
-        bits = b.mul(b.xor(bits, b.lshr(bits, _integers(15, lanes))), _integers(0x297A2D39, lanes))
+            bits = mixed(b.add(bits, in_every_lane(key)), 16, multiplier)
+        bits = mixed(bits, 15, 0x297A2D39)
         top = b.sitofp(b.lshr(bits, _integers(8, lanes)), Vec(lanes).ir_type())
         return b.fmul(top, as_vector(b, F32(2.0**-24), lanes))
 

@@ -2,41 +2,35 @@
 
 from typing import NamedTuple
 
-from convlens.kernels.image.language import (
-    Counts,
-    Pixels,
-    load_counts,
-    pixels_at,
-    prefetch,
-    store_means,
-)
+from convlens.kernels import language as kl
 from convlens.kernels.kernel import Kernel
-from convlens.kernels.language import Fixed, Longs, helper
+from convlens.kernels.language import Address, Fixed, Longs, Pixels, Shorts, helper
 
-BAND = 8  # rows in an item
+ITEM_ROWS = 8
 
 
 class SmallBox(NamedTuple):
     lanes: Fixed  # at most the width, less a pixel at each end
-    source: int
-    height: int
+    source: Address
     width: int
-    channels: int
-    row_origins: Longs  # as in Gather, but never NOWHERE
+    row_origins: Longs  # as in `Gather`, but never NOWHERE
     border_origins: Longs
-    target: int
+    height: int
+    channels: int
+    target: Address
 
 
 @helper
-def _row_sums(b: SmallBox, image: Pixels, padded_row: int) -> Counts:
+def _row_sums(b: SmallBox, image: Pixels, padded_row: int) -> Shorts:
     cells = image + b.row_origins[padded_row] * b.width
-    sides = load_counts(cells + -b.channels, b.lanes) + load_counts(cells + b.channels, b.lanes)
-    return sides + load_counts(cells, b.lanes)
+    left, right = cells + -b.channels, cells + b.channels
+    sides = kl.load_shorts(left, b.lanes) + kl.load_shorts(right, b.lanes)
+    return sides + kl.load_shorts(cells, b.lanes)
 
 
 @helper
 def _edge_column(b: SmallBox, top: int, bottom: int, left: int, x: int, right: int) -> None:
-    image, result = pixels_at(b.source, 1), pixels_at(b.target, 1)
+    image, result = kl.pixels_at(b.source, 1), kl.pixels_at(b.target, 1)
     above = middle = 0
     for y in range(top, bottom + 2):
         row = image + b.row_origins[y] * b.width
@@ -48,18 +42,18 @@ def _edge_column(b: SmallBox, top: int, bottom: int, left: int, x: int, right: i
 
 @Kernel
 def small_box(b: SmallBox, start: int, stop: int) -> None:
-    image, result = pixels_at(b.source, 1), pixels_at(b.target, 1)
+    image, result = kl.pixels_at(b.source, 1), kl.pixels_at(b.target, 1)
     end = b.width - b.channels
-    for band in range(start, stop):
-        top, bottom = band * BAND, min((band + 1) * BAND, b.height)
+    for item in range(start, stop):
+        top, bottom = item * ITEM_ROWS, min((item + 1) * ITEM_ROWS, b.height)
         for column in range(0, end, b.lanes):
             x = min(max(column, b.channels), end - b.lanes)
             above, middle = _row_sums(b, image + x, top), _row_sums(b, image + x, top + 1)
             for y in range(top, bottom):
-                prefetch(image + (y + BAND + 1) * b.width + x)
-                prefetch(result + (y + BAND) * b.width + x)
+                kl.prefetch(image + (y + ITEM_ROWS + 1) * b.width + x)
+                kl.prefetch(result + (y + ITEM_ROWS) * b.width + x)
                 below = _row_sums(b, image + x, y + 2)
-                store_means(result + y * b.width + x, above + middle + below, 9)
+                kl.store_means(result + y * b.width + x, above + middle + below, 9)
                 above, middle = middle, below
         for x in range(b.channels):
             _edge_column(b, top, bottom, b.border_origins[x], x, x + b.channels)

@@ -1,40 +1,61 @@
-"""Elementary functions of vectors, and the activations with their slopes."""
+"""exp and log of vectors, and the activations.
+
+To add an activation, write `name(x, parameter)` and, under `@backward_of`, its gradient. The name
+must be the one that `Activation.function` holds.
+"""
 
 import math
 from collections.abc import Callable
+from typing import Literal, NamedTuple
 
-from convlens.kernels.language import (
-    Vec,
-    absolute,
-    binary_exponent,
-    helper,
-    nearest_integer,
-    power_of_two,
-    where,
-)
+from convlens.kernels import language as kl
+from convlens.kernels.language import Vec, helper
 
 _LN2, _ROOT2 = math.log(2), math.sqrt(2)
 _LN2_HEAD = 355 / 512  # so few bits that its product with an exponent is exact
 _GATE, _CUBIC = 2 * math.sqrt(2 / math.pi), 0.044715
 _DENSITY = 1 / math.sqrt(2 * math.pi)
 
+Function = Callable[..., Vec]
+Saved = Literal["input", "output", "either"]
+
+
+class ActivationKernel(NamedTuple):
+    forward: Function  # (x, parameter)
+    backward: Function  # (the saved value, the output's gradient, parameter)
+    saves: Saved  # what `backward` reads, as in PyTorch
+    cycles: int  # a rough cost for one vector
+
+
+ACTIVATIONS: dict[str, ActivationKernel] = {}
+
+
+def backward_of(forward: Function, saves: Saved, cycles: int) -> Callable[[Function], Function]:
+    """Registers an activation under the name of its forward function."""
+
+    def register(backward: Function) -> Function:
+        ACTIVATIONS[forward.__name__] = ActivationKernel(forward, helper(backward), saves, cycles)
+        return backward
+
+    return register
+
 
 @helper
 def exp(x: Vec) -> Vec:
-    """2 ** n times a short series in what is left. It is 0 below -87.7 and infinite above 88.4."""
-    x = where(x < -88.0, -88.0, where(x > 89.0, 89.0, x))
-    n = nearest_integer(x * (1 / _LN2))
+    """2 ** n times a Taylor series of the remainder. It is 0 below -87.7, infinite above 88.4."""
+    x = kl.where(x < -88.0, -88.0, kl.where(x > 89.0, 89.0, x))
+    n = kl.nearest_integer(x * (1 / _LN2))
     r = x - n * _LN2_HEAD - n * (_LN2 - _LN2_HEAD)
     tail = 1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720)))
-    return (1 + r * (1 + r * (0.5 + r * tail))) * power_of_two(n)
+    return (1 + r * (1 + r * (0.5 + r * tail))) * kl.power_of_two(n)
 
 
 @helper
 def log(x: Vec) -> Vec:
-    """Of positive numbers: n ln 2, plus a series for the rest, which is near 1."""
-    n = binary_exponent(x * _ROOT2)
-    rest = x * power_of_two(0 - n)
-    s = (rest - 1) / (rest + 1)
+    """For positive x = 2 ** n · m, with m near 1: n ln 2, plus a series for log m."""
+    n = kl.binary_exponent(x * _ROOT2)
+    m = x * kl.power_of_two(0 - n)
+    s = (m - 1) / (m + 1)
     z = s * s
     return n * _LN2 + s * (2 + z * (2 / 3 + z * (2 / 5 + z * (2 / 7 + z * (2 / 9)))))
 
@@ -42,12 +63,12 @@ def log(x: Vec) -> Vec:
 @helper
 def _normal_cdf(x: Vec) -> Vec:
     """Abramowitz and Stegun's formula 26.2.17, whose error is below 1e-7."""
-    t = 1 / (1 + 0.2316419 * absolute(x))
+    t = 1 / (1 + 0.2316419 * kl.absolute(x))
     series = 0.319381530 + t * (
         -0.356563782 + t * (1.781477937 + t * (t * 1.330274429 - 1.821255978))
     )
-    beyond = _DENSITY * exp(-0.5 * x * x) * t * series
-    return where(x < 0, beyond, 1 - beyond)
+    tail = _DENSITY * exp(-0.5 * x * x) * t * series
+    return kl.where(x < 0, tail, 1 - tail)
 
 
 @helper
@@ -57,22 +78,22 @@ def identity(x: Vec, _: float) -> Vec:
 
 @helper
 def relu(x: Vec, _: float) -> Vec:
-    return where(x < 0, 0, x)
+    return kl.where(x < 0, 0, x)
+
+
+@backward_of(relu, saves="either", cycles=3)
+def relu_backward(x: Vec, grad: Vec, _: float) -> Vec:
+    return kl.where(x <= 0, 0, grad)
 
 
 @helper
-def relu_back(x: Vec, grad: Vec, _: float) -> Vec:
-    return where(x <= 0, 0, grad)
+def leaky_relu(x: Vec, negative_slope: float) -> Vec:
+    return kl.where(x > 0, x, x * negative_slope)
 
 
-@helper
-def leaky_relu(x: Vec, leak: float) -> Vec:
-    return where(x > 0, x, x * leak)
-
-
-@helper
-def leaky_relu_back(x: Vec, grad: Vec, leak: float) -> Vec:
-    return where(x > 0, grad, grad * leak)
+@backward_of(leaky_relu, saves="input", cycles=3)
+def leaky_relu_backward(x: Vec, grad: Vec, negative_slope: float) -> Vec:
+    return kl.where(x > 0, grad, grad * negative_slope)
 
 
 @helper
@@ -80,8 +101,8 @@ def sigmoid(x: Vec, _: float) -> Vec:
     return 1 / (1 + exp(0 - x))
 
 
-@helper
-def sigmoid_back(y: Vec, grad: Vec, _: float) -> Vec:
+@backward_of(sigmoid, saves="output", cycles=20)
+def sigmoid_backward(y: Vec, grad: Vec, _: float) -> Vec:
     return grad * y * (1 - y)
 
 
@@ -89,11 +110,11 @@ def sigmoid_back(y: Vec, grad: Vec, _: float) -> Vec:
 def tanh(x: Vec, _: float) -> Vec:
     z = x * x
     near_zero = x * (1 + z * (z * (2 / 15 + z * (z * (62 / 2835) - 17 / 315)) - 1 / 3))
-    return where(z < 0.09, near_zero, 1 - 2 / (1 + exp(2 * x)))
+    return kl.where(z < 0.09, near_zero, 1 - 2 / (1 + exp(2 * x)))
 
 
-@helper
-def tanh_back(y: Vec, grad: Vec, _: float) -> Vec:
+@backward_of(tanh, saves="output", cycles=20)
+def tanh_backward(y: Vec, grad: Vec, _: float) -> Vec:
     return grad * (1 - y * y)
 
 
@@ -102,8 +123,8 @@ def silu(x: Vec, _: float) -> Vec:
     return x / (1 + exp(0 - x))
 
 
-@helper
-def silu_back(x: Vec, grad: Vec, _: float) -> Vec:
+@backward_of(silu, saves="input", cycles=20)
+def silu_backward(x: Vec, grad: Vec, _: float) -> Vec:
     gate = sigmoid(x, _)
     return grad * gate * (1 + x * (1 - gate))
 
@@ -113,8 +134,8 @@ def gelu(x: Vec, _: float) -> Vec:
     return x * _normal_cdf(x)
 
 
-@helper
-def gelu_back(x: Vec, grad: Vec, _: float) -> Vec:
+@backward_of(gelu, saves="input", cycles=20)
+def gelu_backward(x: Vec, grad: Vec, _: float) -> Vec:
     return grad * (_normal_cdf(x) + x * _DENSITY * exp(-0.5 * x * x))
 
 
@@ -123,20 +144,7 @@ def gelu_tanh(x: Vec, _: float) -> Vec:
     return x * sigmoid(_GATE * x * (1 + _CUBIC * x * x), _)
 
 
-@helper
-def gelu_tanh_back(x: Vec, grad: Vec, _: float) -> Vec:
+@backward_of(gelu_tanh, saves="input", cycles=20)
+def gelu_tanh_backward(x: Vec, grad: Vec, _: float) -> Vec:
     gate = sigmoid(_GATE * x * (1 + _CUBIC * x * x), _)
     return grad * gate * (1 + x * (1 - gate) * _GATE * (1 + 3 * _CUBIC * x * x))
-
-
-ACTIVATIONS: dict[str, tuple[Callable[..., Vec], Callable[..., Vec]]] = {
-    "relu": (relu, relu_back),
-    "leaky_relu": (leaky_relu, leaky_relu_back),
-    "sigmoid": (sigmoid, sigmoid_back),
-    "tanh": (tanh, tanh_back),
-    "silu": (silu, silu_back),
-    "gelu": (gelu, gelu_back),
-    "gelu_tanh": (gelu_tanh, gelu_tanh_back),
-}
-SLOPE_FROM_OUTPUT = ("relu", "sigmoid", "tanh")
-"""The activations whose slope takes their output, as in PyTorch. The others' takes their input."""

@@ -1,50 +1,36 @@
-"""Kernels that move values between layouts. Both can add up the parts' copies on the way."""
+"""Kernels that move values between layouts. Both can sum `copies` partial results on the way."""
 
 from typing import NamedTuple
 
+from convlens.kernels import language as kl
 from convlens.kernels.kernel import Kernel
-from convlens.kernels.language import (
-    Fixed,
-    Floats,
-    Ints,
-    load,
-    load_between,
-    prefetch,
-    rows_at,
-    splat,
-    store,
-    store_first,
-    tile_load,
-    tile_store_first,
-    tile_sum,
-    tile_transpose,
-)
+from convlens.kernels.language import Fixed, Floats, Ints
 
 
-class Reframe(NamedTuple):
+class Copy2d(NamedTuple):
     """target[n, i, j] = source[n, i - top, j - left], or zero outside it: pads, crops or clears."""
 
     lanes: Fixed
-    source: Floats
-    source_height: int
-    source_width: int
-    source_pitch: int  # from one row to the next
     target: Floats
     height: int
     width: int
-    pitch: int
-    top: int
-    left: int
-    copies: int
-    copy_stride: int
+    pitch: int  # from one row to the next
+    source: Floats | None = None  # by default it is empty, so the target is filled with zeros
+    source_height: int = 0
+    source_width: int = 0
+    source_pitch: int = 0
+    top: int = 0
+    left: int = 0
+    copies: int = 0
+    copy_stride: int = 0
 
 
 @Kernel
-def reframe(r: Reframe, start: int, stop: int) -> None:
+def copy_2d(r: Copy2d, start: int, stop: int) -> None:
     """The items are the target's rows."""
     image, i = start // r.height, start % r.height - r.top
     for item in range(start, stop):
-        source = r.source + ((image * r.source_height + i) * r.source_pitch - r.left)
+        source = kl.unwrap(r.source) + ((image * r.source_height + i) * r.source_pitch - r.left)
         target = r.target + item * r.pitch
         copies = r.copies if 0 <= i < r.source_height else 0
         inside = min(r.width, r.left + r.source_width) - r.lanes if copies == 1 else -1
@@ -52,14 +38,14 @@ def reframe(r: Reframe, start: int, stop: int) -> None:
         while j < r.width:
             if r.left <= j <= inside:
                 while j <= inside:
-                    store(target + j, load(source + j, r.lanes))
+                    kl.store(target + j, kl.load(source + j, r.lanes))
                     j += r.lanes
                 continue
-            total, first = splat(0, r.lanes), r.left - j
+            total, first = kl.splat(0, r.lanes), r.left - j
             for copy in range(copies):
                 cells = source + copy * r.copy_stride + j
-                total += load_between(cells, first, first + r.source_width, r.lanes)
-            store_first(target + j, r.width - j, total)
+                total += kl.load_between(cells, first, first + r.source_width, r.lanes)
+            kl.store_first(target + j, r.width - j, total)
             j += r.lanes
         i += 1
         if i == r.height - r.top:
@@ -82,12 +68,12 @@ class Transpose(NamedTuple):
     target_rows: Ints
     columns: int
     padded_rows: int
-    source_ahead: int  # where the rows lie far apart: how far on in each to fetch; else 0
-    target_ahead: int
-    blocks: int  # so many matrices in a row go side by side into one target
-    block_stride: int
     copies: int
     copy_stride: int
+    source_ahead: int = 0  # the prefetch distance along each row; 0 for no prefetching
+    target_ahead: int = 0
+    blocks: int = 1  # this many consecutive matrices go side by side into one target
+    block_stride: int = 0
 
 
 @Kernel
@@ -97,23 +83,21 @@ def transpose(t: Transpose, start: int, stop: int) -> None:
     matrix, j = start // strips, start % strips * t.lanes
     for _ in range(start, stop):
         source = t.source + matrix * t.source_stride + j
-        target = (
-            t.target + matrix // t.blocks * t.target_stride + matrix % t.blocks * t.block_stride
-        )
+        target = t.target + matrix // t.blocks * t.target_stride
+        target += matrix % t.blocks * t.block_stride
         for i in range(0, t.padded_rows, t.lanes):
             valid, offsets = t.rows - i, t.source_rows + i
-            tile = tile_load(
-                rows_at(source, offsets, 1, valid, t.lanes), valid, t.columns - j, t.lanes
-            )
+            rows = kl.rows_at(source, offsets, 1, valid, t.lanes)
+            tile = kl.tile_load(rows, valid, t.columns - j, t.lanes)
             for copy in range(1, t.copies):
-                rows = rows_at(source + copy * t.copy_stride, offsets, 1, valid, t.lanes)
-                tile = tile_sum(tile, tile_load(rows, valid, t.columns - j, t.lanes))
+                rows = kl.rows_at(source + copy * t.copy_stride, offsets, 1, valid, t.lanes)
+                tile = kl.tile_sum(tile, kl.tile_load(rows, valid, t.columns - j, t.lanes))
             for k in range(min(valid, t.lanes) if t.source_ahead else 0):
-                prefetch(source + offsets[k] + t.source_ahead)
+                kl.prefetch(source + offsets[k] + t.source_ahead)
             for k in range(min(t.columns - j, t.lanes) if t.target_ahead else 0):
-                prefetch(target + i + t.target_rows[j + k] + t.target_ahead)
-            targets = rows_at(target + i, t.target_rows + j, 1, t.columns - j, t.lanes)
-            tile_store_first(targets, t.padded_rows - i, tile_transpose(tile))
+                kl.prefetch(target + i + t.target_rows[j + k] + t.target_ahead)
+            targets = kl.rows_at(target + i, t.target_rows + j, 1, t.columns - j, t.lanes)
+            kl.tile_store_first(targets, t.padded_rows - i, kl.tile_transpose(tile))
         j += t.lanes
         if j >= t.columns:
             matrix, j = matrix + 1, 0

@@ -1,115 +1,91 @@
 """Depthwise convolution: each channel has its own small kernel.
 
-A tile is a run of outputs in one row, so a cell that is loaded once serves several windows.
+A tile is a few consecutive outputs of one row, so an input that is loaded once serves several
+windows.
 """
 
 from typing import NamedTuple
 
+from convlens.kernels import language as kl
 from convlens.kernels.kernel import Kernel
-from convlens.kernels.language import (
-    Fixed,
-    Floats,
-    load_run,
-    rows_every,
-    splat,
-    store,
-    tile_add,
-    tile_correlate,
-    tile_slide,
-    tile_start,
-    tile_store_first,
-    tile_zeros,
-)
+from convlens.kernels.language import Fixed, Floats
 
 
-class Sliding(NamedTuple):
-    """The items are the rows of `dense`.
+class Depthwise(NamedTuple):
+    """The items are the rows of `output`.
 
-    For the input gradient, `image` is the output's gradient, read as if its cells lay `spread`
-    apart with zeros between, and the kernel is flipped.
+    The input gradient is a convolution too. Its `input` is the output's gradient, dilated: read as
+    if its pixels lay `gap` apart, with zeros between. Its kernel is flipped.
     """
 
     lanes: Fixed
-    run: Fixed  # outputs in a tile
-    span: Fixed  # the cells that they read
+    tile: Fixed  # outputs in a tile
+    span: Fixed  # the inputs that they read
     kernel_width: Fixed
     stride: Fixed
-    spread: Fixed
-    phase: Fixed
+    gap: Fixed
+    phase: Fixed  # where a tile's first window starts, within the gap
+    left: int  # padding
     kernel_height: int
     row_stride: int
-    row_spread: int
+    row_gap: int
     top: int
-    left: int
-    image: Floats
-    image_height: int
-    image_width: int
-    dense: Floats
+    weights: Floats  # (kernel_height, kernel_width, channel_stride)
+    tap_stride: int  # negative, from the last tap, to flip the kernel
+    input: Floats
+    input_height: int
+    input_width: int
+    output: Floats
     height: int
     width: int
-    pitch: int
-    weights: Floats  # (kernel_height, kernel_width, pitch)
-    cell_stride: int  # negative, from the last cell, to flip the kernel
-    bias: Floats  # may be None
-    adds: int  # for `correlate`: whether `weights` already holds a sum
+    channel_stride: int
+    bias: Floats | None = None
+    accumulate: int = False  # whether `weight_gradient` adds to `weights`, or overwrites them
 
 
 @Kernel
-def slide(s: Sliding, start: int, stop: int) -> None:
-    line, kernel_line = s.image_width * s.pitch, s.kernel_width * s.cell_stride
+def convolve(d: Depthwise, start: int, stop: int) -> None:
+    step, taps = d.channel_stride, d.kernel_width
+    line, kernel_line = d.input_width * step, taps * d.tap_stride
     for item in range(start, stop):
-        image = s.image + item // s.height * s.image_height * line
-        # The kernel's rows that meet a row of the image, and the first row that they meet.
-        corner = item % s.height * s.row_stride - s.top
-        row = max(0, -(-corner // s.row_spread))
-        first = row * s.row_spread - corner
-        rows = min(s.image_height - row, -((first - s.kernel_height) // s.row_spread))
-        for j in range(0, s.width, s.run):
-            column, dense = (
-                j * s.stride // s.spread - s.left,
-                s.dense + (item * s.width + j) * s.pitch,
-            )
-            for c in range(0, s.pitch, s.lanes):
-                tile = tile_start(s.bias, c, s.run, s.lanes)
+        image = d.input + item // d.height * d.input_height * line
+        # The first input row under the kernel, the kernel row that meets it, and how many meet.
+        top = item % d.height * d.row_stride - d.top
+        row = max(0, -(-top // d.row_gap))
+        first = row * d.row_gap - top
+        rows = min(d.input_height - row, -((first - d.kernel_height) // d.row_gap))
+        for j in range(0, d.width, d.tile):
+            column, y = j * d.stride // d.gap - d.left, d.output + (item * d.width + j) * step
+            for c in range(0, step, d.lanes):
+                tile = kl.tile_start(d.bias, c, d.tile, d.lanes)
                 for i in range(rows):
-                    kernel = s.weights + (first + i * s.row_spread) * kernel_line + c
-                    weights = load_run(
-                        kernel, s.cell_stride, 0, s.kernel_width, s.kernel_width, s.lanes
-                    )
-                    cells = load_run(
-                        image + (row + i) * line + c,
-                        s.pitch,
-                        column,
-                        s.image_width,
-                        s.span,
-                        s.lanes,
-                    )
-                    tile = tile_slide(tile, cells, weights, s.stride, s.spread, s.phase)
-                tile_store_first(rows_every(dense + c, s.pitch, s.width - j, s.run), s.lanes, tile)
+                    kernel = d.weights + (first + i * d.row_gap) * kernel_line + c
+                    weights = kl.load_vecs(kernel, d.tap_stride, 0, taps, d.kernel_width, d.lanes)
+                    source = image + (row + i) * line + c
+                    x = kl.load_vecs(source, step, column, d.input_width, d.span, d.lanes)
+                    tile = kl.tile_slide(tile, x, weights, d.stride, d.gap, d.phase)
+                kl.tile_store_first(kl.rows_every(y + c, step, d.width - j, d.tile), d.lanes, tile)
 
 
 @Kernel
-def correlate(s: Sliding, start: int, stop: int) -> None:
-    """The weight gradient, from the image and the gradient in `dense`."""
-    line, kernel_line = s.image_width * s.pitch, s.kernel_width * s.pitch
-    if not s.adds:
-        for at in range(0, s.kernel_height * kernel_line, s.lanes):
-            store(s.weights + at, splat(0, s.lanes))
+def weight_gradient(d: Depthwise, start: int, stop: int) -> None:
+    """Computes `weights` from the input, and from the gradient that `output` holds."""
+    step, taps = d.channel_stride, d.kernel_width
+    line, kernel_line = d.input_width * step, taps * step
+    if not d.accumulate:
+        for at in range(0, d.kernel_height * kernel_line, d.lanes):
+            kl.store(d.weights + at, kl.splat(0, d.lanes))
     for item in range(start, stop):
-        corner = item % s.height * s.row_stride - s.top
-        image = s.image + (item // s.height * s.image_height + corner) * line
-        dense = s.dense + item * s.width * s.pitch
-        for i in range(max(0, -corner), min(s.kernel_height, s.image_height - corner)):
-            for c in range(0, s.pitch, s.lanes):
-                tile = tile_zeros(s.kernel_width, s.lanes)
-                for j in range(0, s.width, s.run):
-                    grads = load_run(dense + c, s.pitch, j, s.width, s.run, s.lanes)
-                    column = j * s.stride - s.left
-                    cells = load_run(
-                        image + i * line + c, s.pitch, column, s.image_width, s.span, s.lanes
-                    )
-                    tile = tile_correlate(tile, cells, grads, s.stride)
-                sums = rows_every(
-                    s.weights + i * kernel_line + c, s.pitch, s.kernel_width, s.kernel_width
-                )
-                tile_add(sums, s.kernel_width, tile)
+        top = item % d.height * d.row_stride - d.top
+        image = d.input + (item // d.height * d.input_height + top) * line
+        grad = d.output + item * d.width * step
+        for i in range(max(0, -top), min(d.kernel_height, d.input_height - top)):
+            for c in range(0, step, d.lanes):
+                tile = kl.tile_zeros(d.kernel_width, d.lanes)
+                for j in range(0, d.width, d.tile):
+                    grads = kl.load_vecs(grad + c, step, j, d.width, d.tile, d.lanes)
+                    column, source = j * d.stride - d.left, image + i * line + c
+                    x = kl.load_vecs(source, step, column, d.input_width, d.span, d.lanes)
+                    tile = kl.tile_correlate(tile, x, grads, d.stride)
+                sums = kl.rows_every(d.weights + i * kernel_line + c, step, taps, d.kernel_width)
+                kl.tile_add(sums, taps, tile)

@@ -1,116 +1,120 @@
-"""Kernels that make each cell from the same cell of their inputs. The items are pixels."""
+"""Elementwise kernels. The items are pixels."""
 
 from typing import NamedTuple
 
+from convlens.kernels import language as kl
 from convlens.kernels.kernel import Kernel
-from convlens.kernels.language import (
-    Fixed,
-    FixedFunction,
-    Floats,
-    Longs,
-    given,
-    lane,
-    load,
-    splat,
-    store,
-    uniform,
-    where,
-)
+from convlens.kernels.language import Fixed, FixedFunction, Floats, Longs
 
 
 class Pointwise(NamedTuple):
-    """Scales and shifts hold a value for each channel. Any array but x and y may be None."""
+    """y = function(x · scale + shift + other · other_scale), with a scale and shift per channel."""
 
     lanes: Fixed
     function: FixedFunction
     parameter: float
+    channel_stride: int
+    scale: Floats | None
+    shift: Floats | None
+    other: Floats | None
+    other_scale: Floats | None
     x: Floats
-    scale: Floats
-    shift: Floats
-    other: Floats
-    other_scale: Floats
     y: Floats
-    pitch: int
 
 
 @Kernel
 def activate(p: Pointwise, start: int, stop: int) -> None:
-    """y = function(x · scale + shift + other · other_scale)"""
     c = 0
-    for at in range(start * p.pitch, stop * p.pitch, p.lanes):
-        x = load(p.x + at, p.lanes)
-        if given(p.scale):
-            x *= load(p.scale + c, p.lanes)
-        if given(p.shift):
-            x += load(p.shift + c, p.lanes)
-        if given(p.other):
-            other = load(p.other + at, p.lanes)
-            x += other * load(p.other_scale + c, p.lanes) if given(p.other_scale) else other
-        store(p.y + at, p.function(x, p.parameter))
-        c = 0 if c + p.lanes == p.pitch else c + p.lanes
+    for at in range(start * p.channel_stride, stop * p.channel_stride, p.lanes):
+        x = kl.load(p.x + at, p.lanes)
+        if kl.given(p.scale):
+            x *= kl.load(p.scale + c, p.lanes)
+        if kl.given(p.shift):
+            x += kl.load(p.shift + c, p.lanes)
+        if kl.given(p.other):
+            other = kl.load(p.other + at, p.lanes)
+            x += other * kl.load(p.other_scale + c, p.lanes) if kl.given(p.other_scale) else other
+        kl.store(p.y + at, p.function(x, p.parameter))
+        c = 0 if c + p.lanes == p.channel_stride else c + p.lanes
+
+
+class PointwiseBackward(NamedTuple):
+    """grad_input = grad_output times the activation's derivative at x · scale + shift"""
+
+    lanes: Fixed
+    function: FixedFunction
+    parameter: float
+    channel_stride: int
+    x: Floats
+    grad_output: Floats
+    grad_input: Floats
+    scale: Floats | None
+    shift: Floats | None
 
 
 @Kernel
-def activate_back(p: Pointwise, start: int, stop: int) -> None:
-    """y = the gradient `other`, times the slope at x · scale + shift"""
+def activate_backward(p: PointwiseBackward, start: int, stop: int) -> None:
     c = 0
-    for at in range(start * p.pitch, stop * p.pitch, p.lanes):
-        x = load(p.x + at, p.lanes)
-        if given(p.scale):
-            x *= load(p.scale + c, p.lanes)
-        if given(p.shift):
-            x += load(p.shift + c, p.lanes)
-        store(p.y + at, p.function(x, load(p.other + at, p.lanes), p.parameter))
-        c = 0 if c + p.lanes == p.pitch else c + p.lanes
+    for at in range(start * p.channel_stride, stop * p.channel_stride, p.lanes):
+        x = kl.load(p.x + at, p.lanes)
+        if kl.given(p.scale):
+            x *= kl.load(p.scale + c, p.lanes)
+        if kl.given(p.shift):
+            x += kl.load(p.shift + c, p.lanes)
+        grad = kl.load(p.grad_output + at, p.lanes)
+        kl.store(p.grad_input + at, p.function(x, grad, p.parameter))
+        c = 0 if c + p.lanes == p.channel_stride else c + p.lanes
 
 
-class Factors(NamedTuple):
-    """y = x · factors, where `sharing` pixels in a row have the same factors."""
+class Multiply(NamedTuple):
+    """y = x · factors, where each vector of factors is broadcast over `repeats` pixels."""
 
     lanes: Fixed
     x: Floats
     factors: Floats
     y: Floats
-    pitch: int
-    sharing: int
+    channel_stride: int
+    repeats: int
 
 
 @Kernel
-def multiply(f: Factors, start: int, stop: int) -> None:
-    factors, shared = f.factors + start // f.sharing * f.pitch, start % f.sharing
+def multiply(f: Multiply, start: int, stop: int) -> None:
+    factors, done = f.factors + start // f.repeats * f.channel_stride, start % f.repeats
     for pixel in range(start, stop):
-        for c in range(0, f.pitch, f.lanes):
-            at = pixel * f.pitch + c
-            store(f.y + at, load(f.x + at, f.lanes) * load(factors + c, f.lanes))
-        shared += 1
-        if shared == f.sharing:
-            factors, shared = factors + f.pitch, 0
+        for c in range(0, f.channel_stride, f.lanes):
+            at = pixel * f.channel_stride + c
+            kl.store(f.y + at, kl.load(f.x + at, f.lanes) * kl.load(factors + c, f.lanes))
+        done += 1
+        if done == f.repeats:
+            factors, done = factors + f.channel_stride, 0
 
 
-class Drop(NamedTuple):
-    """The same seed drops the same cells, so this is its own gradient."""
+class Dropout(NamedTuple):
+    """The same seed drops the same elements, so this kernel is also its own backward pass."""
 
     lanes: Fixed
     x: Floats
     y: Floats
-    pitch: int
+    channel_stride: int
     seed: Longs
     probability: float
     scale: float
-    sharing: int  # how many pixels in a row lose the same channels
-    all_channels: int  # whether they lose all or none
+    repeats: int  # how many consecutive pixels share one mask
+    all_channels: int  # whether one draw decides for all their channels
 
 
 @Kernel
-def drop(d: Drop, start: int, stop: int) -> None:
-    seed, draw, shared = d.seed[0], start // d.sharing, start % d.sharing
+def dropout(d: Dropout, start: int, stop: int) -> None:
+    seed, draw, done = d.seed[0], start // d.repeats, start % d.repeats
     for pixel in range(start, stop):
-        chance = splat(lane(uniform(seed, draw, d.lanes), 0) if d.all_channels else 0, d.lanes)
-        for c in range(0, d.pitch, d.lanes):
+        one_draw = kl.lane(kl.uniform(seed, draw, d.lanes), 0) if d.all_channels else 0
+        chance = kl.splat(one_draw, d.lanes)
+        for c in range(0, d.channel_stride, d.lanes):
             if not d.all_channels:
-                chance = uniform(seed, draw * d.pitch + c, d.lanes)
-            at = pixel * d.pitch + c
-            store(d.y + at, load(d.x + at, d.lanes) * where(chance < d.probability, 0, d.scale))
-        shared += 1
-        if shared == d.sharing:
-            draw, shared = draw + 1, 0
+                chance = kl.uniform(seed, draw * d.channel_stride + c, d.lanes)
+            at = pixel * d.channel_stride + c
+            x = kl.load(d.x + at, d.lanes)
+            kl.store(d.y + at, x * kl.where(chance < d.probability, 0, d.scale))
+        done += 1
+        if done == d.repeats:
+            draw, done = draw + 1, 0

@@ -1,21 +1,11 @@
-"""Sums over pixels for each channel, and what batch norm makes of them."""
+"""Per-channel sums over pixels, and the batch norm statistics and gradients made from them."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from convlens.kernels import language as kl
 from convlens.kernels.kernel import Kernel
-from convlens.kernels.language import (
-    Doubles,
-    Fixed,
-    Floats,
-    Vec,
-    given,
-    helper,
-    load,
-    splat,
-    stack_floats,
-    store,
-)
+from convlens.kernels.language import Doubles, Fixed, Floats, Vec, helper
 
 _SAMPLES = 16
 _BLOCK = 256  # pixels summed in float32 before the sum moves to float64
@@ -24,87 +14,108 @@ _BLOCK = 256  # pixels summed in float32 before the sum moves to float64
 class Moments(NamedTuple):
     """totals[0, c] = Σ a[pixel, c], and totals[1, c] = Σ a[pixel, c] · b[pixel, c].
 
-    `b` may be None, and it may be `a` itself.
+    `is_square` says that `b` is `a` itself.
     """
 
     lanes: Fixed
     a: Floats
-    b: Floats
+    b: Floats | None
     is_square: int
-    pitch: int
+    channel_stride: int
     totals: Doubles
-    adds: int  # whether the totals already hold a sum
+    accumulate: int  # whether it adds to the totals, or overwrites them
 
 
 @helper
 def _rough_mean(m: Moments, values: Floats, count: int) -> Vec:
-    total, samples = splat(0, m.lanes), min(count, _SAMPLES)
-    step = count // samples * m.pitch
+    total, samples = kl.splat(0, m.lanes), min(count, _SAMPLES)
+    step = count // samples * m.channel_stride
     for sample in range(samples):
-        total += load(values + sample * step, m.lanes)
+        total += kl.load(values + sample * step, m.lanes)
     return total * (1 / samples)
 
 
 @Kernel
 def moments(m: Moments, start: int, stop: int) -> None:
     """The items are pixels."""
-    if not m.adds:
-        for c in range(2 * m.pitch):
+    if not m.accumulate:
+        for c in range(2 * m.channel_stride):
             m.totals[c] = 0
-    zero, scratch = splat(0, m.lanes), stack_floats(m.lanes, 3)
-    block = _BLOCK if m.pitch <= 4 * m.lanes else _BLOCK // 4
+    zero, scratch = kl.splat(0, m.lanes), kl.stack_floats(m.lanes, 3)
+    block = _BLOCK if m.channel_stride <= 4 * m.lanes else _BLOCK // 4
     while start < stop:
         count = min(block, stop - start)
-        for c in range(0, m.pitch, m.lanes):
-            a = m.a + start * m.pitch + c
-            b = m.b + start * m.pitch + c if given(m.b) else a
+        for c in range(0, m.channel_stride, m.lanes):
+            a = m.a + start * m.channel_stride + c
+            b = m.b + start * m.channel_stride + c if kl.given(m.b) else a
             # Sums are taken around b's rough mean, or a large mean would swamp the variance.
-            pivot = _rough_mean(m, b, count) if given(m.b) else zero
-            own_pivot = pivot if m.is_square else zero
+            pivot = _rough_mean(m, b, count) if kl.given(m.b) else zero
+            a_pivot = pivot if m.is_square else zero
             sum_a = sum_ab = next_a = next_ab = zero
             for pixel in range(count):
-                value = load(a + pixel * m.pitch, m.lanes) - own_pivot
-                centred = load(b + pixel * m.pitch, m.lanes) - pivot
-                # Two sets of sums take turns, so that no addition waits for the one before.
+                value = kl.load(a + pixel * m.channel_stride, m.lanes) - a_pivot
+                centred = kl.load(b + pixel * m.channel_stride, m.lanes) - pivot
+                # Two accumulators alternate, so that no addition waits for the one before.
                 sum_a, next_a = next_a, sum_a + value
                 sum_ab, next_ab = next_ab, sum_ab + value * centred
-            store(scratch, sum_a + next_a)
-            store(scratch + m.lanes, sum_ab + next_ab)
-            store(scratch + 2 * m.lanes, pivot)
+            kl.store(scratch, sum_a + next_a)
+            kl.store(scratch + m.lanes, sum_ab + next_ab)
+            kl.store(scratch + 2 * m.lanes, pivot)
             for i in range(m.lanes):
                 rest, centre = 1.0 * scratch[i], 1.0 * scratch[2 * m.lanes + i]
                 total = rest + m.is_square * count * centre
                 m.totals[c + i] += total
-                m.totals[m.pitch + c + i] += (
-                    scratch[m.lanes + i] + (total + m.is_square * rest) * centre
-                )
+                correction = (total + m.is_square * rest) * centre
+                m.totals[m.channel_stride + c + i] += scratch[m.lanes + i] + correction
         start += count
 
 
-class Totals(NamedTuple):
-    """Batch norm's numbers for each channel. The items are the channels, up to the pitch."""
+class BatchNormAffine(NamedTuple):
+    """Finds `scale` and `shift`, so that y = x · scale + shift, and updates the running statistics.
 
-    totals: Doubles  # each part's `moments`; None where the running statistics are used
-    copies: int
-    copy_stride: int
+    The items are the channels, up to the channel stride.
+    """
+
     pixels: int  # in the batch
     channels: int
-    pitch: int
-    training: int
+    channel_stride: int
     eps: float
-    weight: Floats  # these may be None
-    bias: Floats
-    running_mean: Floats
-    running_variance: Floats
-    momentum: Doubles
-    norm: Doubles  # (2, pitch): the mean and 1 / deviation that the forward pass used
+    weight: Floats | None
+    bias: Floats | None
+    running_mean: Floats | None  # these three are given together, and always outside training
+    running_variance: Floats | None
+    momentum: Doubles | None
     scale: Floats
     shift: Floats
-    x_scale: Floats
+    saved: Doubles  # (2, channel_stride): the mean and 1 / deviation, for the backward pass
+    totals: Doubles | None = None  # in training, each part's `moments` of (x, x)
+    copies: int = 0
+    copy_stride: int = 0
+    training: int = False
+
+
+class ChannelGradients(NamedTuple):
+    """The gradients of a per-channel weight and bias. The items are the channels."""
+
+    pixels: int
+    channels: int
+    channel_stride: int
+    totals: Doubles  # each part's `moments` of (gradient, x)
+    copies: int
+    copy_stride: int
+    weight: Floats | None
+    bias: Floats | None
+    # After a batch norm, its `saved` and `scale`. In training it then also finds `x_scale` and
+    # `shift`, so that dx = gradient · scale + x · x_scale + shift.
+    saved: Doubles | None = None
+    scale: Floats | None = None
+    training: int = False
+    shift: Floats | None = None
+    x_scale: Floats | None = None
 
 
 @helper
-def _total(t: Totals, at: int) -> float:
+def _total(t: Any, at: int) -> float:
     total = 0.0
     for copy in range(t.copies):
         total += t.totals[copy * t.copy_stride + at]
@@ -112,40 +123,40 @@ def _total(t: Totals, at: int) -> float:
 
 
 @Kernel
-def batch_norm_affine(t: Totals, start: int, stop: int) -> None:
-    """Finds `scale` and `shift`, so that y = x · scale + shift, and updates the statistics."""
+def batch_norm_affine(t: BatchNormAffine, start: int, stop: int) -> None:
+    means, variances = kl.unwrap(t.running_mean), kl.unwrap(t.running_variance)
     for c in range(start, stop):
-        mean = inverse = scale = shift = 0.0
+        mean = rstd = scale = shift = 0.0
         if c < t.channels:
             if t.training:
                 mean = _total(t, c) / t.pixels
-                variance = _total(t, t.pitch + c) / t.pixels - mean * mean
+                variance = _total(t, t.channel_stride + c) / t.pixels - mean * mean
                 variance = 0.0 if variance < 0 else variance
-                if given(t.running_mean):
-                    rate, unbiased = t.momentum[0], variance * t.pixels / (t.pixels - 1)
-                    t.running_mean[c] = (1 - rate) * t.running_mean[c] + rate * mean
-                    t.running_variance[c] = (1 - rate) * t.running_variance[c] + rate * unbiased
+                if kl.given(t.running_mean):
+                    rate, unbiased = kl.unwrap(t.momentum)[0], variance * t.pixels / (t.pixels - 1)
+                    means[c] = (1 - rate) * means[c] + rate * mean
+                    variances[c] = (1 - rate) * variances[c] + rate * unbiased
             else:
-                mean, variance = t.running_mean[c], t.running_variance[c]
-            inverse = 1 / math.sqrt(variance + t.eps)
-            scale = inverse * t.weight[c] if given(t.weight) else inverse
-            shift = (t.bias[c] if given(t.bias) else 0.0) - mean * scale
-        t.norm[c], t.norm[t.pitch + c], t.scale[c], t.shift[c] = mean, inverse, scale, shift
+                mean, variance = means[c], variances[c]
+            rstd = 1 / math.sqrt(variance + t.eps)
+            scale = rstd * t.weight[c] if kl.given(t.weight) else rstd
+            shift = (t.bias[c] if kl.given(t.bias) else 0.0) - mean * scale
+        t.saved[c], t.saved[t.channel_stride + c], t.scale[c], t.shift[c] = mean, rstd, scale, shift
 
 
 @Kernel
-def channel_gradients(t: Totals, start: int, stop: int) -> None:
-    """From the moments of (gradient, x): the gradients of `weight` and `bias`, and, in training,
-    `x_scale` and `shift`, so that dx = gradient · scale + x · x_scale + shift."""
+def channel_gradients(t: ChannelGradients, start: int, stop: int) -> None:
     for c in range(start, stop):
-        d_bias, d_weight = _total(t, c), _total(t, t.pitch + c)
-        if given(t.norm):
-            mean, inverse = t.norm[c], t.norm[t.pitch + c]
-            d_weight = (d_weight - mean * d_bias) * inverse
+        d_bias, d_weight = _total(t, c), _total(t, t.channel_stride + c)
+        if kl.given(t.saved):
+            mean, rstd = t.saved[c], t.saved[t.channel_stride + c]
+            d_weight = (d_weight - mean * d_bias) * rstd
             if t.training:
-                x_scale = -t.scale[c] * inverse * d_weight / t.pixels
-                t.x_scale[c], t.shift[c] = x_scale, -t.scale[c] * d_bias / t.pixels - mean * x_scale
-        if c < t.channels and given(t.weight):
+                scale = kl.unwrap(t.scale)[c]
+                x_scale = -scale * rstd * d_weight / t.pixels
+                kl.unwrap(t.x_scale)[c] = x_scale
+                kl.unwrap(t.shift)[c] = -scale * d_bias / t.pixels - mean * x_scale
+        if c < t.channels and kl.given(t.weight):
             t.weight[c] = d_weight
-        if c < t.channels and given(t.bias):
+        if c < t.channels and kl.given(t.bias):
             t.bias[c] = d_bias

@@ -1,43 +1,33 @@
 """Winograd's convolution: a 4 × 4 tile under a 3 × 3 kernel takes 36 multiplications, not 144.
 
-Images and kernels are read as polynomials and evaluated at six points along each axis, where
-convolving is only multiplying. These kernels go to the points and back; `products` multiplies.
-Along an axis, a kernel of 2 to 5 cells gives a tile of 5 to 2; one of 1 has a single point.
-The points are 0, ±A, ±B and infinity. With A · B near 1 the error is a fraction of what the usual
-1 and 2 give.
+Input tiles and filters are read as polynomials, and evaluated at six interpolation points along
+each axis, where convolution is elementwise multiplication. These kernels are the input, filter and
+output transforms, and `products` multiplies in between. Along an axis, a filter of 2 to 5 taps
+gives a tile of 5 to 2 outputs, and a filter of 1 tap has a single point.
+
+The points are 0, ±A, ±B and infinity. With A · B near 1, the rounding error is a fraction of what
+the usual 1 and 2 give.
 """
 
+import math
 from typing import NamedTuple
 
+from convlens.kernels import language as kl
 from convlens.kernels.kernel import Kernel
-from convlens.kernels.language import (
-    Fixed,
-    Floats,
-    Run,
-    Vec,
-    all_lanes,
-    given,
-    helper,
-    lane_sum,
-    load,
-    load_run,
-    splat,
-    stack_floats,
-    store,
-    where,
-)
+from convlens.kernels.language import Fixed, Floats, Vec, Vecs, helper
 
 SIDE, POINTS = 6, 36
 A, B = 5 / 8, 3 / 2
 _NOISE = 2.0**-16  # an output's rounding error is below this share of its tile's Euclidean norm
 _AA, _BB = A * A, B * B
 _POWERS_OF_A, _POWERS_OF_B = (tuple(x**k for k in range(SIDE)) for x in (A, B))
-# Interpolation divides each point by its distances to the others. The kernels carry that.
+# Lagrange's denominators: each point's distances to the others. The filter transform has them.
 _AT_ZERO, _AT_A, _AT_B = 1 / (_AA * _BB), 0.5 / (_AA * (_AA - _BB)), 0.5 / (_BB * (_BB - _AA))
 
 
 @helper
-def _spread_image(d: Run) -> Run:
+def _input_transform(d: Vecs) -> Vecs:
+    """The input transform along one axis."""
     even_a, odd_a = d[4] - _BB * d[2], d[3] - _BB * d[1]
     even_b, odd_b = d[4] - _AA * d[2], d[3] - _AA * d[1]
     return (
@@ -51,7 +41,7 @@ def _spread_image(d: Run) -> Run:
 
 
 @helper
-def _evaluated(d: Run) -> Run:
+def _evaluated(d: Vecs) -> Vecs:
     """The polynomial with these coefficients, at the six points."""
     even_a = even_b = d[0]
     odd_a = odd_b = d[1 % len(d)]
@@ -60,19 +50,13 @@ def _evaluated(d: Run) -> Run:
             odd_a, odd_b = odd_a + _POWERS_OF_A[k - 1] * d[k], odd_b + _POWERS_OF_B[k - 1] * d[k]
         else:
             even_a, even_b = even_a + _POWERS_OF_A[k] * d[k], even_b + _POWERS_OF_B[k] * d[k]
-    return (
-        d[0],
-        even_a + A * odd_a,
-        even_a - A * odd_a,
-        even_b + B * odd_b,
-        even_b - B * odd_b,
-        d[-1],
-    )
+    at_a, at_b = (even_a + A * odd_a, even_a - A * odd_a), (even_b + B * odd_b, even_b - B * odd_b)
+    return d[0], at_a[0], at_a[1], at_b[0], at_b[1], d[-1]
 
 
 @helper
-def _collected(m: Run, k: int, count: int) -> Vec:
-    """The transpose of `_evaluated`: value k of so many."""
+def _output_transform(m: Vecs, k: int, count: int) -> Vec:
+    """The output transform along one axis, the transpose of `_evaluated`: output k of `count`."""
     if count == 1:
         return m[0]
     at_a, at_b = (m[1] - m[2], m[3] - m[4]) if k % 2 else (m[1] + m[2], m[3] + m[4])
@@ -84,95 +68,96 @@ def _collected(m: Run, k: int, count: int) -> Vec:
 
 
 @helper
-def _weighed(m: Run) -> Run:
+def _divided(m: Vecs) -> Vecs:
     return m[0] * _AT_ZERO, m[1] * _AT_A, m[2] * _AT_A, m[3] * _AT_B, m[4] * _AT_B, m[5]
 
 
 @helper
-def _sum_of_squares(m: Run) -> Vec:
+def _sum_of_squares(m: Vecs) -> Vec:
     return m[0] * m[0] + m[1] * m[1] + m[2] * m[2] + m[3] * m[3] + m[4] * m[4] + m[5] * m[5]
 
 
 @helper
-def _side(cells: int) -> int:
-    """The points along an axis on which a tile or a kernel has so many cells."""
-    return SIDE if cells > 1 else 1
+def _side(size: int) -> int:
+    """The number of points along an axis on which a tile or a filter has this size."""
+    return SIDE if size > 1 else 1
 
 
 @helper
-def _store_points(target: Floats, step: int, values: Run, side: int, only: Vec) -> None:
-    """Six values, or on an axis with one point, `only`."""
+def _store_points(target: Floats, step: int, values: Vecs, side: int, only: Vec) -> None:
+    """Stores the six values, or just `only` on an axis with one point."""
     if side == 1:
-        store(target, only)
+        kl.store(target, only)
         return
-    store(target, values[0])
-    store(target + step, values[1])
-    store(target + 2 * step, values[2])
-    store(target + 3 * step, values[3])
-    store(target + 4 * step, values[4])
-    store(target + 5 * step, values[5])
+    kl.store(target, values[0])
+    kl.store(target + step, values[1])
+    kl.store(target + 2 * step, values[2])
+    kl.store(target + 3 * step, values[3])
+    kl.store(target + 4 * step, values[4])
+    kl.store(target + 5 * step, values[5])
 
 
 @helper
-def _store_spread(target: Floats, step: int, cells: Run, side: int) -> None:
-    _store_points(target, step, _spread_image(cells), side, cells[0])
+def _store_input(target: Floats, step: int, cells: Vecs, side: int) -> None:
+    _store_points(target, step, _input_transform(cells), side, cells[0])
 
 
 @helper
-def _store_evaluated(target: Floats, step: int, cells: Run) -> None:
+def _store_evaluated(target: Floats, step: int, cells: Vecs) -> None:
     _store_points(target, step, _evaluated(cells), _side(len(cells)), cells[0])
 
 
 @helper
-def _store_weighed(target: Floats, step: int, cells: Run) -> None:
-    _store_points(target, step, _weighed(_evaluated(cells)), _side(len(cells)), cells[0])
+def _store_filter(target: Floats, step: int, cells: Vecs) -> None:
+    _store_points(target, step, _divided(_evaluated(cells)), _side(len(cells)), cells[0])
 
 
 @helper
-def _unweighed(m: Run, k: int, count: int) -> Vec:
-    return m[0] if count == 1 else _collected(_weighed(m), k, count)
+def _filter_gradient(m: Vecs, k: int, count: int) -> Vec:
+    return m[0] if count == 1 else _output_transform(_divided(m), k, count)
 
 
 class Tiles(NamedTuple):
-    """Images, and the points of their tiles as (tile, point, channel). The items are tiles."""
+    """Images, and their transformed tiles as (tile, point, channel). The items are tiles."""
 
     lanes: Fixed
     tile_height: Fixed
     tile_width: Fixed
-    row_gap: Fixed  # dilation: a tile's cells lie so far apart, with other tiles' between them
+    row_gap: Fixed  # the dilation: other tiles' pixels lie between a tile's
     column_gap: Fixed
     image: Floats
     height: int
     width: int
-    pitch: int
+    channel_stride: int
     top: int  # padding
     left: int
     down: int  # tiles in an image
     across: int
-    points: Floats
+    transformed: Floats
     point_stride: int
-    # `collect_images` ends as `products.convolve` does.
-    bias: Floats
-    scale: Floats
-    shift: Floats
-    residual: Floats
-    floor: float
-    not_finite: Floats  # may be None; else it is set to 1 if a tile holds a NaN or an infinity
+    # The epilogue of `transform_output`, as in `products.Product`.
+    bias: Floats | None = None
+    scale: Floats | None = None
+    shift: Floats | None = None
+    residual: Floats | None = None
+    output_min: float = -math.inf
+    not_finite: Floats | None = None  # set to 1 if a tile holds a NaN or an infinity
 
 
 @helper
 def _along(index: int, tile: int, gap: int, padding: int, size: int) -> tuple[int, int, int]:
-    """The lattice that a tile lies on: its first cell, the tile's place on it, and its length."""
+    """A tile's dilated grid, along one axis: its first pixel, the tile's index, its length."""
     start = index // gap * gap * tile + index % gap - padding
     return start % gap, start // gap, (size - start % gap + gap - 1) // gap
 
 
 @helper
-def _lattice(t: Tiles, image: int, band: int, place: int) -> tuple[int, int, int, int, int]:
-    """Where the tile's lattice starts, the tile's row and column on it, its height and width."""
-    row, top, height = _along(band, t.tile_height, t.row_gap, t.top, t.height)
-    column, left, width = _along(place, t.tile_width, t.column_gap, t.left, t.width)
-    return ((image * t.height + row) * t.width + column) * t.pitch, top, left, height, width
+def _grid(t: Tiles, image: int, down: int, across: int) -> tuple[int, int, int, int, int]:
+    """The offset of the tile's dilated grid, its row and column there, and the grid's size."""
+    row, top, height = _along(down, t.tile_height, t.row_gap, t.top, t.height)
+    column, left, width = _along(across, t.tile_width, t.column_gap, t.left, t.width)
+    start = ((image * t.height + row) * t.width + column) * t.channel_stride
+    return start, top, left, height, width
 
 
 @helper
@@ -181,153 +166,151 @@ def _position(t: Tiles, tile: int) -> tuple[int, int, int]:
 
 
 @helper
-def _next(t: Tiles, image: int, band: int, place: int) -> tuple[int, int, int]:
-    if place + 1 < t.across:
-        return image, band, place + 1
-    return (image, band + 1, 0) if band + 1 < t.down else (image + 1, 0, 0)
+def _next(t: Tiles, image: int, down: int, across: int) -> tuple[int, int, int]:
+    if across + 1 < t.across:
+        return image, down, across + 1
+    return (image, down + 1, 0) if down + 1 < t.down else (image + 1, 0, 0)
 
 
 @helper
 def _steps(t: Tiles) -> tuple[int, int]:
-    return t.row_gap * t.width * t.pitch, t.column_gap * t.pitch
+    return t.row_gap * t.width * t.channel_stride, t.column_gap * t.channel_stride
 
 
 @Kernel
-def spread_images(t: Tiles, start: int, stop: int) -> None:
-    half, (line, step) = stack_floats(t.lanes, POINTS), _steps(t)
+def transform_input(t: Tiles, start: int, stop: int) -> None:
+    half, (line, step) = kl.stack_floats(t.lanes, POINTS), _steps(t)
     rows, columns, position = _side(t.tile_height), _side(t.tile_width), _position(t, start)
     for tile in range(start, stop):
-        first, top, left, height, width = _lattice(t, *position)
-        position, points = _next(t, *position), t.points + tile * rows * columns * t.point_stride
-        for c in range(0, t.pitch, t.lanes):
+        (first, top, left, height, width), position = _grid(t, *position), _next(t, *position)
+        points = t.transformed + tile * rows * columns * t.point_stride
+        for c in range(0, t.channel_stride, t.lanes):
             for i in range(rows):
                 row, size = t.image + first + (top + i) * line + c, width * (0 <= top + i < height)
-                cells = load_run(row, step, left, size, SIDE, t.lanes)
-                _store_spread(half + i * t.lanes, SIDE * t.lanes, cells, columns)
+                cells = kl.load_vecs(row, step, left, size, SIDE, t.lanes)
+                _store_input(half + i * t.lanes, SIDE * t.lanes, cells, columns)
             for j in range(columns):
-                cells = load_run(half + j * SIDE * t.lanes, t.lanes, 0, rows, SIDE, t.lanes)
+                cells = kl.load_vecs(half + j * SIDE * t.lanes, t.lanes, 0, rows, SIDE, t.lanes)
                 target = points + j * t.point_stride + c
-                _store_spread(target, columns * t.point_stride, cells, rows)
+                _store_input(target, columns * t.point_stride, cells, rows)
 
 
 @Kernel
-def spread_gradients(t: Tiles, start: int, stop: int) -> None:
-    half, (line, step) = stack_floats(t.lanes, POINTS), _steps(t)
+def transform_grad_output(t: Tiles, start: int, stop: int) -> None:
+    half, (line, step) = kl.stack_floats(t.lanes, POINTS), _steps(t)
     rows, columns, position = _side(t.tile_height), _side(t.tile_width), _position(t, start)
     for tile in range(start, stop):
-        first, top, left, height, width = _lattice(t, *position)
-        position, points = _next(t, *position), t.points + tile * rows * columns * t.point_stride
-        for c in range(0, t.pitch, t.lanes):
+        (first, top, left, height, width), position = _grid(t, *position), _next(t, *position)
+        points = t.transformed + tile * rows * columns * t.point_stride
+        for c in range(0, t.channel_stride, t.lanes):
             for i in range(t.tile_height):
                 row, size = t.image + first + (top + i) * line + c, width * (top + i < height)
-                cells = load_run(row, step, left, size, t.tile_width, t.lanes)
+                cells = kl.load_vecs(row, step, left, size, t.tile_width, t.lanes)
                 _store_evaluated(half + i * t.lanes, SIDE * t.lanes, cells)
             for j in range(columns):
                 source, target = half + j * SIDE * t.lanes, points + j * t.point_stride + c
-                column = load_run(source, t.lanes, 0, SIDE, t.tile_height, t.lanes)
+                column = kl.load_vecs(source, t.lanes, 0, SIDE, t.tile_height, t.lanes)
                 _store_evaluated(target, columns * t.point_stride, column)
 
 
 @Kernel
-def collect_images(t: Tiles, start: int, stop: int) -> None:
-    """A pixel that is within the rounding error in every lane had an empty window: it gets zero."""
-    half, (line, step) = stack_floats(t.lanes, POINTS), _steps(t)
-    zero_if_finite = splat(0, t.lanes)
+def transform_output(t: Tiles, start: int, stop: int) -> None:
+    """An output that is within the rounding error in every lane becomes exactly zero."""
+    half, (line, step) = kl.stack_floats(t.lanes, POINTS), _steps(t)
+    zero_if_finite = kl.splat(0, t.lanes)
     rows, columns, position = _side(t.tile_height), _side(t.tile_width), _position(t, start)
     for tile in range(start, stop):
-        first, top, left, height, width = _lattice(t, *position)
-        position, points = _next(t, *position), t.points + tile * rows * columns * t.point_stride
-        for c in range(0, t.pitch, t.lanes):
-            scale = load(t.scale + c, t.lanes) if given(t.scale) else splat(1, t.lanes)
-            shift = load(t.shift + c, t.lanes) if given(t.shift) else splat(0, t.lanes)
-            if given(t.bias):
-                shift += load(t.bias + c, t.lanes) * scale
-            squares = splat(0, t.lanes)
+        (first, top, left, height, width), position = _grid(t, *position), _next(t, *position)
+        points = t.transformed + tile * rows * columns * t.point_stride
+        for c in range(0, t.channel_stride, t.lanes):
+            scale = kl.load(t.scale + c, t.lanes) if kl.given(t.scale) else kl.splat(1, t.lanes)
+            shift = kl.load(t.shift + c, t.lanes) if kl.given(t.shift) else kl.splat(0, t.lanes)
+            if kl.given(t.bias):
+                shift += kl.load(t.bias + c, t.lanes) * scale
+            squares = kl.splat(0, t.lanes)
             for j in range(columns):
                 column = points + j * t.point_stride + c
-                sums = load_run(column, columns * t.point_stride, 0, rows, SIDE, t.lanes)
+                sums = kl.load_vecs(column, columns * t.point_stride, 0, rows, SIDE, t.lanes)
                 squares += _sum_of_squares(sums)
                 for i in range(t.tile_height):
-                    store(half + (i * SIDE + j) * t.lanes, _collected(sums, i, t.tile_height))
+                    value = _output_transform(sums, i, t.tile_height)
+                    kl.store(half + (i * SIDE + j) * t.lanes, value)
             zero_if_finite += squares * 0
-            least = squares * (_NOISE * _NOISE) + squares * 0  # NaN if they are infinite
+            noise = squares * (_NOISE * _NOISE) + squares * 0  # NaN if they are infinite
             for i in range(min(t.tile_height, height - top)):
-                sums = load_run(half + i * SIDE * t.lanes, t.lanes, 0, columns, SIDE, t.lanes)
+                sums = kl.load_vecs(half + i * SIDE * t.lanes, t.lanes, 0, columns, SIDE, t.lanes)
                 for j in range(t.tile_width):
                     if left + j < width:
                         at = first + (top + i) * line + (left + j) * step + c
-                        value = _collected(sums, j, t.tile_width)
-                        is_empty = all_lanes(value * value <= least)
+                        value = _output_transform(sums, j, t.tile_width)
+                        is_empty = kl.all_lanes(value * value <= noise)
                         value = shift if is_empty else value * scale + shift
-                        if given(t.residual):
-                            value += load(t.residual + at, t.lanes)
-                        store(t.image + at, where(value < t.floor, t.floor, value))
-    if given(t.not_finite) and lane_sum(zero_if_finite) != 0:
+                        if kl.given(t.residual):
+                            value += kl.load(t.residual + at, t.lanes)
+                        kl.store(t.image + at, kl.where(value < t.output_min, t.output_min, value))
+    if kl.given(t.not_finite) and kl.lane_sum(zero_if_finite) != 0:
         t.not_finite[0] = 1
 
 
-class Kernels(NamedTuple):
-    """Strips of kernels, and their points as (strip, point, row, width). The items are rows."""
+class Filters(NamedTuple):
+    """Strips of filters, and their transforms as (strip, point, row, width). The items are rows."""
 
     lanes: Fixed
     kernel_height: Fixed
     kernel_width: Fixed
-    kernels: Floats
+    filters: Floats
     strip_stride: int
     row_stride: int
-    cell_stride: int  # negative, from the last cell, to flip the kernels
+    tap_stride: int  # negative, from the last tap, to flip the filters
     rows: int
     width: int
-    points: Floats
+    transformed: Floats
     point_stride: int
-    copies: int  # of the points, to be added up
+    copies: int  # partial sums of `transformed`, to be added up
     copy_stride: int
 
 
 @helper
-def _row_of(k: Kernels, item: int) -> tuple[Floats, Floats]:
+def _row_of(k: Filters, item: int) -> tuple[Floats, Floats]:
     strip, row = item // k.rows, item % k.rows
-    cells = k.kernels + strip * k.strip_stride + row * k.row_stride
+    cells = k.filters + strip * k.strip_stride + row * k.row_stride
     points = _side(k.kernel_height) * _side(k.kernel_width)
-    return cells, k.points + strip * points * k.point_stride + row * k.width
+    return cells, k.transformed + strip * points * k.point_stride + row * k.width
 
 
 @Kernel
-def spread_kernels(k: Kernels, start: int, stop: int) -> None:
-    half, columns = stack_floats(k.lanes, POINTS), _side(k.kernel_width)
+def transform_filters(k: Filters, start: int, stop: int) -> None:
+    half, columns = kl.stack_floats(k.lanes, POINTS), _side(k.kernel_width)
     for item in range(start, stop):
         cells, points = _row_of(k, item)
         for c in range(0, k.width, k.lanes):
             for i in range(k.kernel_height):
-                first = cells + i * k.kernel_width * k.cell_stride + c
-                row = load_run(first, k.cell_stride, 0, SIDE, k.kernel_width, k.lanes)
-                _store_weighed(half + i * k.lanes, SIDE * k.lanes, row)
+                first = cells + i * k.kernel_width * k.tap_stride + c
+                row = kl.load_vecs(first, k.tap_stride, 0, SIDE, k.kernel_width, k.lanes)
+                _store_filter(half + i * k.lanes, SIDE * k.lanes, row)
             for j in range(columns):
                 first = half + j * SIDE * k.lanes
-                column = load_run(first, k.lanes, 0, SIDE, k.kernel_height, k.lanes)
-                _store_weighed(points + j * k.point_stride + c, columns * k.point_stride, column)
+                column = kl.load_vecs(first, k.lanes, 0, SIDE, k.kernel_height, k.lanes)
+                _store_filter(points + j * k.point_stride + c, columns * k.point_stride, column)
 
 
 @Kernel
-def collect_kernels(k: Kernels, start: int, stop: int) -> None:
-    half, rows, columns = (
-        stack_floats(k.lanes, POINTS),
-        _side(k.kernel_height),
-        _side(k.kernel_width),
-    )
+def transform_filter_gradients(k: Filters, start: int, stop: int) -> None:
+    half = kl.stack_floats(k.lanes, POINTS)
+    rows, columns = _side(k.kernel_height), _side(k.kernel_width)
     for item in range(start, stop):
         cells, points = _row_of(k, item)
         for c in range(0, k.width, k.lanes):
             for copy in range(k.copies):
                 for i in range(rows):
                     row = points + copy * k.copy_stride + i * columns * k.point_stride + c
-                    sums = load_run(row, k.point_stride, 0, columns, SIDE, k.lanes)
+                    sums = kl.load_vecs(row, k.point_stride, 0, columns, SIDE, k.lanes)
                     for j in range(k.kernel_width):
                         at = half + (j * SIDE + i) * k.lanes
-                        value = _unweighed(sums, j, k.kernel_width)
-                        store(at, value + load(at, k.lanes) if copy else value)
+                        value = _filter_gradient(sums, j, k.kernel_width)
+                        kl.store(at, value + kl.load(at, k.lanes) if copy else value)
             for j in range(k.kernel_width):
-                sums = load_run(half + j * SIDE * k.lanes, k.lanes, 0, rows, SIDE, k.lanes)
+                sums = kl.load_vecs(half + j * SIDE * k.lanes, k.lanes, 0, rows, SIDE, k.lanes)
                 for i in range(k.kernel_height):
-                    value = _unweighed(sums, i, k.kernel_height)
-                    store(cells + (i * k.kernel_width + j) * k.cell_stride + c, value)
+                    value = _filter_gradient(sums, i, k.kernel_height)
+                    kl.store(cells + (i * k.kernel_width + j) * k.tap_stride + c, value)

@@ -90,17 +90,17 @@ def conv_transpose(
     groups: int = 1,
     output_padding: Pair = (0, 0),
 ) -> Array:
-    """A convolution run backwards: each cell stamps a filter onto the output.
+    """A convolution's input gradient: each input cell adds a scaled filter to the output.
 
     Here weight is (C, O / groups, KH, KW), and the padding is cut from the output.
     """
     size = []
     for axis in (0, 1):
         reach = slide.dilation[axis] * (weight.shape[2 + axis] - 1) + 1
-        stamped = (x.shape[2 + axis] - 1) * slide.stride[axis] + reach
-        size.append(stamped - sum(slide.padding[axis]) + output_padding[axis])
+        covered = (x.shape[2 + axis] - 1) * slide.stride[axis] + reach
+        size.append(covered - sum(slide.padding[axis]) + output_padding[axis])
     shape = (len(x), weight.shape[1] * groups, *size)
-    # Output padding can make room for windows that no cell of x belongs to. They stamp nothing.
+    # Output padding can make room for windows that no cell of x belongs to. They add nothing.
     height, width = output_size(shape[2:], weight.shape[2:], slide)
     x = pad(x, Slide(padding=((0, height - x.shape[2]), (0, width - x.shape[3]))))
     return _plus_bias(_input_gradient(x, shape, weight, slide, groups), bias)
@@ -109,12 +109,12 @@ def conv_transpose(
 def conv_transpose_backward(
     grad: Array, x: Array, weight: Array, slide: Slide = ONE_CELL_AT_A_TIME, groups: int = 1
 ) -> tuple[Array, Array, Array]:
-    """The gradients of x, weight and bias. Backwards twice is an ordinary convolution."""
-    spread = conv(grad, weight, None, slide, groups)
+    """The gradients of x, weight and bias. That of x is an ordinary convolution."""
+    full = conv(grad, weight, None, slide, groups)
     height, width = x.shape[2:]
-    extra = ((0, spread.shape[2] - height), (0, spread.shape[3] - width))
+    extra = ((0, full.shape[2] - height), (0, full.shape[3] - width))
     return (
-        spread[:, :, :height, :width],
+        full[:, :, :height, :width],
         _weight_gradient(pad(x, Slide(padding=extra)), grad, weight.shape, slide, groups),
         grad.sum(axis=(0, 2, 3)),
     )

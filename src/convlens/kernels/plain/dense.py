@@ -25,19 +25,19 @@ def relu_backward(grad: Array, x: Array) -> Array:
 
 
 def softmax(scores: Array) -> Array:
-    """Each row of scores as probabilities."""
+    """Each row of logits as probabilities."""
     return np.exp(_log_softmax(scores))
 
 
 def cross_entropy(scores: Array, labels: Array) -> float:
-    """The mean of −log(the probability given to the right class). Scores are (N, classes)."""
+    """The mean of −log(the probability given to the right class). Logits are (N, classes)."""
     return -_log_softmax(scores)[np.arange(len(scores)), labels].mean()
 
 
 def cross_entropy_backward(scores: Array, labels: Array) -> Array:
-    """The gradient of the scores: what was predicted, less what was true."""
-    truth = np.arange(scores.shape[1]) == labels[:, None]
-    return (softmax(scores) - truth) / len(scores)
+    """The gradient of the logits: the softmax minus the one-hot labels, over the batch size."""
+    one_hot = np.arange(scores.shape[1]) == labels[:, None]
+    return (softmax(scores) - one_hot) / len(scores)
 
 
 def _log_softmax(scores: Array) -> Array:

@@ -18,19 +18,19 @@ def batch_norm(
 
     In training it uses the batch's own statistics. To evaluate, pass the `running` ones.
     """
-    standard, _ = _standardize(x, PER_CHANNEL, eps, running)
-    return standard * weight[:, None, None] + bias[:, None, None]
+    x_hat, _ = _standardize(x, PER_CHANNEL, eps, running)
+    return x_hat * weight[:, None, None] + bias[:, None, None]
 
 
 def batch_norm_backward(
     grad: Array, x: Array, weight: Array, running: Statistics | None = None, eps: float = 1e-5
 ) -> tuple[Array, Array, Array]:
     """The gradients of x, weight and bias."""
-    standard, deviation = _standardize(x, PER_CHANNEL, eps, running)
-    passed = grad * weight[:, None, None]
+    x_hat, deviation = _standardize(x, PER_CHANNEL, eps, running)
+    grad_hat = grad * weight[:, None, None]
     if running is None:
-        passed = _through_statistics(passed, standard, PER_CHANNEL)
-    return passed / deviation, (grad * standard).sum(PER_CHANNEL), grad.sum(PER_CHANNEL)
+        grad_hat = _through_statistics(grad_hat, x_hat, PER_CHANNEL)
+    return grad_hat / deviation, (grad * x_hat).sum(PER_CHANNEL), grad.sum(PER_CHANNEL)
 
 
 def running_statistics(x: Array, running: Statistics, momentum: float = 0.1) -> Statistics:
@@ -44,17 +44,17 @@ def running_statistics(x: Array, running: Statistics, momentum: float = 0.1) -> 
 
 def layer_norm(x: Array, weight: Array, bias: Array, eps: float = 1e-5) -> Array:
     """Standardises each row of x (N, K) by itself, then scales and shifts each column."""
-    standard, _ = _standardize(x, PER_ROW, eps)
-    return standard * weight + bias
+    x_hat, _ = _standardize(x, PER_ROW, eps)
+    return x_hat * weight + bias
 
 
 def layer_norm_backward(
     grad: Array, x: Array, weight: Array, eps: float = 1e-5
 ) -> tuple[Array, Array, Array]:
     """The gradients of x, weight and bias."""
-    standard, deviation = _standardize(x, PER_ROW, eps)
-    passed = _through_statistics(grad * weight, standard, PER_ROW)
-    return passed / deviation, (grad * standard).sum(axis=0), grad.sum(axis=0)
+    x_hat, deviation = _standardize(x, PER_ROW, eps)
+    grad_hat = _through_statistics(grad * weight, x_hat, PER_ROW)
+    return grad_hat / deviation, (grad * x_hat).sum(axis=0), grad.sum(axis=0)
 
 
 def local_response_norm(
@@ -86,10 +86,10 @@ def _standardize(
     return (x - mean) / deviation, deviation
 
 
-def _through_statistics(grad: Array, standard: Array, axes: Axes) -> Array:
+def _through_statistics(grad: Array, x_hat: Array, axes: Axes) -> Array:
     """Moving one cell also moves the mean and the variance, which takes back part of its effect."""
     by_mean = grad.mean(axes, keepdims=True)
-    by_variance = standard * (grad * standard).mean(axes, keepdims=True)
+    by_variance = x_hat * (grad * x_hat).mean(axes, keepdims=True)
     return grad - by_mean - by_variance
 
 

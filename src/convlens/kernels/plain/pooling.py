@@ -1,4 +1,4 @@
-"""Max and average pooling. Without a `slide`, the windows lie side by side."""
+"""Max and average pooling. Without a `slide`, the stride is the kernel's size."""
 
 import math
 
@@ -16,13 +16,13 @@ def max_pool(x: Array, kernel: Pair, slide: Slide | None = None, ceil_mode: bool
 def max_pool_backward(
     grad: Array, x: Array, kernel: Pair, slide: Slide | None = None, ceil_mode: bool = False
 ) -> Array:
-    """Only the winner of each window changed the output, so it gets the whole gradient."""
+    """Only the maximum of each window affects the output, so it gets the whole gradient."""
     slide = _fitted(x.shape[2:], kernel, slide, ceil_mode)
     patches = windows(x, kernel, slide, fill=-np.inf)
     cells = math.prod(kernel)
-    winners = patches.reshape(*grad.shape, cells).argmax(axis=-1)  # the first, in a tie
-    has_won = np.arange(cells) == winners[..., None]
-    shares = np.where(has_won, grad[..., None], 0)
+    argmax = patches.reshape(*grad.shape, cells).argmax(axis=-1)  # the first, in a tie
+    is_maximum = np.arange(cells) == argmax[..., None]
+    shares = np.where(is_maximum, grad[..., None], 0)
     return windows_backward(shares.reshape(patches.shape), x.shape, slide)
 
 

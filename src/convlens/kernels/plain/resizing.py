@@ -39,21 +39,21 @@ def adaptive_max_pool_backward(grad: Array, x: Array, size: Pair) -> Array:
     for n, c, i, j in np.ndindex(grad.shape):
         rows, columns = _region(x, size, i, j)
         region = x[n, c, rows, columns]
-        winner = np.unravel_index(region.argmax(), region.shape)
-        result[n, c, rows, columns][winner] += grad[n, c, i, j]
+        argmax = np.unravel_index(region.argmax(), region.shape)
+        result[n, c, rows, columns][argmax] += grad[n, c, i, j]
     return result
 
 
 def upsample(
     x: Array, size: Pair, mode: str = "nearest", align_corners: bool = False, scale: Scale = None
 ) -> Array:
-    """Each output cell is its nearest input cell, or in mode "linear" a blend of those around it.
+    """Each output cell is its nearest input cell, or in mode "linear" an interpolation.
 
     `scale` is the factor that `size` was rounded down from, if there was one.
     """
     output = np.zeros((*x.shape[:2], *size))
-    for i, j, row, column, share in _blend(x.shape[2:], size, mode, align_corners, scale):
-        output[:, :, i, j] += share * x[:, :, row, column]
+    for i, j, row, column, weight in _interpolation(x.shape[2:], size, mode, align_corners, scale):
+        output[:, :, i, j] += weight * x[:, :, row, column]
     return output
 
 
@@ -66,8 +66,8 @@ def upsample_backward(
     scale: Scale = None,
 ) -> Array:
     result = np.zeros(x.shape)
-    for i, j, row, column, share in _blend(x.shape[2:], size, mode, align_corners, scale):
-        result[:, :, row, column] += share * grad[:, :, i, j]
+    for i, j, row, column, weight in _interpolation(x.shape[2:], size, mode, align_corners, scale):
+        result[:, :, row, column] += weight * grad[:, :, i, j]
     return result
 
 
@@ -79,10 +79,10 @@ def _region(x: Array, size: Pair, i: int, j: int) -> tuple[slice, slice]:
     return rows, columns
 
 
-def _blend(
+def _interpolation(
     old: Pair, new: Pair, mode: str, align_corners: bool, scale: Scale
 ) -> list[tuple[int, int, int, int, float]]:
-    """Output cell (i, j) takes this share of input cell (row, column)."""
+    """Output cell (i, j) has this weight on input cell (row, column)."""
     down, across = (
         _sources(old[axis], new[axis], mode, align_corners, scale[axis] if scale else None)
         for axis in (0, 1)
@@ -93,7 +93,7 @@ def _blend(
 def _sources(
     old: int, new: int, mode: str, align_corners: bool, scale: float | None
 ) -> list[tuple[int, int, float]]:
-    """Along one axis: an output cell, an input cell, and the share that it takes of that."""
+    """Along one axis: an output cell, an input cell, and the weight that links them."""
     step = 1 / scale if scale else old / new
     sources = []
     for cell in range(new):

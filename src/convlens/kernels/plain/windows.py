@@ -13,7 +13,7 @@ NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circu
 
 
 class Slide(NamedTuple):
-    """How a kernel moves over an image."""
+    """How a kernel moves over an image: its stride, padding and dilation."""
 
     stride: Pair = (1, 1)
     padding: tuple[tuple[int, int], ...] = ((0, 0), (0, 0))  # (top, bottom), (left, right)

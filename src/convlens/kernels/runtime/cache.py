@@ -25,7 +25,7 @@ from llvmlite import binding
 
 from convlens.kernels.runtime import cpu, sources
 
-MOST_FOLDERS, MOST_UNUSED_DAYS = 8, 30
+MAX_FOLDERS, MAX_UNUSED_DAYS = 8, 30
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _lock = threading.RLock()
 
@@ -47,20 +47,20 @@ def folder() -> Path:
     return root / "kernels" / fingerprint(sources.AT_IMPORT)
 
 
-def address(symbol: str, build: Callable[[Any], bytes], is_known: bool) -> int:
-    """Where the kernel is in memory. `build` compiles it for a target machine, if need be.
+def address(symbol: str, build: Callable[[Any], bytes], is_cacheable: bool) -> int:
+    """The kernel's address. If need be, `build` compiles it for a target machine.
 
-    The disk is used only if the kernel `is_known` to come from the sources that name the folder.
+    The disk is used only if it `is_cacheable`: its source is the one that the folder is named for.
     """
     with _lock:
         engine = _engine()
         if not engine.get_function_address(symbol):
             path = folder() / symbol
-            code = _read(path) if is_known else None
+            code = _read(path) if is_cacheable else None
             if code is None:
                 _prepare_to_compile()
                 code = build(_machine())
-                if is_known:
+                if is_cacheable:
                     _write(path, code)
             engine.add_object_file(binding.ObjectFileRef.from_data(code))
             engine.finalize_object()
@@ -79,7 +79,7 @@ def _read(path: Path) -> bytes | None:
 def _write(path: Path, code: bytes) -> None:
     # A reader that meets half a file sees a wrong checksum, and compiles for itself.
     with contextlib.suppress(OSError):
-        if sources.read() == sources.AT_IMPORT:  # the compiler was imported only just now
+        if sources.read() == sources.AT_IMPORT:  # the compiler is imported late, so may be newer
             path.write_bytes(hashlib.sha256(code).digest() + code)
 
 
@@ -91,7 +91,7 @@ def remove_old_folders() -> None:
 
     others = [path for path in folder().parent.glob("[0-9a-f]" * 16) if path != folder()]
     for rank, path in enumerate(sorted(others, key=last_used, reverse=True), start=1):
-        if rank >= MOST_FOLDERS or time.time() - last_used(path) > MOST_UNUSED_DAYS * 86_400:
+        if rank >= MAX_FOLDERS or time.time() - last_used(path) > MAX_UNUSED_DAYS * 86_400:
             shutil.rmtree(path)
 
 

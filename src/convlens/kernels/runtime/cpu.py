@@ -1,4 +1,4 @@
-"""The vector unit of this processor, and the shapes of work that suit it."""
+"""This processor's SIMD unit, and the vector and tile sizes that suit it."""
 
 import functools
 from typing import NamedTuple
@@ -14,14 +14,14 @@ class VectorUnit(NamedTuple):
 
     @property
     def panel(self) -> int:
-        """The width, in values, of the widest tile."""
+        """The width, in floats, of the widest tile, and so of a panel of weights."""
         return self.lanes * self.registers // 8
 
     def lanes_for(self, channels: int) -> int:
         """The narrowest vector that holds these channels, or else the widest there is."""
         return min(self.lanes, 1 << (channels - 1).bit_length())
 
-    def pitch(self, channels: int) -> int:
+    def channel_stride(self, channels: int) -> int:
         """The channels, rounded up to whole vectors."""
         return round_up(channels, self.lanes_for(channels))
 

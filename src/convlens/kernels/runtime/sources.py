@@ -1,7 +1,7 @@
-"""The files that machine code is made from, as they were when this process first saw them.
+"""A snapshot of the kernels' source files, taken at import. It is the key of the disk cache.
 
-An upgrade can replace them while a notebook is open. What is then compiled is a mixture of two
-versions, which must never be stored under the name of either.
+An upgrade can replace the files while a notebook is open. What is then compiled is a mixture of two
+versions, which must never be cached as either.
 """
 
 import importlib.util
@@ -24,13 +24,13 @@ AT_IMPORT = read()
 _imported: dict[Path, bool] = {}  # for each file that defines kernel code: whether it was unchanged
 
 
-def note(function: Callable[..., Any]) -> None:
+def register(function: Callable[..., Any]) -> None:
     """Called as a kernel or a helper is defined, which may be long after the first import."""
     path = Path(function.__code__.co_filename)
     if path in AT_IMPORT and path not in _imported:
         _imported[path] = path.read_bytes() == AT_IMPORT[path]
 
 
-def is_known(function: Callable[..., Any]) -> bool:
-    """Whether `AT_IMPORT` holds this function, and all other kernel code that is in memory."""
+def is_unchanged(function: Callable[..., Any]) -> bool:
+    """Whether this function, and all other kernel code in memory, matches the snapshot."""
     return Path(function.__code__.co_filename) in _imported and all(_imported.values())

@@ -1,7 +1,7 @@
-"""The threads that help the caller through a program. They sleep when there is no work.
+"""The pool of worker threads that share a program with its caller. They sleep when idle.
 
 Unlike Numba's threading layers, this survives `fork`, takes calls from several threads at once,
-and gives way when it has to share its cores.
+and yields when there are more threads than cores.
 """
 
 from __future__ import annotations
@@ -22,10 +22,10 @@ from typing import Any
 import numpy as np
 
 from convlens.errors import ArgumentError
-from convlens.kernels.kernel import address
+from convlens.kernels.kernel import address, function_address
 from convlens.kernels.runtime import runner
 
-MOST_THREADS = 1024
+MAX_THREADS = 1024
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
@@ -39,7 +39,7 @@ def allowed_cores() -> int:
     return min(cores or 1, math.ceil(quota / period))
 
 
-_threads = min(allowed_cores(), MOST_THREADS)
+_threads = min(allowed_cores(), MAX_THREADS)
 
 
 def get_num_threads() -> int:
@@ -50,83 +50,84 @@ def get_num_threads() -> int:
 def set_num_threads(count: int) -> None:
     """Shares the work among this many threads. The default is one for each allowed core."""
     global _threads
-    if not 1 <= operator.index(count) <= MOST_THREADS:
-        raise ArgumentError(f"set_num_threads takes 1 to {MOST_THREADS} threads, not {count}.")
+    if not 1 <= operator.index(count) <= MAX_THREADS:
+        raise ArgumentError(f"set_num_threads takes 1 to {MAX_THREADS} threads, not {count}.")
     _threads = int(count)
-    _close_team()
+    _close_pool()
 
 
-class _Board:
-    """The memory through which a leader posts stages."""
+class _SharedState:
+    """The words through which the main thread hands stages to the workers."""
 
-    def __init__(self, seats: int) -> None:
-        words = np.zeros(runner.SEATS + (seats + 1) * runner.LINE, np.int64)
+    def __init__(self, workers: int) -> None:
+        words = np.zeros(runner.WORKER_SLOTS + (workers + 1) * runner.LINE, np.int64)
         words = words[-address(words) // words.itemsize % runner.LINE :]
-        words[runner.YIELD] = _as_address(_system_yield())
-        words[runner.PART_KERNEL] = _as_address(runner.run_part.native())
+        words[runner.YIELD] = function_address(_system_yield())
+        words[runner.PART_KERNEL] = function_address(runner.run_part.native())
         self.words, self.address = words.data, address(words)
 
 
-class _Team:
+class _ThreadPool:
     def __init__(self) -> None:
-        self.board = _Board(MOST_THREADS)
+        self.shared = _SharedState(MAX_THREADS)
         self.in_use = threading.Lock()
-        self.lead, self.follow = runner.lead.native(), runner.follow.native()
-        self.bells: list[tuple[int, queue.SimpleQueue[bool]]] = []
+        self.main_loop, self.worker_loop = runner.main_loop.native(), runner.worker_loop.native()
+        self.wake_queues: list[tuple[int, queue.SimpleQueue[bool]]] = []
 
     def wake(self, count: int) -> None:
-        while len(self.bells) < count:
-            seat = len(self.bells) + 1
-            bell: queue.SimpleQueue[bool] = queue.SimpleQueue()
-            work = functools.partial(self.follow, self.board.address, seat, 0)
-            threading.Thread(target=self._serve, args=(bell, work), daemon=True).start()
-            self.bells.append((runner.SEATS + seat * runner.LINE + runner.AWAKE, bell))
-        words = self.board.words
-        for awake, bell in self.bells[:count]:
+        while len(self.wake_queues) < count:
+            slot = len(self.wake_queues) + 1
+            wake_queue: queue.SimpleQueue[bool] = queue.SimpleQueue()
+            work = functools.partial(self.worker_loop, self.shared.address, slot, 0)
+            threading.Thread(target=self._serve, args=(wake_queue, work), daemon=True).start()
+            awake = runner.WORKER_SLOTS + slot * runner.LINE + runner.AWAKE
+            self.wake_queues.append((awake, wake_queue))
+        words = self.shared.words
+        for awake, wake_queue in self.wake_queues[:count]:
             if not words[awake]:
                 words[awake] = 1
-                bell.put(True)
+                wake_queue.put(True)
 
-    def _serve(self, bell: queue.SimpleQueue[bool], work: functools.partial[None]) -> None:
-        while bell.get():
+    def _serve(self, wake_queue: queue.SimpleQueue[bool], work: functools.partial[None]) -> None:
+        while wake_queue.get():
             work()
 
     def close(self) -> None:
-        self.board.words[runner.CLOSED] = 1
-        for _, bell in self.bells:
-            bell.put(False)
+        self.shared.words[runner.CLOSED] = 1
+        for _, wake_queue in self.wake_queues:
+            wake_queue.put(False)
 
 
-_team: _Team | None = None
+_pool: _ThreadPool | None = None
 
 
-def _current_team() -> _Team:
-    global _team
-    _team = _team or _Team()
-    return _team
+def _current_pool() -> _ThreadPool:
+    global _pool
+    _pool = _pool or _ThreadPool()
+    return _pool
 
 
 def run(program: int, bases: Any, parts: int) -> None:
     """Runs the program at this address, whose widest stage has this many parts."""
-    team = _team or _current_team()
+    pool = _pool or _current_pool()
     if parts == 1:
-        team.lead(bases, program, team.board.address)
-    elif team.in_use.acquire(False):
+        pool.main_loop(bases, program, pool.shared.address)
+    elif pool.in_use.acquire(False):
         try:
-            team.wake(min(parts, _threads) - 1)
-            team.lead(bases, program, team.board.address)
+            pool.wake(min(parts, _threads) - 1)
+            pool.main_loop(bases, program, pool.shared.address)
         finally:
-            team.in_use.release()
+            pool.in_use.release()
     else:
-        # Another caller has the helpers. The same parts, run alone, give the same numbers.
-        board = _Board(parts)
-        team.lead(bases, program, board.address)
+        # Another caller has the pool. The same parts, run on one thread, give the same numbers.
+        shared = _SharedState(parts)
+        pool.main_loop(bases, program, shared.address)
 
 
 def run_interruptibly(program: int, bases: bytes, parts: int) -> None:
     """Runs a long program on another thread, so that this one can still take Ctrl-C."""
     words = (ctypes.c_int64 * (len(bases) // 8)).from_buffer_copy(bases)
-    _current_team()  # compiling can fail, which it should do on this thread
+    _current_pool()  # compiling can fail, which it should do on this thread
     done = threading.Event()
 
     def work() -> None:
@@ -149,20 +150,20 @@ def run_interruptibly(program: int, bases: bytes, parts: int) -> None:
 
 
 @atexit.register
-def _close_team() -> None:
-    global _team
-    team, _team = _team, None
-    if team is not None:
-        team.close()
+def _close_pool() -> None:
+    global _pool
+    pool, _pool = _pool, None
+    if pool is not None:
+        pool.close()
 
 
-def _forget_team() -> None:
-    global _team
-    _team = None
+def _forget_pool() -> None:
+    global _pool
+    _pool = None
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_team)
+    os.register_at_fork(after_in_child=_forget_pool)
 
 
 @functools.cache
@@ -170,7 +171,3 @@ def _system_yield() -> object:
     if sys.platform == "win32":
         return ctypes.windll.kernel32.SwitchToThread
     return ctypes.CDLL(None).sched_yield
-
-
-def _as_address(function: object) -> int:
-    return ctypes.cast(function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]

@@ -1,16 +1,16 @@
-"""Depthwise convolutions with small kernels, on kernels of their own that need no padded copy."""
+"""Depthwise convolutions with small filters. Their kernels need no padded copy of the input."""
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from convlens.engine.lowering.builder import FeatureMaps
 from convlens.engine.lowering.conv.direct import Direct
-from convlens.engine.lowering.layouts import Matrices, transposed
+from convlens.engine.lowering.layouts import Matrices, transpose_call
 from convlens.engine.lowering.products import Epilogue
-from convlens.engine.schedule.program import CHUNK_INDEX, Buffer, Call
+from convlens.engine.schedule.program import CHUNK_INDEX, Buffer, Call, Place
 from convlens.kernels.kernel import Kernel
 from convlens.kernels.layers import depthwise
 
@@ -22,79 +22,78 @@ class Depthwise(Direct):
 
     def applies(self) -> bool:
         is_small = self.columns.kernel <= _WIDEST_KERNEL and self.columns.stride <= 2
-        is_plain = self.rows.dilation == self.columns.dilation == 1 and self.padding_mode == "zeros"
-        return self._is_depthwise and is_small and is_plain
+        is_dilated = max(self.rows.dilation, self.columns.dilation) > 1
+        return self._is_depthwise and is_small and not is_dilated and self.padding_mode == "zeros"
 
     def cycles(self) -> float:
         return super().cycles() / 2
 
-    def forward(self, image: FeatureMaps, epilogue: Epilogue) -> FeatureMaps:
-        dense = self.b.like(self.dense)
-        fields = {"weights": self._by_cell(), "cell_stride": image.pitch, "bias": epilogue.bias}
-        self._add(depthwise.slide, image, dense, self._forwards() | fields)
-        return dense
+    def forward(self, x: FeatureMaps, epilogue: Epilogue) -> FeatureMaps:
+        y = self.b.like(self.output)
+        arguments = self._arguments(x, y, self._by_tap(), x.channel_stride)
+        self._add(depthwise.convolve, arguments._replace(bias=epilogue.bias), x)
+        return y
 
-    def weight_gradient(self, image: FeatureMaps, dense: FeatureMaps) -> None:
-        b, cells = self.b, self._cells.size
-        sums = Buffer(cells * image.pitch)
-        fields = {"weights": sums.own, "adds": CHUNK_INDEX}
-        self._add(depthwise.correlate, image, dense, self._forwards() | fields)
-        source = Matrices(sums, np.arange(cells) * image.pitch)
-        target = Matrices(b.new_gradient(self.weight), np.arange(image.channels) * cells)
-        b.after([[transposed(b, source, target, 1)]])
+    def weight_gradient(self, x: FeatureMaps, y: FeatureMaps) -> None:
+        b, taps = self.b, self._taps.size
+        sums = Buffer(taps * x.channel_stride)
+        arguments = self._arguments(x, y, sums.private, x.channel_stride)
+        self._add(depthwise.weight_gradient, arguments._replace(accumulate=CHUNK_INDEX), x)
+        source = Matrices(sums, np.arange(taps) * x.channel_stride)
+        target = Matrices(b.new_gradient(self.weight), np.arange(x.channels) * taps)
+        b.add_late([[transpose_call(b, source, target, 1)]])
 
-    def input_gradient(self, dense: FeatureMaps) -> FeatureMaps:
-        image, rows, columns = self.b.like(self.image), self.rows, self.columns
-        padding = columns.kernel - 1 - columns.before
-        left = -(-padding // columns.stride)
-        fields = {
-            "stride": 1,
-            "spread": columns.stride,
-            "phase": left * columns.stride - padding,
-            "row_stride": 1,
-            "row_spread": rows.stride,
-            "top": rows.kernel - 1 - rows.before,
-            "left": left,
-            "weights": self._by_cell() + (self._cells.size - 1) * image.pitch,
-            "cell_stride": -image.pitch,
-        }
-        self._add(depthwise.slide, dense, image, fields)
-        return image
+    def input_gradient(self, y: FeatureMaps) -> FeatureMaps:
+        dx = self.b.like(self.input)
+        last_tap = self._by_tap() + (self._taps.size - 1) * dx.channel_stride
+        self._add(depthwise.convolve, self._arguments(y, dx, last_tap, -dx.channel_stride), y)
+        return dx
 
-    def _by_cell(self) -> Buffer:
+    def _by_tap(self) -> Buffer:
         weights, _, packing = self._weights_by_output()
         self.b.pack(self.weight, ("outputs", self.groups), weights, packing)
         return weights
 
-    def _forwards(self) -> dict[str, Any]:
-        across = {
-            "stride": self.columns.stride,
-            "spread": 1,
-            "phase": 0,
-            "left": self.columns.before,
-        }
-        return across | {"row_stride": self.rows.stride, "row_spread": 1, "top": self.rows.before}
+    def _arguments(
+        self, x: FeatureMaps, y: FeatureMaps, weights: Buffer | Place, tap_stride: int
+    ) -> depthwise.Depthwise:
+        """A negative `tap_stride` flips the filter, and makes this the input gradient."""
+        rows, columns = self.rows, self.columns
+        stride, gap, phase, left = columns.stride, 1, 0, columns.before
+        row_stride, row_gap, top = rows.stride, 1, rows.before
+        if tap_stride < 0:
+            stride, gap, padding = 1, columns.stride, columns.kernel - 1 - columns.before
+            phase, left = -padding % gap, -(-padding // gap)
+            row_stride, row_gap, top = 1, rows.stride, rows.kernel - 1 - rows.before
+        # A tile must start on a real pixel, so its length is a multiple of the gap.
+        tile = 7 if y.width % 7 == 0 and gap == 1 else 8
+        return depthwise.Depthwise(
+            lanes=y.lanes,
+            tile=tile,
+            span=((tile - 1) * stride + columns.kernel - 1 + phase) // gap + 1,
+            kernel_width=columns.kernel,
+            stride=stride,
+            gap=gap,
+            phase=phase,
+            left=left,
+            kernel_height=rows.kernel,
+            row_stride=row_stride,
+            row_gap=row_gap,
+            top=top,
+            weights=weights,
+            tap_stride=tap_stride,
+            input=x.buffer,
+            input_height=x.height,
+            input_width=x.width,
+            output=y.buffer,
+            height=y.height,
+            width=y.width,
+            channel_stride=y.channel_stride,
+        )
 
     def _add(
-        self, kernel: Kernel, source: FeatureMaps, target: FeatureMaps, fields: dict[str, Any]
+        self, kernel: Kernel[depthwise.Depthwise], arguments: depthwise.Depthwise, x: FeatureMaps
     ) -> None:
-        # A tile must start on a real cell, so its length is a multiple of the spread.
-        run = 7 if target.width % 7 == 0 and fields["spread"] == 1 else 8
-        last = (run - 1) * fields["stride"] + self.columns.kernel - 1 + fields["phase"]
-        fields |= {
-            "lanes": target.lanes,
-            "run": run,
-            "span": last // fields["spread"] + 1,
-            "kernel_width": self.columns.kernel,
-            "kernel_height": self.rows.kernel,
-            "image": source.buffer,
-            "image_height": source.height,
-            "image_width": source.width,
-            "dense": target.buffer,
-            "height": target.height,
-            "width": target.width,
-            "pitch": target.pitch,
-        }
-        cycles = self.dense.buffer.size / target.lanes * (self._cells.size + 2)
-        call = Call(kernel, self.b.batch * target.height, cycles, fields)
-        self.b.by_image(call, target.height, source.buffer)
+        cycles = self.output.buffer.size / arguments.lanes * (self._taps.size + 2)
+        call = Call(kernel, arguments, self.b.batch * arguments.height, cycles)
+        self.b.add_by_image(call, arguments.height, x.buffer)

@@ -1,6 +1,6 @@
 """Any convolution is one of stride 1 with a small kernel, on shifted copies of its input.
 
-A kernel of 7 is two kernels of 4, the second on a copy that is moved by 4. A stride of 2 is one
+A kernel of 7 is two kernels of 4, the second on a copy shifted by 4. A stride of 2 is one
 kernel on the even cells and one on the odd. The copies are stacked as channels.
 """
 
@@ -21,7 +21,7 @@ from convlens.kernels.layers.winograd import SIDE
 
 @dataclass(frozen=True)
 class Axis:
-    """One axis of a convolution, whose kernel is cut into pieces of `kernel` cells."""
+    """One axis of a convolution, whose kernel is cut into pieces of `kernel` taps."""
 
     window: Window
     kernel: int
@@ -45,7 +45,7 @@ class Axis:
 
     @cached_property
     def pieces(self) -> list[range]:
-        """The cells of the real kernel that each copy takes."""
+        """The taps of the real kernel that each copy takes."""
         size, stride, dilation = self.window.kernel, self.window.stride, self.window.dilation
         step = stride // math.gcd(stride, dilation)
         phases = [range(phase, size, step) for phase in range(min(step, size))]
@@ -57,14 +57,14 @@ class Axis:
 
     @property
     def is_whole(self) -> bool:
-        """Whether the input will do as it is."""
+        """Whether the input can be used as it is, with no copies."""
         return self.window.stride == 1 and self.window.kernel == self.kernel
 
     def tiles(self, size: int) -> int:
         return -(-size // (self.tile * self.dilation)) * self.dilation
 
     def places(self) -> Array:
-        """For each cell of the real kernel: its cell in the small one, and its copy."""
+        """For each tap of the real kernel: its tap in the small one, and its copy."""
         places = np.empty((2, self.window.kernel), int)
         for copy, cells in enumerate(self.pieces):
             places[:, cells] = np.arange(len(cells)), np.full(len(cells), copy)
