@@ -16,7 +16,7 @@ NOTICE = "compiling kernels"
 SCRIPT = """
 import json, pathlib, sys
 import convlens
-from convlens.kernels import cache
+from convlens.kernels.runtime import cache
 
 cache.folder = lambda: pathlib.Path(sys.argv[1])
 values = convlens.nn.ReLU()(convlens.tensor([[-1.0, 2.0] * 8])).tolist()
@@ -118,7 +118,7 @@ cache.folder = lambda: root / cache.fingerprint(cache.sources.AT_IMPORT)
 if sys.argv[2] == "after import":
     import convlens.nn
 if sys.argv[2] != "never":
-    [path] = cache.sources.FOLDER.rglob("functions.py")
+    [path] = cache.sources.FOLDER.rglob("activations.py")
     path.write_text(path.read_text().replace("where(x < 0, 0, x)", "where(x < 0, 7, x)"))
 import convlens
 print(convlens.nn.ReLU()(convlens.tensor([[-1.0] * 16])).max().item())
