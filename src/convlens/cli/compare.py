@@ -10,7 +10,6 @@ from convlens.cli import options, sizing
 from convlens.cli.output import as_json
 from convlens.cli.overwriting import Guard, unused_png
 from convlens.errors import ArgumentError
-from convlens.runs.progress import Progress
 
 EXPERIMENT_HELP = "mlp-vs-cnn, shift, batchnorm, optimizers or depth."
 
@@ -62,6 +61,7 @@ def compare(
     from convlens import experiments
     from convlens.experiments.catalog import EXPERIMENTS
     from convlens.figures.saving import checked_path
+    from convlens.runs.progress import Progress
 
     if models and data is None and experiment not in EXPERIMENTS:
         experiment, data = None, experiment

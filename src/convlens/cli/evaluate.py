@@ -8,8 +8,6 @@ from typer import Option
 from convlens.cli import options, sizing
 from convlens.cli.output import as_json
 from convlens.cli.overwriting import Guard
-from convlens.runs.progress import Progress
-from convlens.runs.text import as_flags, command_line
 
 if TYPE_CHECKING:
     from convlens.runs.run import Run
@@ -35,6 +33,8 @@ def evaluate(
     It is scored on DATA's test split or, if there is none, on all the images that the run did not
     train on.
     """
+    from convlens.runs.progress import Progress
+    from convlens.runs.text import as_flags, command_line
 
     options.require_page(out)
     guard = Guard("evaluate", overwrite, model=[model, weights], sources=[data], encoding=encoding)

@@ -10,8 +10,6 @@ from convlens.cli import options, sizing
 from convlens.cli.output import as_json
 from convlens.cli.overwriting import Guard, unused_png
 from convlens.errors import ArgumentError
-from convlens.runs.progress import Progress
-from convlens.runs.text import printable
 
 UNTRAINED = "This model is untrained: its weights are random, so its answers are noise."
 
@@ -73,6 +71,8 @@ def explain(
     from convlens.explain.inputs import prepare_inputs
     from convlens.figures.saving import checked_path
     from convlens.runs.opening import open_model
+    from convlens.runs.progress import Progress
+    from convlens.runs.text import printable
 
     name, *taken = FUNCTIONS[show]
     given: dict[str, Any] = {"target": target, "layer": layer, "image": image}

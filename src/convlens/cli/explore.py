@@ -8,7 +8,6 @@ from typer import Argument, Option
 from convlens.cli import options, sizing
 from convlens.cli.overwriting import Guard
 from convlens.errors import ArgumentError
-from convlens.runs.progress import Progress
 
 
 def explore(
@@ -45,6 +44,7 @@ def explore(
     from convlens.data.reading import counted
     from convlens.explorer import server, static_page
     from convlens.explorer.opening import open_network
+    from convlens.runs.progress import Progress
 
     shape = sizing.checked_input(input_shape, model, sizing.to_explain)
     if model is None and (weights or shape):

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from convlens import files
 from convlens.errors import ArgumentError, DataError
-from convlens.runs.progress import Progress
 
 if TYPE_CHECKING:
     from convlens.data.files import File
@@ -35,6 +34,7 @@ def write_response(response: Any, scale: str, target: Path) -> None:
 
 def write_gallery(pixels: Any, file: Path, target: Path) -> None:
     from convlens import figures, filters
+    from convlens.runs.progress import Progress
 
     Progress().say(*figures.save(filters.gallery(pixels, file.name), target))
 

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from convlens import files
 from convlens.errors import DataError
-from convlens.runs.folder import run_files, run_folder_of
 
 NEVER_DATA = (".html", ".htm", ".svg", ".pdf", ".onnx")
 
 
 def model_files(spec: str) -> list[Path]:
     """For a MODEL, or for the weights, which bring their run with them."""
+    from convlens.runs.folder import run_files, run_folder_of
+
     path = Path(spec.rpartition(":")[0] if ".py:" in spec else spec)
     return [path, *run_files(run_folder_of(path))]
 
@@ -38,6 +39,7 @@ def is_among_images(path: Path, folder: Path) -> bool:
     One beside the class folders would not, and nor would one in a run or a hidden folder.
     """
     from convlens.data.files import CLUTTER, IMAGE_SUFFIXES
+    from convlens.runs.folder import run_files
 
     if path.suffix.lower() not in IMAGE_SUFFIXES:
         return False
@@ -70,6 +72,8 @@ def _unfollowed(path: Path, folder: Path) -> Path:
 
 def _below(folder: Path, seen: set[Path]) -> Iterator[Path]:
     """Every file but a run's, through links too. Unlike the readers, it refuses nothing."""
+    from convlens.runs.folder import run_files
+
     seen.add(files.real(folder))
     with suppress(PermissionError):
         for path in set(folder.iterdir()) - set(run_files(folder)):

@@ -8,8 +8,6 @@ from typer import Option
 from convlens.cli import options, sizing
 from convlens.cli.output import as_json
 from convlens.cli.overwriting import Guard
-from convlens.runs.progress import Progress
-from convlens.runs.text import printable, table
 
 MAX_IGNORED_LISTED = 20
 
@@ -33,6 +31,7 @@ def inspect(
     from convlens import figures
     from convlens.data import contact_sheet, describe, load
     from convlens.figures.saving import checked_path
+    from convlens.runs.progress import Progress
     from convlens.training.job import training_shape
 
     guard = Guard("inspect", overwrite, sources=[data], encoding=encoding)
@@ -60,6 +59,8 @@ def inspect(
 
 
 def _as_text(facts: dict[str, Any]) -> str:
+
+    from convlens.runs.text import printable, table
 
     rows = [["Class", "Training", "Test", "All"]]
     for name in facts["classes"]:

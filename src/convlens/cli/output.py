@@ -13,7 +13,6 @@ import typer
 
 from convlens.cli.advice import without_options
 from convlens.errors import ConvlensError
-from convlens.runs.progress import Progress
 
 _PLAIN_SIGNS = str.maketrans(
     {"×": "x", "−": "-", "÷": "/", "·": "*", "±": "+-", "→": "->", "…": "...", "∞": "inf"}
@@ -41,6 +40,7 @@ def reporting(
 
     `lacking` gives the options that only other commands have.
     """
+    from convlens.runs.progress import Progress
 
     @functools.wraps(command)
     def run(**options: Any) -> None:

@@ -12,7 +12,6 @@ from pathlib import Path
 from convlens import files
 from convlens.cli import inputs
 from convlens.errors import ArgumentError
-from convlens.runs.folder import run_files
 
 
 class Guard:
@@ -33,6 +32,8 @@ class Guard:
 
     def check(self, path: Path | None) -> None:
         """Call it for every output before the work starts."""
+        from convlens.runs.folder import run_files
+
         if path is None:
             return
         self.require_no_input(path)

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 from convlens.capacity import gigabytes, require_memory
 from convlens.cli import options
 from convlens.errors import ArgumentError, CapacityError, ConvlensError
-from convlens.runs.text import shape_text
 
 if TYPE_CHECKING:
     from convlens.experiments.catalog import Variant
@@ -112,6 +111,7 @@ def _require_memory(
     from convlens import explain, nn
     from convlens.nn.parameter import meta_parameters
     from convlens.runs.opening import open_model
+    from convlens.runs.text import shape_text
 
     table = None
     # Where the model cannot take this input, opening it for the work says why.

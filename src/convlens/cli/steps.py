@@ -10,7 +10,6 @@ from convlens.cli import options
 from convlens.cli.output import as_json
 from convlens.cli.overwriting import Guard
 from convlens.errors import ArgumentError
-from convlens.runs.progress import Progress
 
 INPUT_HELP = (
     'Numbers such as "1 2; 3 4", with | between channels; an image file; or sample, a photo. '
@@ -63,6 +62,7 @@ def steps(
     from convlens import explain
     from convlens.explain.stepping.inputs import image_file
     from convlens.filters.catalog import PHOTO
+    from convlens.runs.progress import Progress
 
     guard = Guard("steps", overwrite, sources=[PHOTO if input == "sample" else image_file(input)])
     guard.check(out)

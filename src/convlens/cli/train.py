@@ -8,7 +8,6 @@ from typer import Argument, Option
 from convlens.cli import options, sizing
 from convlens.cli.output import as_json
 from convlens.cli.overwriting import Guard
-from convlens.runs.text import command_line, table
 
 if TYPE_CHECKING:
     from convlens.runs.run import Run
@@ -124,6 +123,8 @@ def train(
 
 
 def _next_commands(run: "Run") -> str:
+
+    from convlens.runs.text import command_line, table
 
     rows = [
         [command_line("summary", run.path), "# the layers that you trained"],
