@@ -40,7 +40,6 @@ def reporting(
 
     `lacking` gives the options that only other commands have.
     """
-    from convlens.runs.progress import Progress
 
     @functools.wraps(command)
     def run(**options: Any) -> None:
@@ -56,6 +55,8 @@ def reporting(
             message = _explain(error)
             if message is None:
                 raise
+
+            from convlens.runs.progress import Progress
 
             Progress().say(f"Error: {without_options(message, lacking())}")
             raise typer.Exit(1) from None
