@@ -76,4 +76,4 @@ def test_every_public_name_has_an_example(name):
         if not (inspect.ismodule(value) or typing.get_origin(value))  # or a type alias
         and ">>> " not in (value.__doc__ or "")
     ]
-    assert set(lacking) <= {"GraphModule", "Batch", "read_batches"}
+    assert lacking == []

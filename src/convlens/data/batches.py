@@ -15,6 +15,16 @@ from convlens.errors import ArgumentError, DataError
 
 
 class Batch(NamedTuple):
+    """What `read_batches` yields.
+
+    Example:
+        >>> preprocessing = convlens.data.Preprocessing((1, 8, 8), mean=(0.5,), std=(0.5,))
+        >>> images = np.zeros((3, 8, 8), np.uint8)
+        >>> batch = next(convlens.data.read_batches(images, preprocessing))
+        >>> preprocessing(batch.images).shape
+        (3, 1, 8, 8)
+    """
+
     names: list[str]
     images: Pixels  # (n, H, W, C), ready for the Preprocessing
     notices: list[str]  # those that are new since the batch before
@@ -30,10 +40,23 @@ def read_batches(
     label_column: str | int | None = None,
     pixel_order: str | None = None,
 ) -> Iterator[Batch]:
-    """Image files, folders, zips, tables of pixels, Pillow images and arrays: one, or a list.
+    """Reads unlabelled images in batches, at the size and channels that a model takes.
 
     No batch is empty, and only a few are in memory at a time. Images that cannot be read are
     all named in one error, in place of the last batch, unless `skip_bad` is set.
+
+    Args:
+        inputs: An image file, folder, zip, table of pixels, Pillow image or array; or a list.
+        preprocessing: The model's.
+        batch_size: The most images in a batch.
+        encoding, skip_bad, label_column, pixel_order: As for `load`.
+
+    Example:
+        >>> preprocessing = convlens.data.Preprocessing((1, 8, 8), mean=(0.5,), std=(0.5,))
+        >>> images = np.zeros((3, 8, 8), np.uint8)
+        >>> batches = convlens.data.read_batches(images, preprocessing, batch_size=2)
+        >>> [batch.images.shape for batch in batches]
+        [(2, 8, 8, 1), (1, 8, 8, 1)]
     """
     if batch_size < 1:
         raise ArgumentError(f"A batch holds at least one image, not {batch_size}.")

@@ -97,6 +97,14 @@ class GraphModule(StoredModule):
     """A model that replays a stored graph, with the original's module paths and state dict keys.
 
     It takes batches of any size, of the `input_shape` that it was stored for.
+
+    Example:
+        >>> from convlens.nn.graph_module import freeze, thaw
+        >>> model = nn.Sequential(nn.Conv2d(1, 8, 3), nn.ReLU())
+        >>> description, constants = freeze(model, (1, 28, 28))
+        >>> weights = {key: value.numpy() for key, value in model.state_dict().items()}
+        >>> thaw(description, weights | constants)(convlens.zeros(2, 1, 28, 28)).shape
+        torch.Size([2, 8, 26, 26])
     """
 
     def __init__(self, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
