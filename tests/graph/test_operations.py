@@ -80,6 +80,7 @@ EXAMPLES = {
     "Flip": lambda x: x.flip(3),
     "Full": lambda x: x * convlens.ones(len(x), *SHAPE),  # alone, it would not read the input
     "Gather": lambda x: x.gather(1, x.argmax(1, keepdim=True)),
+    "GroupNorm": lambda x: F.group_norm(x, 1),
     "Hardsigmoid": op("Hardsigmoid"),
     "Hardswish": op("Hardswish"),
     "LayerNorm": lambda x: F.layer_norm(x, (6,)),

@@ -91,6 +91,8 @@ CASES = [
     case("LayerNorm", (19,), 19, 0.1, bias=False),
     case("LayerNorm", IMAGES, [4, 7, 9]),
     case("LayerNorm", IMAGES, (7, 9), elementwise_affine=False),
+    case("GroupNorm", IMAGES, 2, 4),
+    case("GroupNorm", SIGNALS, 1, SIGNALS[1], 0.1, False),
     case("LocalResponseNorm", IMAGES, 5),
     case("LocalResponseNorm", IMAGES, 2, 0.8, 0.6, 2.0),
     case("LocalResponseNorm", SIGNALS, 3, alpha=1.0),

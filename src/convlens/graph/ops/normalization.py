@@ -1,14 +1,13 @@
 """Layers that rescale by statistics of their input, and dropout."""
 
 import math
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 from convlens.errors import ShapeError
 from convlens.graph import settings
-from convlens.graph.dependence import (
-    mixing,
-)
-from convlens.graph.operation import Dependence, Layer, Shape
+from convlens.graph.dependence import mixing
+from convlens.graph.operation import Composite, Dependence, Layer, Shape
 from convlens.graph.settings import Epsilon, Positive, between
 from convlens.graph.windows import require_images
 
@@ -68,6 +67,31 @@ class LayerNorm(Layer):
 
     def input_dependence(self, operands: list[Shape], output: Shape) -> Dependence:
         return mixing(output, [len(output) - 1])
+
+
+class GroupNorm(Composite):
+    """Layer norm over each group of channels. Operands: x (N, C, …); weight, bias (C,) or None."""
+
+    groups: int
+    eps: float = 1e-5
+
+    def decompose(self, apply: Callable[..., Any], x: Any, weight: Any, bias: Any) -> Any:
+        if x.ndim < 2 or x.shape[1] % self.groups:
+            raise ShapeError(
+                f"GroupNorm expects (N, C, …) with C a multiple of {self.groups}, but got "
+                f"{tuple(x.shape)}.\n  Use a number of groups that divides the channels."
+            )
+        for vector in (weight, bias):
+            if vector is not None and vector.shape != x.shape[1:2]:
+                raise ShapeError(
+                    f"GroupNorm expects {vector.numel()} channels but got {x.shape[1]}.\n"
+                    f"  Use nn.GroupNorm({self.groups}, {x.shape[1]}), or check the layer before."
+                )
+        rows = x.reshape(len(x) * self.groups, math.prod(x.shape[1:]) // self.groups)
+        y = apply(LayerNorm(self.eps), rows, None, None).reshape(x.shape)
+        per_channel = (-1, *[1] * (x.ndim - 2))
+        y = y if weight is None else y * weight.reshape(per_channel)
+        return y if bias is None else y + bias.reshape(per_channel)
 
 
 class LocalResponseNorm(Layer):

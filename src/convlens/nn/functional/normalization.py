@@ -10,11 +10,17 @@ from convlens.autograd import Tensor, apply, overwrite
 from convlens.autograd.recording import state
 from convlens.errors import ShapeError
 from convlens.graph.operation import Shape
-from convlens.graph.ops.normalization import BatchNorm, Dropout, LayerNorm, LocalResponseNorm
+from convlens.graph.ops.normalization import (
+    BatchNorm,
+    Dropout,
+    GroupNorm,
+    LayerNorm,
+    LocalResponseNorm,
+)
 from convlens.nn.arguments import LARGEST_SIZE, Sizes, cached, integer, real, shape_of
 from convlens.nn.functional.axes import reshaped
 
-__all__ = ["batch_norm", "dropout", "dropout2d", "layer_norm", "local_response_norm"]
+__all__ = ["batch_norm", "dropout", "dropout2d", "group_norm", "layer_norm", "local_response_norm"]
 
 
 def batch_norm(
@@ -82,6 +88,29 @@ def layer_norm(
         return apply(layer, input, *vectors)
     rows = reshaped(input, (math.prod(shape) // features, features))
     return reshaped(apply(layer, rows, *vectors), shape)
+
+
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalises each group of channels of (N, C, ...). See `nn.GroupNorm` for the formula.
+
+    Args:
+        num_groups: It must divide C.
+        weight, bias: Of shape (C,), or None.
+        eps: Added to the variance, to avoid dividing by zero.
+
+    Example:
+        >>> F.group_norm(convlens.tensor([[1.0, 3.0, 50.0, 10.0]]), 2)
+        tensor([[-1.0000,  1.0000,  1.0000, -1.0000]])
+    """
+    shape_of("GroupNorm", input)
+    layer = GroupNorm(integer("GroupNorm", "num_groups", num_groups), _layer_norm_layer(eps).eps)
+    return apply(layer, input, weight, bias)
 
 
 def local_response_norm(

@@ -8,7 +8,7 @@ import numpy as np
 
 from convlens.autograd import Tensor, wrap
 from convlens.autograd.recording import count_batch
-from convlens.errors import ShapeError
+from convlens.errors import ArgumentError, ShapeError
 from convlens.graph.operation import Array, Shape
 from convlens.nn import init
 from convlens.nn.arguments import Sizes, integer, real, require_cpu_float32, shape_of
@@ -16,7 +16,15 @@ from convlens.nn.functional import normalization
 from convlens.nn.module import Module
 from convlens.nn.parameter import Parameter, filled
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "Dropout", "Dropout2d", "LayerNorm", "LocalResponseNorm"]
+__all__ = [
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "Dropout",
+    "Dropout2d",
+    "GroupNorm",
+    "LayerNorm",
+    "LocalResponseNorm",
+]
 
 
 class _Affine(Module):
@@ -232,6 +240,62 @@ class LayerNorm(_Affine):
     def extra_repr(self) -> str:
         return (
             f"{self.normalized_shape}, {self._settings('eps', 'elementwise_affine')}, "
+            f"bias={self.bias is not None}"
+        )
+
+
+class GroupNorm(_Affine):
+    """Normalises each item by itself, over each group of neighbouring channels.
+
+        y = (x - mean) / sqrt(var + eps) * weight + bias
+
+    The batch plays no part, so it suits batches that are too small for batch norm.
+
+    Args:
+        num_groups: It must divide the channels.
+        num_channels: C.
+        eps: Added to the variance, to avoid dividing by zero.
+        affine: Whether to learn a weight and a bias for each channel.
+        device, dtype: Only the CPU and float32 are accepted.
+        bias: Whether to learn the bias.
+
+    Shape:
+        (N, C, ...), and the output has the same.
+
+    Example:
+        >>> nn.GroupNorm(2, 4)(convlens.tensor([[1.0, 3.0, 50.0, 10.0]])).detach()
+        tensor([[-1.0000,  1.0000,  1.0000, -1.0000]])
+    """
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        require_cpu_float32(device=device, dtype=dtype)
+        self.num_groups = integer("GroupNorm", "num_groups", num_groups)
+        self.num_channels = integer("GroupNorm", "num_channels", num_channels)
+        if num_channels % num_groups:
+            raise ArgumentError(
+                f"GroupNorm cannot split {num_channels} channels into {num_groups} groups.\n"
+                "  Use a number of groups that divides the channels."
+            )
+        self.eps, self.affine = eps, affine
+        self._make_parameters((self.num_channels,), affine, bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return normalization.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_groups}, {self.num_channels}, {self._settings('eps', 'affine')}, "
             f"bias={self.bias is not None}"
         )
 
