@@ -9,7 +9,7 @@ from convlens.errors import ArgumentError, ShapeError
 from convlens.explorer.network import Network
 
 SHAPE = (1, 10, 10)
-LAYERS = {"GroupNorm": (2, 4)}
+LAYERS = {"ELU": (0.3,), "GroupNorm": (2, 4)}
 
 
 @pytest.fixture(params=LAYERS)

@@ -71,6 +71,13 @@ RULES = {
         torch=Spelling("leaky_relu", "negative_slope", 0.01),
         onnx=Spelling("LeakyRelu", "alpha", 0.01),
     ),
+    "elu": Rule(
+        "ELU",
+        value=lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x)),
+        derivative=lambda x, alpha: np.where(x > 0, 1, alpha * np.exp(x)),
+        torch=Spelling("elu", "alpha", 1.0),
+        onnx=Spelling("Elu", "alpha", 1.0),
+    ),
     "sigmoid": Rule(
         "Sigmoid",
         value=lambda x, _: _sigmoid(x),

@@ -97,6 +97,17 @@ def leaky_relu_backward(x: Vec, grad: Vec, negative_slope: float) -> Vec:
 
 
 @helper
+def elu(x: Vec, alpha: float) -> Vec:
+    near_zero = x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120)))))
+    return kl.where(x > 0, x, alpha * kl.where(x > -0.1, near_zero, exp(x) - 1))
+
+
+@backward_of(elu, saves="input", cycles=20)
+def elu_backward(x: Vec, grad: Vec, alpha: float) -> Vec:
+    return kl.where(x > 0, grad, grad * alpha * exp(x))
+
+
+@helper
 def sigmoid(x: Vec, _: float) -> Vec:
     return 1 / (1 + exp(0 - x))
 

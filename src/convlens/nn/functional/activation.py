@@ -6,10 +6,11 @@ import warnings
 from typing import Any
 
 from convlens.autograd import Tensor, apply, overwrite
-from convlens.graph.ops.activation import Activation
+from convlens.graph.ops.activation import RULES, Activation
 from convlens.nn.arguments import cached, choice, real, shape_of
 
 __all__ = [
+    "elu",
     "gelu",
     "leaky_relu",
     "log_softmax",
@@ -62,7 +63,21 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
         >>> F.leaky_relu(convlens.tensor([-2.0, 0.0, 2.0]))
         tensor([-0.0200,  0.0000,  2.0000])
     """
-    return _activate("LeakyReLU", _leaky_layer(negative_slope), input, inplace)
+    return _activate("LeakyReLU", _with_parameter("leaky_relu", negative_slope), input, inplace)
+
+
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """x if x > 0, else alpha * (exp(x) - 1), element by element. See `nn.ELU`.
+
+    Args:
+        alpha: Very negative inputs give -alpha.
+        inplace: Write the result into the input.
+
+    Example:
+        >>> F.elu(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([-0.8647,  0.0000,  2.0000])
+    """
+    return _activate("ELU", _with_parameter("elu", alpha), input, inplace)
 
 
 def sigmoid(input: Tensor) -> Tensor:
@@ -148,8 +163,9 @@ def _activate(name: str, layer: Activation, x: Tensor, inplace: bool) -> Tensor:
 
 
 @cached
-def _leaky_layer(slope: Any) -> Activation:
-    return Activation("leaky_relu", real("LeakyReLU", "negative_slope", slope))
+def _with_parameter(function: str, value: Any) -> Activation:
+    rule = RULES[function]
+    return Activation(function, real(rule.name, rule.torch.parameter, value))
 
 
 def _class_axis(name: str, x: Tensor, dim: int | None) -> int:

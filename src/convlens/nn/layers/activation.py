@@ -8,7 +8,7 @@ from convlens.nn.arguments import choice, real
 from convlens.nn.functional import activation
 from convlens.nn.module import Module
 
-__all__ = ["GELU", "LeakyReLU", "LogSoftmax", "ReLU", "SiLU", "Sigmoid", "Softmax", "Tanh"]
+__all__ = ["ELU", "GELU", "LeakyReLU", "LogSoftmax", "ReLU", "SiLU", "Sigmoid", "Softmax", "Tanh"]
 
 
 class _MaybeInPlace(Module):
@@ -93,6 +93,35 @@ class LeakyReLU(_MaybeInPlace):
 
     def extra_repr(self) -> str:
         return self._settings("negative_slope") + (", inplace=True" if self.inplace else "")
+
+
+class ELU(_MaybeInPlace):
+    """The exponential linear unit, which levels off smoothly for negative inputs.
+
+        y = x if x > 0, else alpha * (exp(x) - 1)
+
+    Args:
+        alpha: Very negative inputs give -alpha.
+        inplace: Write the result into the input.
+
+    Shape:
+        Any shape, and the output has the same.
+
+    Example:
+        >>> nn.ELU()(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([-0.8647,  0.0000,  2.0000])
+    """
+
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        real("ELU", "alpha", alpha)
+        self.alpha = alpha
+
+    def forward(self, input: Tensor) -> Tensor:
+        return activation.elu(input, self.alpha, self.inplace)
+
+    def extra_repr(self) -> str:
+        return self._settings("alpha") + (", inplace=True" if self.inplace else "")
 
 
 class Sigmoid(Module):
