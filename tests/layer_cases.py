@@ -212,7 +212,11 @@ def response_norms(draw, channels=CHANNELS):
 @st.composite
 def activations(draw, channels=CHANNELS):
     function = draw(st.sampled_from(sorted(activation.RULES)))
-    leak = draw(st.sampled_from([0.01, 0.2, -0.5])) if function == "leaky_relu" else 0.0
+    leak = (
+        draw(st.sampled_from([0.01, 0.2, -0.5]))
+        if activation.RULES[function].torch.parameter
+        else 0.0
+    )
     shape = (*_images(draw, channels, axes=2, side=5), 2)[
         : draw(st.sampled_from([4, 2, 3, 1, 0, 5]))
     ]

@@ -9,7 +9,7 @@ from convlens.errors import ArgumentError, ShapeError
 from convlens.explorer.network import Network
 
 SHAPE = (1, 10, 10)
-LAYERS = {"ELU": (0.3,), "GroupNorm": (2, 4)}
+LAYERS = {"Hardswish": (), "Hardsigmoid": (), "ELU": (0.3,), "GroupNorm": (2, 4)}
 
 
 @pytest.fixture(params=LAYERS)
@@ -30,7 +30,7 @@ def test_it_is_saved_summarised_and_explored_under_its_name(case, tmp_path):
     np.testing.assert_array_equal(run.model(x).detach().numpy(), expected)
     for net in (model, run.model):
         assert convlens.summary(net, SHAPE).to_json()["layers"][1]["type"] == name
-    assert name in str(Network(run, "net").describe())
+    assert name in str(Network(run, "net", []).describe())
 
 
 def test_it_goes_to_onnx_and_back(case, tmp_path):

@@ -81,8 +81,6 @@ EXAMPLES = {
     "Full": lambda x: x * convlens.ones(len(x), *SHAPE),  # alone, it would not read the input
     "Gather": lambda x: x.gather(1, x.argmax(1, keepdim=True)),
     "GroupNorm": lambda x: F.group_norm(x, 1),
-    "Hardsigmoid": op("Hardsigmoid"),
-    "Hardswish": op("Hardswish"),
     "LayerNorm": lambda x: F.layer_norm(x, (6,)),
     "Linear": lambda x: F.linear(x, weights(3, 6)),
     "LocalResponseNorm": op("LocalResponseNorm", 3),
@@ -342,7 +340,7 @@ def test_an_activation_comes_back_from_onnx_and_pytorch_as_itself(function, tmp_
 
 def test_imported_composites_keep_their_names(tmp_path):
     layers = pytest.importorskip("torch").nn
-    names = ["Hardsigmoid", "Hardswish", "PReLU", "Softplus", "Mish"]
+    names = ["PReLU", "Softplus", "Mish"]
     model = interop.from_torch(layers.Sequential(*[getattr(layers, n)() for n in names]), SHAPE)
     nodes = trace(model, X.shape).graph.nodes
     assert list(dict.fromkeys(node.composite.name for node in nodes if node.composite)) == names

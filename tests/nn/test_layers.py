@@ -14,7 +14,18 @@ from convlens.nn import functional as F
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
 
 SIGNALS, IMAGES = (3, 4, 11), (2, 4, 7, 9)
-ACTIVATIONS = ["ReLU", "LeakyReLU", "ELU", "Sigmoid", "Tanh", "GELU", "SiLU", "Identity"]
+ACTIVATIONS = [
+    "ReLU",
+    "LeakyReLU",
+    "ELU",
+    "Hardsigmoid",
+    "Hardswish",
+    "Sigmoid",
+    "Tanh",
+    "GELU",
+    "SiLU",
+    "Identity",
+]
 
 
 def case(name, shape, *args, **options):

@@ -36,21 +36,8 @@ def _activation(spellings: dict[str, Spelling], x: Tensor, *args: Any, **kwargs:
     raise TypeError  # as from any converter that is given an argument that it does not take
 
 
-def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
-    return names.where(x > 0, x, alpha * x.clamp(max=0).expm1())
-
-
 def per_channel(vector: Tensor, x: Tensor) -> Tensor:
     return vector.reshape(-1, *[1] * (x.ndim - 2))
-
-
-def group_norm(
-    x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float
-) -> Tensor:
-    rows = x.reshape(x.shape[0] * groups, -1)
-    result = F.layer_norm(rows, rows.shape[1:], eps=eps).reshape(x.shape)
-    result = result if weight is None else result * per_channel(weight, x)
-    return result if bias is None else result + per_channel(bias, x)
 
 
 def depth_average(

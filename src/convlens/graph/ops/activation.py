@@ -78,6 +78,20 @@ RULES = {
         torch=Spelling("elu", "alpha", 1.0),
         onnx=Spelling("Elu", "alpha", 1.0),
     ),
+    "hardsigmoid": Rule(
+        "Hardsigmoid",
+        value=lambda x, _: np.clip(x / 6 + 0.5, 0, 1),
+        derivative=lambda x, _: (abs(x) < 3) / 6,
+        torch=Spelling("hardsigmoid"),
+        onnx=lambda w, x, _: w("HardSigmoid", x, alpha=1 / 6),
+    ),
+    "hardswish": Rule(
+        "Hardswish",
+        value=lambda x, _: x * np.clip(x / 6 + 0.5, 0, 1),
+        derivative=lambda x, _: np.where(abs(x) < 3, x / 3 + 0.5, x > 0),
+        torch=Spelling("hardswish"),
+        onnx=Spelling("HardSwish"),
+    ),
     "sigmoid": Rule(
         "Sigmoid",
         value=lambda x, _: _sigmoid(x),

@@ -6,21 +6,6 @@ from typing import Any
 from convlens.graph.operation import Composite
 
 
-class Hardsigmoid(Composite):
-    """clamp(alpha * x + beta, 0, 1)."""
-
-    alpha: float = 1 / 6
-    beta: float = 0.5
-
-    def decompose(self, apply: Callable[..., Any], x: Any) -> Any:
-        return (x * self.alpha + self.beta).clamp(0, 1)
-
-
-class Hardswish(Composite):
-    def decompose(self, apply: Callable[..., Any], x: Any) -> Any:
-        return x * apply(Hardsigmoid(), x)
-
-
 class PReLU(Composite):
     """Operands: x, and the slope of its negative cells, which is broadcast."""
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from convlens.autograd import Tensor, apply, names
-from convlens.graph.ops.composites import Erf, Hardsigmoid, Hardswish, Mish, PReLU, Softplus
+from convlens.graph.ops.composites import Erf, Mish, PReLU, Softplus
 from convlens.interop import composites
 from convlens.interop.onnx import import_layers as layers
 from convlens.interop.onnx.import_layers import for_images, numbers
@@ -42,6 +42,11 @@ def _remainder(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
 
 def _clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     return x if min is None and max is None else x.clamp(min, max)
+
+
+def _hard_sigmoid(x: Tensor, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
+    is_pytorchs = (np.float32(alpha), beta) == (np.float32(1 / 6), 0.5)
+    return F.hardsigmoid(x if is_pytorchs else x * (6 * alpha) + (6 * beta - 3))
 
 
 def _reduction(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -126,13 +131,11 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Conv": layers.conv,
     "ConvTranspose": layers.conv_transpose,
     "Dropout": lambda x, ratio=None, training=None, seed=0: x,
-    "Elu": composites.elu,
     "Gemm": layers.gemm,
     "GlobalAveragePool": lambda x: for_images("adaptive_avg_pool", x)(x, 1),
     "GlobalMaxPool": lambda x: for_images("adaptive_max_pool", x)(x, 1),
-    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: apply(Hardsigmoid(alpha, beta), x),
-    "HardSwish": lambda x: apply(Hardswish(), x),
-    "InstanceNormalization": lambda x, weight, bias, epsilon=1e-5: composites.group_norm(
+    "HardSigmoid": _hard_sigmoid,
+    "InstanceNormalization": lambda x, weight, bias, epsilon=1e-5: F.group_norm(
         x, x.shape[1], weight, bias, epsilon
     ),
     "LRN": layers.response_norm,

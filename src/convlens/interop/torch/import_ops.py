@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from convlens.autograd import Tensor, apply, names
-from convlens.graph.ops.composites import Erf, Hardsigmoid, Hardswish, Mish, PReLU, Softplus
+from convlens.graph.ops.composites import Erf, Mish, PReLU, Softplus
 from convlens.interop import composites
 from convlens.interop.composites import require
 from convlens.nn import functional as F
@@ -40,12 +40,7 @@ def _dropout(x: Tensor, p: float, train: bool, whole_channels: bool = False) -> 
 def _instance_norm(x: Tensor, weight: Any, bias: Any, *settings: Any) -> Tensor:
     running_mean, _, _, _, eps, _ = settings
     require(running_mean is None, "instance norm with running statistics")
-    return composites.group_norm(x, x.shape[1], weight, bias, eps)
-
-
-def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:
-    require(scale == input_scale == 1, "a scaled ELU")
-    return composites.elu(x, alpha)
+    return F.group_norm(x, x.shape[1], weight, bias, eps)
 
 
 def _converted(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
@@ -76,14 +71,11 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     ),
     "bernoulli": lambda x, p=0.5: F.dropout(names.ones_like(x), 1 - p) * p,
     "dropout": _dropout,
-    "elu": _elu,
     "erf": lambda x: apply(Erf(), x),
     "feature_dropout": lambda x, p, train: _dropout(x, p, train, whole_channels=True),
-    "group_norm": lambda x, groups, weight=None, bias=None, eps=1e-5, _=True: composites.group_norm(
+    "group_norm": lambda x, groups, weight=None, bias=None, eps=1e-5, _=True: F.group_norm(
         x, groups, weight, bias, eps
     ),
-    "hardsigmoid": lambda x: apply(Hardsigmoid(), x),
-    "hardswish": lambda x: apply(Hardswish(), x),
     "hardtanh": lambda x, low=-1, high=1: x.clamp(low, high),
     "instance_norm": _instance_norm,
     "layer_norm": lambda x, *settings: F.layer_norm(x, *settings[:4]),

@@ -108,6 +108,26 @@ def elu_backward(x: Vec, grad: Vec, alpha: float) -> Vec:
 
 
 @helper
+def hardsigmoid(x: Vec, _: float) -> Vec:
+    return kl.where(x <= -3, 0, kl.where(x > 3, 1, x * (1 / 6) + 0.5))
+
+
+@backward_of(hardsigmoid, saves="input", cycles=4)
+def hardsigmoid_backward(x: Vec, grad: Vec, _: float) -> Vec:
+    return kl.where(kl.absolute(x) < 3, grad * (1 / 6), 0)
+
+
+@helper
+def hardswish(x: Vec, _: float) -> Vec:
+    return x * hardsigmoid(x, _)
+
+
+@backward_of(hardswish, saves="input", cycles=5)
+def hardswish_backward(x: Vec, grad: Vec, _: float) -> Vec:
+    return kl.where(x <= -3, 0, kl.where(x < 3, grad * (x * (1 / 3) + 0.5), grad))
+
+
+@helper
 def sigmoid(x: Vec, _: float) -> Vec:
     return 1 / (1 + exp(0 - x))
 

@@ -12,6 +12,8 @@ from convlens.nn.arguments import cached, choice, real, shape_of
 __all__ = [
     "elu",
     "gelu",
+    "hardsigmoid",
+    "hardswish",
     "leaky_relu",
     "log_softmax",
     "relu",
@@ -24,6 +26,7 @@ __all__ = [
 
 _RELU, _SILU = Activation("relu"), Activation("silu")
 _SIGMOID, _TANH = Activation("sigmoid"), Activation("tanh")
+_HARDSIGMOID, _HARDSWISH = Activation("hardsigmoid"), Activation("hardswish")
 _GELUS = {"none": Activation("gelu"), "tanh": Activation("gelu_tanh")}
 
 
@@ -78,6 +81,32 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
         tensor([-0.8647,  0.0000,  2.0000])
     """
     return _activate("ELU", _with_parameter("elu", alpha), input, inplace)
+
+
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """clamp(x / 6 + 1 / 2, 0, 1), element by element. See `nn.Hardsigmoid`.
+
+    Args:
+        inplace: Write the result into the input.
+
+    Example:
+        >>> F.hardsigmoid(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([0.1667, 0.5000, 0.8333])
+    """
+    return _activate("Hardsigmoid", _HARDSIGMOID, input, inplace)
+
+
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """x * hardsigmoid(x), element by element. See `nn.Hardswish`.
+
+    Args:
+        inplace: Write the result into the input.
+
+    Example:
+        >>> F.hardswish(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([-0.3333,  0.0000,  1.6667])
+    """
+    return _activate("Hardswish", _HARDSWISH, input, inplace)
 
 
 def sigmoid(input: Tensor) -> Tensor:

@@ -8,7 +8,19 @@ from convlens.nn.arguments import choice, real
 from convlens.nn.functional import activation
 from convlens.nn.module import Module
 
-__all__ = ["ELU", "GELU", "LeakyReLU", "LogSoftmax", "ReLU", "SiLU", "Sigmoid", "Softmax", "Tanh"]
+__all__ = [
+    "ELU",
+    "GELU",
+    "Hardsigmoid",
+    "Hardswish",
+    "LeakyReLU",
+    "LogSoftmax",
+    "ReLU",
+    "SiLU",
+    "Sigmoid",
+    "Softmax",
+    "Tanh",
+]
 
 
 class _MaybeInPlace(Module):
@@ -122,6 +134,46 @@ class ELU(_MaybeInPlace):
 
     def extra_repr(self) -> str:
         return self._settings("alpha") + (", inplace=True" if self.inplace else "")
+
+
+class Hardsigmoid(_MaybeInPlace):
+    """A sigmoid made of three straight lines.
+
+        y = clamp(x / 6 + 1 / 2, 0, 1)
+
+    Args:
+        inplace: Write the result into the input.
+
+    Shape:
+        Any shape, and the output has the same.
+
+    Example:
+        >>> nn.Hardsigmoid()(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([0.1667, 0.5000, 0.8333])
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        return activation.hardsigmoid(input, self.inplace)
+
+
+class Hardswish(_MaybeInPlace):
+    """MobileNetV3's cheaper SiLU.
+
+        y = x * hardsigmoid(x)
+
+    Args:
+        inplace: Write the result into the input.
+
+    Shape:
+        Any shape, and the output has the same.
+
+    Example:
+        >>> nn.Hardswish()(convlens.tensor([-2.0, 0.0, 2.0]))
+        tensor([-0.3333,  0.0000,  1.6667])
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        return activation.hardswish(input, self.inplace)
 
 
 class Sigmoid(Module):
