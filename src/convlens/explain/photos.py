@@ -15,7 +15,6 @@ from convlens.data.imaging import fitting, images
 from convlens.data.reading import Reading
 from convlens.errors import ArgumentError
 from convlens.explain.inputs import Inputs, ModelInfo
-from convlens.figures.inline import as_image
 from convlens.figures.overlays import Photo, stretched_to_bytes
 from convlens.graph.operation import Array, Shape
 
@@ -78,9 +77,4 @@ def _own_shape(net: ModelInfo, source: Any) -> Shape:
 
 def _photo(source: Any, fitted: fitting.Fitted, reading: Reading) -> Photo:
     original = _original(source, reading)
-    if original is None:
-        return Photo(fitted.pixels)
-    if isinstance(source, np.ndarray) and not np.array_equal(original, fitted.pixels):
-        # Arrays are fitted in blocks, which keep only the pixels.
-        fitted = fitting.fit(as_image(original), fitted.pixels.shape[:2], reading)
-    return Photo(original, fitted.frame)
+    return Photo(fitted.pixels) if original is None else Photo(original, fitted.frame)

@@ -11,11 +11,13 @@ from convlens.data.reading import Reading
 from convlens.data.store import Images, Pixels, collect
 from convlens.data.strokes import has_dark_background
 from convlens.errors import DataError
+from convlens.figures.overlays import Frame
 
 
 class Block(NamedTuple):
     names: Sequence[str]
     pixels: Pixels  # (n, H, W, C)
+    frames: Sequence[Frame] = ()  # of each image, if they have been fitted to another shape
 
 
 def gather(blocks: Iterable[Block], name: str, reading: Reading) -> Images:
@@ -54,4 +56,5 @@ def _refit(block: Block, size: tuple[int, int], reading: Reading) -> Block:
     pictures = (images.to_plain_mode(images.of_pixels(pixels)) for pixels in block.pixels)
     results = [fitting.fit_picture(picture, size, reading) for picture in pictures]
     reading.report([(block.names[row], it.remark) for row, it in enumerate(results)])
-    return Block(block.names, np.stack([result.pixels for result in results]))
+    pixels, _, frames = zip(*results, strict=True)
+    return Block(block.names, np.stack(pixels), frames)

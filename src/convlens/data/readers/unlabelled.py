@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, repeat
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from convlens.data.reading import Reading
 from convlens.data.splits import Ignored
 from convlens.data.store import DiskImages, in_blocks
 from convlens.errors import DataError
+from convlens.figures.overlays import WHOLE
 
 Named = Iterator[tuple[str, fitting.Fitted]]
 
@@ -156,4 +157,5 @@ def _from_file_of_many(file: File, reading: Reading) -> Named:
 
 def _from_blocks(blocks: Iterator[Block], name: str, reading: Reading) -> Named:
     for block in conform(blocks, name, reading):
-        yield from zip(block.names, map(fitting.Fitted, block.pixels), strict=True)
+        images = map(fitting.Fitted, block.pixels, repeat(None), block.frames or repeat(WHOLE))
+        yield from zip(block.names, images, strict=True)
