@@ -113,7 +113,7 @@ def test_calls_that_are_cut_up_give_the_same_numbers(all_programs_long, recipe, 
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs pthread_kill")
-def test_ctrl_c_cancels_the_rest_of_a_pass(all_programs_long, monkeypatch):
+def test_ctrl_c_cancels_the_rest_of_a_pass(all_programs_long, monkeypatch, request):
     net, x, run = nn.Sequential(nn.BatchNorm2d(3)), convlens.ones(2, 3, 4, 4), threads.run
 
     def run_after_ctrl_c(address, words, parts):
@@ -122,6 +122,8 @@ def test_ctrl_c_cancels_the_rest_of_a_pass(all_programs_long, monkeypatch):
             time.sleep(0.001)
         run(address, words, parts)
 
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with monkeypatch.context() as patch:
         patch.setattr(threads, "run", run_after_ctrl_c)
         with pytest.raises(KeyboardInterrupt):

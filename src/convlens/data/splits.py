@@ -72,6 +72,8 @@ class Split:
     images: Images
     labels: NDArray[np.int64]
     names: Sequence[str]
+    # Equal for images that are not independent, such as copies. None if each stands alone.
+    groups: NDArray[np.int64] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -94,7 +96,8 @@ class Split:
             names = [self.names[row] for row in rows.tolist()]
         images = self.images
         images = images.subset(rows) if isinstance(images, DiskImages) else images[rows]
-        return Split(images, self.labels[rows], names)
+        groups = None if self.groups is None else self.groups[rows]
+        return Split(images, self.labels[rows], names, groups)
 
     def emptied(self) -> "Split":
         return self.take(np.empty(0, np.intp))
@@ -123,6 +126,9 @@ class Data:
     ignored: list[Ignored] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     value_range: ValueRange | None = None
+    validation: Split | None = None  # the source's own, where it has a test split too
+    # For each test image, whether a copy or a group-mate of it is in training. None if none is.
+    leaked: NDArray[np.bool_] | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:

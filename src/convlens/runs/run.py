@@ -42,6 +42,7 @@ class Run:
     result: Evaluation | None = None  # on the test images, after the last step
     trained_on: NDArray[np.uint64] | None = None  # the training images' fingerprints
     output_kind: OutputKind = "unknown"  # logits or probabilities
+    notices: list[str] = field(default_factory=list)  # on the data, the training and the result
 
     def __post_init__(self) -> None:
         # So `explain`, given only the model or a copy of it, prepares pictures as the run does.
