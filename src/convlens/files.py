@@ -4,7 +4,6 @@ A command's file is known by its name and its checksum, which are kept in the us
 So no format needs a mark, and a file that has been edited or replaced since is the user's.
 """
 
-import hashlib
 import os
 import shutil
 from collections.abc import Mapping
@@ -118,6 +117,8 @@ def _is_stream(path: Path) -> bool:
 
 def _records_of(path: Path) -> list[Path]:
     """Where a record of these contents would be: by the whole path, and by the name alone."""
+    import hashlib  # here, so that `convlens --help` loads neither
+
     import platformdirs
 
     folder = platformdirs.user_state_path("convlens", appauthor=False) / "written"

@@ -69,7 +69,6 @@ def test_planning_takes_as_many_steps_for_each_block_at_any_depth(training, monk
     def lines_run(depth):
         block = lambda: (nn.Conv2d(8, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU())  # noqa: E731
         net = nn.Sequential(*[layer for _ in range(depth) for layer in block()]).train(training)
-        net(convlens.ones(4, 8, 8, 8))  # a first call also checks the modules, which is no planning
         count = 0
 
         def trace(*_):

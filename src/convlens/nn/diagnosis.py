@@ -46,11 +46,14 @@ def shape_before_flattening(x: Tensor) -> Shape | None:
 
 def warn_if_unregistered(layer: Module, calls: Sequence[Module]) -> None:
     """Warns, once, of weights that the model uses but that no optimiser will be given."""
-    layer._registration_checked = True
     caller = calls[-1]
     caller._require_init()
-    if any(child is layer for child in caller._children.values()):
+    for child in caller.children():  # all at once, or a deep net would take quadratic time
+        for module in child.modules():
+            module._registration_checked = True
+    if layer._registration_checked:
         return
+    layer._registration_checked = True
     trained = {id(parameter) for parameter in layer.parameters() if parameter.requires_grad}
     if trained and trained - {id(known) for module in calls for known in module.parameters()}:
         owner = type(caller).__name__
