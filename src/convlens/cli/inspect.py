@@ -23,6 +23,7 @@ def inspect(
     encoding: options.Encoding = None,
     skip_bad: options.SkipBad = False,
     label_column: options.LabelColumn = None,
+    group_column: options.GroupColumn = None,
     pixel_order: options.PixelOrder = None,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
@@ -36,7 +37,7 @@ def inspect(
 
     guard = Guard("inspect", overwrite, sources=[data], encoding=encoding)
     guard.check(out and checked_path(out))
-    reading = options.reading(encoding, skip_bad, label_column, pixel_order)
+    reading = options.reading(encoding, skip_bad, label_column, pixel_order, group_column)
     sides = sizing.checked_size(size, data, reading, models=[])
     shape = training_shape(data, reading | {"size": sides} if sides else reading)
     with Progress() as progress:

@@ -47,6 +47,14 @@ LabelColumn = Annotated[
     str | None,
     Option(metavar="COLUMN", help="A table's labels: a heading, a number from 1, first or last."),
 ]
+GroupColumn = Annotated[
+    str | None,
+    Option(
+        metavar="COLUMN",
+        help="A table's column, such as patient, whose images stay on one side of the split; "
+        "or none.",
+    ),
+]
 PixelOrder = Annotated[
     str | None,
     Option(metavar="ORDER", help="Of colour images stored as rows: interleaved or planes."),
@@ -54,7 +62,11 @@ PixelOrder = Annotated[
 
 
 def reading(
-    encoding: str | None, skip_bad: bool, label_column: str | None, pixel_order: str | None
+    encoding: str | None,
+    skip_bad: bool,
+    label_column: str | None,
+    pixel_order: str | None,
+    group_column: str | None = None,
 ) -> dict[str, Any]:
     """The readers' options, as keywords."""
     return {
@@ -62,7 +74,7 @@ def reading(
         "skip_bad": skip_bad,
         "label_column": label_column,
         "pixel_order": pixel_order,
-    }
+    } | ({} if group_column is None else {"group_column": group_column})
 
 
 def require_page(path: Path | None) -> None:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from convlens.data.classes import notice_similar_names, with_model_classes, with_shared_classes
 from convlens.data.files import existing_path
+from convlens.data.first_split import stratified_split
 from convlens.data.imaging import depth
 from convlens.data.preprocessing import Preprocessing
 from convlens.data.readers.blocks import Block, gather
@@ -23,7 +24,6 @@ from convlens.data.reading import Progress, RawSplit, Reading, Survey, counted
 from convlens.data.roles import Role
 from convlens.data.scaling import ValueRange
 from convlens.data.splits import IN_MEMORY, Data, Split
-from convlens.data.splitting import stratified_split
 from convlens.data.store import in_blocks
 from convlens.errors import ArgumentError, DataError
 
@@ -41,10 +41,12 @@ def load(
     encoding: str | None = None,
     skip_bad: bool = False,
     label_column: str | int | None = None,
+    group_column: str | int | None = None,
     pixel_order: str | None = None,
     value_range: tuple[float, float] | Literal["auto"] | None = "auto",
     root: Root = None,
     progress: Progress | None = None,
+    split_version: int = 2,
 ) -> Data:
     """Read a data set, and draw a test split if it has none.
 
@@ -86,6 +88,8 @@ def load(
         encoding=encoding,
         skip_bad=skip_bad,
         label_column=label_column,
+        group_column=group_column,
+        split_version=split_version,
         pixel_order=pixel_order,
         progress=progress,
     )
@@ -149,9 +153,11 @@ def load_test(
     encoding: str | None = None,
     skip_bad: bool = False,
     label_column: str | int | None = None,
+    group_column: str | int | None = None,
     pixel_order: str | None = None,
     root: Root = None,
     progress: Progress | None = None,
+    split_version: int = 2,
 ) -> Data:
     """Reads the images to evaluate a trained model on, as the `test` split of a `Data`.
 
@@ -176,6 +182,8 @@ def load_test(
         encoding=encoding,
         skip_bad=skip_bad,
         label_column=label_column,
+        group_column=group_column,
+        split_version=split_version,
         pixel_order=pixel_order,
         progress=progress,
         model_classes=classes,

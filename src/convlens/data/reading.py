@@ -46,7 +46,9 @@ class Reading:
     encoding: str | None = None
     skip_bad: bool = False
     label_column: str | int | None = None
+    group_column: str | int | None = None
     pixel_order: str | None = None
+    split_version: int = 2
     progress: Progress | None = None
     keeps_size: bool = False  # even that of large images
     value_range: ValueRange | None = None  # of deep images

@@ -1,85 +1,111 @@
-"""Drawing a test split from data that came without one."""
+"""Dividing images so that every class is on both sides, and no group is."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from convlens.data.reading import RawSplit, Reading, Survey, some_of
 from convlens.data.splits import Split
 
-TEST_SHARE = 0.2
 
+def hold_out(split: Split, share: float, seed: int) -> tuple[Split, Split]:
+    """Sets aside a share of each class, in whole groups. A class of one group gives nothing.
 
-def stratified_split(
-    subset: RawSplit, seed: int, reading: Reading, survey: Survey | None = None
-) -> tuple[Split, Split, dict[str, Any]]:
-    """A fifth of each class goes to the test split. Copies and groups stay on one side."""
-    split = subset.split
-    fingerprints = split.fingerprints
-    if survey:  # deep images' pixels depend on the range, which depends on the split
-        pairs = zip(split.names, fingerprints.tolist(), strict=True)
-        stored = [survey[name].fingerprint if name in survey else plain for name, plain in pairs]
-        fingerprints = np.array(stored, np.uint64)
-    units, first_rows, sizes = _units(fingerprints, subset.groups)
-    unit_labels = split.labels[first_rows]
-    in_test = np.zeros(len(sizes), bool)
-    shuffled = np.random.default_rng(seed).permutation(len(sizes))
-    by_class = shuffled[np.argsort(unit_labels[shuffled], kind="stable")]
-    for own in np.split(by_class, np.cumsum(np.bincount(unit_labels))[:-1]):
-        in_test[own[_draw(sizes[own].tolist())]] = True
-    train, test = split.take(~in_test[units]), split.take(in_test[units])
+    Returns:
+        The rest, and what is held out.
 
-    if untested := [subset.classes[label] for label in np.setdiff1d(split.labels, test.labels)]:
-        reading.notice(f"There are too few different images to test {some_of(untested)}.")
-    groups = len(set(subset.groups or ()) - {None})
-    copies = len(split) - len(np.unique(fingerprints))
-    description = f"{TEST_SHARE:.0%} of each class was drawn for testing, with seed {seed}."
-    if copies:
-        description += " Identical images stay on one side."
-    if groups:
-        description += " The images of one subfolder stay on one side."
-    record = {"method": "stratified", "seed": seed, "test_share": TEST_SHARE}
-    return train, test, {**record, "copies": copies, "groups": groups, "description": description}
-
-
-def _units(
-    fingerprints: NDArray[np.uint64], groups: list[str | None] | None
-) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
-    """Sets of images that must stay together: each image's unit, each unit's first row and size.
-
-    Units are numbered by their pixels, so the order of the files does not change the split.
+    Example:
+        >>> rest, held = hold_out(convlens.data.load("sample").train, 0.1, seed=0)
+        >>> round(len(held) / len(rest), 2)
+        0.11
     """
-    _, copies = np.unique(fingerprints, return_inverse=True)
-    # A copy that lies in two groups joins them, so the sets are merged by union-find.
-    parents = list(range(len(fingerprints)))
-
-    def root_of(copy: int) -> int:
-        while parents[copy] != copy:
-            parents[copy] = parents[parents[copy]]
-            copy = parents[copy]
-        return copy
-
-    first_of_group: dict[str, int] = {}
-    for copy, group in zip(copies.tolist(), groups or (), strict=False):
-        if group is not None:
-            low, high = sorted(map(root_of, (copy, first_of_group.setdefault(group, copy))))
-            parents[high] = low
-    joined = np.array([root_of(copy) for copy in copies.tolist()])
-    _, first_rows, units, sizes = np.unique(
-        joined, return_index=True, return_inverse=True, return_counts=True
-    )
-    return units, first_rows, sizes
+    groups = _numbered_groups(split)
+    lots = np.random.default_rng(seed).random(groups.max(initial=-1) + 1)
+    is_held = draw(groups, split.labels, lots, share)
+    return split.take(~is_held), split.take(is_held)
 
 
-def _draw(sizes: list[int]) -> list[int]:
-    """Which of one class's shuffled units to test on: at least one, and never all."""
-    if len(sizes) < 2:
-        return []
-    missing = TEST_SHARE * sum(sizes)
-    drawn = []
-    for place, size in enumerate(sizes):
-        if size < 2 * missing:
+def folds(split: Split, count: int, seed: int) -> NDArray[np.int64]:
+    """Each image's fold for cross-validation. Classes are spread evenly, and groups stay whole.
+
+    Example:
+        >>> images = np.random.default_rng(0).integers(0, 256, (25, 8, 8), np.uint8)
+        >>> train = convlens.data.load((images, ["cat"] * 15 + ["dog"] * 10)).train
+        >>> np.bincount(folds(train, 4, seed=0)).tolist()
+        [5, 5, 5, 5]
+    """
+    groups = _numbered_groups(split)
+    sizes = np.bincount(groups)
+    fold_of = np.zeros(len(sizes), np.int64)
+    totals = [0] * count
+    # Large groups go first, so that small ones can even out the folds.
+    order = np.random.default_rng(seed).random(len(sizes)) - sizes
+    for own in _groups_by_class(groups, split.labels, order):
+        filled = [0] * count
+        for group, size in zip(own.tolist(), sizes[own].tolist(), strict=True):
+            _, _, fold = min(zip(filled, totals, range(count), strict=True))
+            fold_of[group] = fold
+            filled[fold] += size
+            totals[fold] += size
+    return fold_of[groups]
+
+
+def draw(
+    groups: NDArray[np.int64],
+    labels: NDArray[np.int64],
+    lots: NDArray[np.float64],
+    share: float,
+    slack: float = 0,
+) -> NDArray[np.bool_]:
+    """Which images to set aside: in each class, the groups with the lowest lots.
+
+    Args:
+        groups: Each image's group, numbered from 0 without gaps.
+        labels: Each image's class.
+        lots: A uniform random number from 0 to 1 for each group.
+        share: Of each class.
+        slack: How far from `share` a class may end up. Within that, a group is drawn if its lot
+            is below `share`, whatever other groups there are.
+    """
+    sizes = np.bincount(groups)
+    is_drawn = np.zeros(len(sizes), bool)
+    for own in _groups_by_class(groups, labels, lots):
+        if len(own) < 2:
+            continue
+        total = sizes[own].sum()
+        by_lot = sizes[own[lots[own] < share]].sum()
+        wanted = np.clip(by_lot, (share - slack) * total, (share + slack) * total)
+        is_drawn[own[_fill(sizes[own], float(wanted))]] = True
+    return is_drawn[groups]
+
+
+def _fill(sizes: NDArray[np.intp], wanted: float) -> list[int]:
+    """The first groups that come nearest to `wanted` images: at least one, and never all."""
+    drawn = list(range(np.searchsorted(np.cumsum(sizes), wanted, "right")))
+    missing = wanted - sizes[drawn].sum()
+    for place in range(len(drawn), len(sizes)):
+        if missing <= 0.5:
+            break
+        if sizes[place] < 2 * missing:
             drawn.append(place)
-            missing -= size
-    return drawn or [sizes.index(min(sizes))]
+            missing -= sizes[place]
+    return drawn[: len(sizes) - 1] or [int(sizes.argmin())]
+
+
+def _numbered_groups(split: Split) -> NDArray[np.int64]:
+    if split.groups is None:
+        return np.arange(len(split))
+    return np.unique(split.groups, return_inverse=True)[1]
+
+
+def _groups_by_class(
+    groups: NDArray[np.int64], labels: NDArray[np.int64], order: NDArray[Any]
+) -> Iterator[NDArray[np.intp]]:
+    """Each class's groups, sorted by `order`. A mixed group counts for its rarest class."""
+    rank_of_class = np.argsort(np.argsort(np.bincount(labels), kind="stable"))
+    ranks = np.full(len(order), len(rank_of_class))
+    np.minimum.at(ranks, groups, rank_of_class[labels])
+    in_order = np.argsort(order)
+    by_class = in_order[np.argsort(ranks[in_order], kind="stable")]
+    yield from np.split(by_class, np.cumsum(np.bincount(ranks))[:-1])
