@@ -185,7 +185,9 @@ def test_mistakes_come_first(network):
     assert are_wrong == sorted(are_wrong, reverse=True)
 
 
-@pytest.mark.parametrize("name", ["mlp", "resnet20", "efficientnet_b0", "convnext_tiny"])
+@pytest.mark.parametrize(
+    "name", ["mlp", "resnet20", "efficientnet_b0", "convnext_tiny", "mobilenet_v3_large"]
+)
 def test_built_in_nets_are_drawn_and_the_big_ones_fold(name):
     network = network_of(build_model(name, (3, 32, 32), 12), shape=(3, 32, 32))
     described = network.describe()

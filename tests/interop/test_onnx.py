@@ -58,7 +58,9 @@ def test_operations(name, path):
     check_round_trip(model_of(convlens, CASES[name]), SHAPE, path, counts=(1, 5))
 
 
-@pytest.mark.parametrize("name", [*SMALL_NETS, "resnet18", "efficientnet_b0", "convnext_tiny"])
+@pytest.mark.parametrize(
+    "name", [*SMALL_NETS, "resnet18", "efficientnet_b0", "convnext_tiny", "mobilenet_v3_large"]
+)
 def test_built_in_models(name, path):
     shape = BUILT_IN[name].usual_shape if name in SMALL_NETS else (3, 32, 32)
     with nn.init.without_random_draws():

@@ -19,6 +19,7 @@ PARAMETERS = {
     "resnet34": 21_797_672,
     "resnet50": 25_557_032,
     "efficientnet_b0": 5_288_548,
+    "mobilenet_v3_large": 5_483_032,
     "convnext_tiny": 28_589_128,
 }
 IN_TORCHVISION = [
@@ -86,7 +87,16 @@ def test_keys_shapes_and_layer_names_are_torchvisions(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["alexnet", "vgg11_bn", "resnet18", "resnet50", "efficientnet_b0", "convnext_tiny"]
+    "name",
+    [
+        "alexnet",
+        "vgg11_bn",
+        "resnet18",
+        "resnet50",
+        "efficientnet_b0",
+        "convnext_tiny",
+        "mobilenet_v3_large",
+    ],
 )
 def test_logits_are_torchvisions(name):
     torch, ours, theirs = twins(name)
@@ -96,7 +106,9 @@ def test_logits_are_torchvisions(name):
         assert relative_error(ours.eval()(convlens.tensor(images)).numpy(), wanted) < 1e-4
 
 
-@pytest.mark.parametrize("name", ["resnet18", "efficientnet_b0", "convnext_tiny"])
+@pytest.mark.parametrize(
+    "name", ["resnet18", "efficientnet_b0", "convnext_tiny", "mobilenet_v3_large"]
+)
 def test_initialisation_is_torchvisions(name):
     theirs = getattr(import_torchvision().models, name)().state_dict()
     convlens.manual_seed(0)

@@ -12,6 +12,7 @@ from convlens.models.classics import *
 from convlens.models.convnext import *
 from convlens.models.defaults import *
 from convlens.models.efficientnet import *
+from convlens.models.mobilenet import *
 from convlens.models.resnet import *
 from convlens.models.vgg import *
 from convlens.nn import exports
@@ -19,6 +20,7 @@ from convlens.nn import exports
 AlexNet_Weights = published.Versions("alexnet")
 ConvNeXt_Tiny_Weights = published.Versions("convnext_tiny")
 EfficientNet_B0_Weights = published.Versions("efficientnet_b0")
+MobileNet_V3_Large_Weights = published.Versions("mobilenet_v3_large")
 ResNet18_Weights = published.Versions("resnet18")
 ResNet34_Weights = published.Versions("resnet34")
 ResNet50_Weights = published.Versions("resnet50")

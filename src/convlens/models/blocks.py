@@ -1,5 +1,7 @@
 """Layers that several of the classic networks share."""
 
+from collections.abc import Callable
+
 from convlens import nn
 from convlens.autograd import Tensor, apply
 from convlens.autograd.recording import state
@@ -35,6 +37,38 @@ class Permute(nn.Module):
 
     def extra_repr(self) -> str:
         return f"dims={self.dims}"
+
+
+class SqueezeExcitation(nn.Module):
+    """Turns each channel up or down, by what the means of all channels say about the image."""
+
+    def __init__(
+        self, channels: int, squeezed: int, activation: nn.Module, scale_activation: nn.Module
+    ) -> None:
+        super().__init__()
+        self.avgpool = nn.AdaptiveAvgPool2d(1)
+        self.fc1 = nn.Conv2d(channels, squeezed, 1)
+        self.fc2 = nn.Conv2d(squeezed, channels, 1)
+        self.activation = activation
+        self.scale_activation = scale_activation
+
+    def forward(self, x: Tensor) -> Tensor:
+        squeezed = self.activation(self.fc1(self.avgpool(x)))
+        scale = self.scale_activation(self.fc2(squeezed))
+        return scale * x
+
+
+def normed_conv(
+    inputs: int,
+    outputs: int,
+    kernel: int,
+    stride: int = 1,
+    groups: int = 1,
+    activation: Callable[[], nn.Module] | None = nn.SiLU,
+    norm: Callable[[int], nn.Module] = nn.BatchNorm2d,
+) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+    return nn.Sequential(conv, norm(outputs), *([activation()] if activation else []))
 
 
 def init_convolutions(model: nn.Module) -> None:

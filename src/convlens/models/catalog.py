@@ -22,6 +22,7 @@ IMAGENET_NETS: dict[str, Builder[nn.Module]] = {
         *("alexnet", "alexnet_original"),
         *("vgg11", "vgg13", "vgg16", "vgg19", "vgg11_bn", "vgg13_bn", "vgg16_bn", "vgg19_bn"),
         *("resnet18", "resnet34", "resnet50", "efficientnet_b0", "convnext_tiny"),
+        "mobilenet_v3_large",
     )
 }
 _SMALLEST_SIDES = {"alexnet": 63, "vgg": 32, "convnext": 32}

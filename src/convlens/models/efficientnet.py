@@ -9,7 +9,12 @@ from typing import Any, NamedTuple
 
 from convlens import nn
 from convlens.autograd import Tensor
-from convlens.models.blocks import StochasticDepth, init_convolutions
+from convlens.models.blocks import (
+    SqueezeExcitation,
+    StochasticDepth,
+    init_convolutions,
+    normed_conv,
+)
 from convlens.models.pretrained import takes_weights
 
 __all__ = ["EfficientNet", "efficientnet_b0"]
@@ -34,30 +39,6 @@ STAGES = (
 )
 
 
-def normed_conv(
-    inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1, silu: bool = True
-) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
-    return nn.Sequential(conv, nn.BatchNorm2d(outputs), *([nn.SiLU()] if silu else []))
-
-
-class SqueezeExcitation(nn.Module):
-    """Turns each channel up or down, by what the means of all channels say about the image."""
-
-    def __init__(self, channels: int, squeezed: int) -> None:
-        super().__init__()
-        self.avgpool = nn.AdaptiveAvgPool2d(1)
-        self.fc1 = nn.Conv2d(channels, squeezed, 1)
-        self.fc2 = nn.Conv2d(squeezed, channels, 1)
-        self.activation = nn.SiLU()
-        self.scale_activation = nn.Sigmoid()
-
-    def forward(self, x: Tensor) -> Tensor:
-        squeezed = self.activation(self.fc1(self.avgpool(x)))
-        scale = self.scale_activation(self.fc2(squeezed))
-        return scale * x
-
-
 class MBConv(nn.Module):
     """ResNet's bottleneck inside out: widen, filter each channel, and narrow again."""
 
@@ -67,8 +48,8 @@ class MBConv(nn.Module):
         self.block = nn.Sequential(
             *([normed_conv(inputs, wide, 1)] if wide != inputs else []),
             normed_conv(wide, wide, stage.kernel, stride, groups=wide),
-            SqueezeExcitation(wide, inputs // 4),
-            normed_conv(wide, stage.channels, 1, silu=False),
+            SqueezeExcitation(wide, inputs // 4, nn.SiLU(), nn.Sigmoid()),
+            normed_conv(wide, stage.channels, 1, activation=None),
         )
         self.stochastic_depth = StochasticDepth(drop_prob)
         self.use_res_connect = stride == 1 and inputs == stage.channels

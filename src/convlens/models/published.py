@@ -110,6 +110,13 @@ PUBLISHED = {
         Weights("vgg16", "timm/vgg16.tv_in1k", 0.875, "bilinear", "BSD-3-Clause", "IMAGENET1K_V1"),
         Weights("efficientnet_b0", "timm/efficientnet_b0.ra_in1k", 0.875, "bicubic", "Apache-2.0"),
         Weights("convnext_tiny", "timm/convnext_tiny.fb_in1k", 0.875, "bicubic", "Apache-2.0"),
+        Weights(
+            "mobilenet_v3_large",
+            "timm/mobilenetv3_large_100.ra_in1k",
+            0.875,
+            "bicubic",
+            "Apache-2.0",
+        ),
     )
 }
 

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+import numpy as np
+
 from convlens.graph.operation import Array
 
 _VGG = {
@@ -26,6 +28,16 @@ _MBCONV = {
     **{"conv_pw": "0.0", "bn1": "0.1", "conv_dw": "1.0", "bn2": "1.1"},
     **{"se.conv_reduce": "2.fc1", "se.conv_expand": "2.fc2", "conv_pwl": "3.0", "bn3": "3.1"},
 }
+_MOBILENET = {
+    "conv_stem": "features.0.0",
+    "bn1": "features.0.1",
+    "blocks.6.0.conv": "features.16.0",
+    "blocks.6.0.bn1": "features.16.1",
+    "conv_head": "classifier.0",
+    "classifier": "classifier.3",
+}
+_MOBILENET_STAGE_STARTS = (1, 2, 4, 7, 11, 13)  # torchvision numbers the blocks straight through
+TIMM_EPS, MOBILENET_EPS = 1e-5, 1e-3  # of batch norm
 _CONVNEXT = {
     "stem.0": "features.0.0",
     "stem.1": "features.0.1",
@@ -36,7 +48,9 @@ _CNBLOCK = {"conv_dw": "0", "norm": "2", "mlp.fc1": "3", "mlp.fc2": "5"}
 
 
 def with_torchvision_keys(state: Mapping[str, Array]) -> dict[str, Array]:
-    """Renames timm's VGG, EfficientNet or ConvNeXt. Any other state dict comes back as it is."""
+    """Renames timm's VGG, EfficientNet, MobileNet or ConvNeXt. Any other comes back as it is."""
+    if "conv_stem.weight" in state and "conv_head.bias" in state:
+        return _mobilenet(state)
     renamed = {}
     for key, value in state.items():
         layer, _, tensor = key.rpartition(".")
@@ -60,6 +74,36 @@ def _efficientnet_layer(layer: str) -> str:
         parts = _FIRST_MBCONV if stage == "0" else _MBCONV
         return f"features.{int(stage) + 1}.{block}.block.{parts.get(part, part)}"
     return _EFFICIENTNET.get(layer, layer)
+
+
+def _mobilenet(state: Mapping[str, Array]) -> dict[str, Array]:
+    """Batch norm divides by sqrt(variance + eps), and timm's eps is not torchvision's.
+
+    Its weight makes up the difference, so the result suits torchvision's own MobileNet too.
+    """
+    renamed = {}
+    for key, value in state.items():
+        layer, _, tensor = key.rpartition(".")
+        if tensor == "weight" and f"{layer}.running_var" in state:
+            variance = state[f"{layer}.running_var"]
+            value = value * np.sqrt((variance + MOBILENET_EPS) / (variance + TIMM_EPS))
+        elif key == "conv_head.weight":  # torchvision's is a linear layer
+            value = value.reshape(len(value), -1)
+        renamed[f"{_mobilenet_layer(layer, state)}.{tensor}"] = value
+    return renamed
+
+
+def _mobilenet_layer(layer: str, state: Mapping[str, Array]) -> str:
+    if found := re.fullmatch(r"blocks\.([0-5])\.(\d+)\.(.+)", layer):
+        stage, block, part = found.groups()
+        parts = _FIRST_MBCONV if stage == "0" else _MBCONV
+        if f"blocks.{stage}.{block}.se.conv_reduce.weight" not in state:
+            # With no squeeze-and-excitation, the narrowing convolution comes one place sooner.
+            conv, norm, place = ("conv_pw", "bn2", 1) if stage == "0" else ("conv_pwl", "bn3", 2)
+            parts = parts | {conv: f"{place}.0", norm: f"{place}.1"}
+        number = _MOBILENET_STAGE_STARTS[int(stage)] + int(block)
+        return f"features.{number}.block.{parts.get(part, part)}"
+    return _MOBILENET.get(layer, layer)
 
 
 def _convnext_layer(layer: str) -> str:
