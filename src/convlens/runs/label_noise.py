@@ -15,6 +15,7 @@ MAX_FITTED = 3000
 TEMPERATURES = np.geomspace(0.1, 30, 30)
 NOISE_RATES = np.geomspace(0.003, 0.3, 16)
 MIN_PROBABILITY = 0.1  # of being wrong, for a label to be worth a look
+LIKELY = 0.5
 
 
 class Rivals(NamedTuple):
