@@ -127,8 +127,8 @@ def in_pytorch(torch, layer, x, *others):
             return functional.local_response_norm(x, **vars(layer))
     if layer.function == "gelu_tanh":
         return functional.gelu(x, approximate="tanh")
-    leak = [layer.parameter] if layer.function == "leaky_relu" else []
-    return getattr(functional, layer.function)(x, *leak)
+    parameter = [layer.parameter] if layer.function in ("leaky_relu", "elu") else []
+    return getattr(functional, layer.function)(x, *parameter)
 
 
 @every_kind
