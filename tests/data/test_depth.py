@@ -75,7 +75,7 @@ def test_a_deep_set_fills_the_grey_levels(tmp_path, form, dtype, black, step):
     data = load(source)
     assert data.value_range == pytest.approx((black, black + 70 * step))
     assert np.abs(levels_of(data) - LEVELS).max() <= 1
-    assert len(data.test) == 4
+    assert len(data.test) in (range(2, 7) if form in ("files", "zip") else [4])
     assert any(str(data.value_range) in notice for notice in data.notices)
 
 

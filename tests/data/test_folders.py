@@ -36,11 +36,13 @@ def test_a_split_in_folders_is_kept_and_a_zip_is_the_same(tmp_path, form):
     assert contents(zipped) == contents(data)
 
 
-def test_val_beside_test_is_kept_out_and_says_so(tmp_path):
+def test_val_beside_test_is_the_validation_split(tmp_path):
     counts = {"train/a": 3, "train/b": 3, "val/a": 1, "val/b": 1, "test/a": 2, "test/b": 2}
     data = load(write_folders(tmp_path, counts))
     assert sizes(data) == (6, 4)
-    assert [item.name for item in data.ignored] == [str(tmp_path / "val")]
+    assert list(data.validation.names) == [str(tmp_path / "val" / c / "0.png") for c in "ab"]
+    assert data.validation.labels.tolist() == [0, 1]
+    assert not data.ignored
 
 
 @pytest.mark.parametrize("unlabelled", ["test", "test/test", "predict"])
@@ -216,4 +218,6 @@ def test_a_test_split_that_was_trained_on_is_scored_with_a_notice(tmp_path):
     preprocessing = Preprocessing.from_images(seen.images)
     data = load_test(tmp_path, preprocessing, ["a", "b"], trained_on=seen.fingerprints)
     assert len(data.test) == 10
-    assert data.notices == ["The run trained on 8 test images, which inflates the test accuracy."]
+    assert list(data.test.take(data.leaked).names) == list(seen.names)
+    (notice,) = data.notices
+    assert notice.startswith(f"The run trained on copies of {len(seen)} test images, which inflate")

@@ -30,6 +30,6 @@ def test_a_centre_crop_gives_the_box_that_it_kept(size):
     ramps = np.meshgrid(*(np.linspace(0, 255, side) for side in size))
     photo = Image.fromarray(np.dstack([*ramps, ramps[0]]).round().astype(np.uint8))
     cropping = Preprocessing((3, 64, 64), (0,) * 3, (1,) * 3, crop=Crop(0.875, "bilinear"))
-    pixels, _, (top, left, height, width) = fit(photo, (64, 64), cropping.reading())
+    pixels, _, (top, left, height, width) = fit(photo, (64, 64), cropping.reading())[:3]
     assert pixels[0, 0, :2] / 255 == pytest.approx([left, top], abs=0.02)
     assert pixels[-1, -1, :2] / 255 == pytest.approx([left + width, top + height], abs=0.02)

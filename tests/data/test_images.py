@@ -140,10 +140,11 @@ import sys, warnings
 from PIL import Image
 from convlens.data import load
 before = list(warnings.filters), Image.MAX_IMAGE_PIXELS
-print(len(load(sys.argv[1]).train), before == (warnings.filters, Image.MAX_IMAGE_PIXELS))
+data = load(sys.argv[1])
+print(len(data.train) + len(data.test), before == (warnings.filters, Image.MAX_IMAGE_PIXELS))
 """
     done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("32 True\n", "")
+    assert (done.stdout, done.stderr) == ("40 True\n", "")
 
 
 def test_pillows_lower_limit_on_pixels_does_not_apply(tmp_path, monkeypatch):

@@ -169,7 +169,7 @@ def test_a_test_table_without_labels_changes_nothing(tmp_path):
 
 @pytest.mark.parametrize("val", ["val", "valid", "validation"])
 @pytest.mark.parametrize("tables_for", [("train", "val", "test"), ("train", "test"), ()])
-def test_labelled_validation_images_are_kept_for_the_user(tmp_path, val, tables_for):
+def test_labelled_validation_images_are_the_validation_split(tmp_path, val, tables_for):
     for role, part in {"train": "train", "val": val, "test": "test"}.items():
         write_folders(tmp_path, {f"{part}/a": 2, f"{part}/b": 2})
         rows = [[f"{part}/{c}/{n}.png", c] for c in "ab" for n in range(2)]
@@ -177,9 +177,8 @@ def test_labelled_validation_images_are_kept_for_the_user(tmp_path, val, tables_
             write_table(tmp_path / f"{part}.csv", ["file", "kind"], rows)
     data = load(tmp_path)
     assert all("/test/" in name for name in data.test.names)
-    (ignored,) = data.ignored
-    assert val in ignored.name.removeprefix(str(tmp_path))
-    assert "kept for you" in ignored.reason
+    assert [f"/{val}/" in name for name in data.validation.names] == [True] * 4
+    assert not data.ignored
 
 
 @pytest.mark.parametrize(

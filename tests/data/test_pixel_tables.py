@@ -254,11 +254,11 @@ def test_all_pixels_in_one_cell(tmp_path, pack):
 
 def test_a_column_gives_the_split_and_others_are_named(tmp_path):
     parts = ["Usage", *["Training"] * 50, *["PublicTest"] * 10]
-    rows = [[*row, part, "writer"] for row, part in zip(CLEAN, parts, strict=True)]
+    rows = [[*row, part, "pen"] for row, part in zip(CLEAN, parts, strict=True)]
     data = load(write(tmp_path / "a.csv", rows))
     assert contents(data) == RIGHT
     assert np.array_equal(data.test.images[..., 0], IMAGES[50:])
-    assert [item.name.split(", ")[-1] for item in data.ignored] == ["column writer"]
+    assert [item.name.split(", ")[-1] for item in data.ignored] == ["column pen"]
 
 
 def test_tables_take_their_folders_roles(tmp_path):

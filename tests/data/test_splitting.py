@@ -39,9 +39,10 @@ def test_shots_stay_together_and_a_copy_joins_their_folders(tmp_path, seed):
         write_image(tmp_path / "a" / shoot / "copy.png", noise(99))
     data = load(tmp_path, seed=seed)
     train, test = ({Path(name).parent for name in part.names} for part in (data.train, data.test))
-    assert len(test) == 2
+    assert len(test) in (2, 3)
+    assert {folder.parent.name for folder in test} == {"a", "b"}
     assert not train & test
-    assert {tmp_path / "a" / "v", tmp_path / "a" / "w"} <= train
+    assert (tmp_path / "a" / "v" in train) == (tmp_path / "a" / "w" in train)
 
 
 def test_a_class_with_one_subfolder_is_still_split(tmp_path):

@@ -63,19 +63,28 @@ def _as_text(facts: dict[str, Any]) -> str:
 
     from convlens.runs.text import printable, table
 
-    rows = [["Class", "Training", "Test", "All"]]
+    columns = {
+        "Training": "train_counts",
+        **({"Validation": "validation_counts"} if facts["validation_images"] else {}),
+        "Test": "test_counts",
+        "All": "counts",
+    }
+    rows = [["Class", *columns]]
     for name in facts["classes"]:
-        counts = (facts[key][name] for key in ("train_counts", "test_counts", "counts"))
+        counts = (facts[key][name] for key in columns.values())
         rows.append([name, *(f"{count:,}" for count in counts)])
     channels, height, width = facts["shape"]
     low, high = facts["value_range"]
+    validation = (
+        f", {facts['validation_images']:,} for validation" if "Validation" in columns else ""
+    )
     lines = [
         f"{printable(facts['source'])}: {facts['images']:,} images in "
         f"{len(facts['classes']):,} classes",
         f"Shape: {channels} × {height} × {width} ({'grey' if channels == 1 else 'colour'}), "
         f"with values from {low} to {high}",
-        f"Split: {facts['train_images']:,} for training and {facts['test_images']:,} for testing. "
-        + facts["split"]["description"],
+        f"Split: {facts['train_images']:,} for training{validation} and "
+        f"{facts['test_images']:,} for testing. " + facts["split"]["description"],
         "",
         table(rows),
     ]

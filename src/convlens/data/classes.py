@@ -30,6 +30,15 @@ def with_shared_classes(
     return relabelled, _relabelled(test.split, test_names, classes), classes
 
 
+def with_training_classes(subset: RawSplit, classes: list[str], reading: Reading) -> Split | None:
+    """A validation split, without the classes that there is nothing to learn from."""
+    matches = labels.match(subset.classes, classes)
+    unknown = [name for name in subset.classes if name not in matches]
+    reading.ignore(unknown, "only the validation split has such a class")
+    split = _relabelled(subset.split, [matches.get(name) for name in subset.classes], classes)
+    return (split.take(split.labels >= 0) if unknown else split) or None
+
+
 def with_model_classes(subset: RawSplit, classes: list[str], name: str, reading: Reading) -> Split:
     present = [subset.classes[label] for label in np.unique(subset.split.labels)]
     matches = labels.match(subset.classes, classes) or _match_numbers(subset, classes, reading)
@@ -63,7 +72,7 @@ def _relabelled(split: Split, names: list[str] | list[str | None], classes: list
     """`names[label]` is the class of each old label. One without a class becomes -1."""
     position: dict[str | None, int] = {name: place for place, name in enumerate(classes)}
     new_labels = np.array([position.get(name, -1) for name in names], np.int64)
-    return Split(split.images, new_labels[split.labels], split.names)
+    return split.changed(labels=new_labels[split.labels])
 
 
 def notice_similar_names(classes: list[str], reading: Reading) -> None:

@@ -1,6 +1,7 @@
 """A number for each image's pixels, by which copies are recognised."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,8 +39,12 @@ def fingerprints(images: Images) -> NDArray[np.uint64]:
 
 
 def _keys(count: int) -> NDArray[np.uint64]:
-    # SplitMix64's scrambling, since NumPy's generators may change between versions.
-    keys = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return scrambled(np.arange(1, count + 1)) | np.uint64(1)
+
+
+def scrambled(numbers: NDArray[Any]) -> NDArray[np.uint64]:
+    """Random bits for each number, by SplitMix64: NumPy's generators may change over time."""
+    keys = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (keys ^ (keys >> np.uint64(31))) | np.uint64(1)
+    return keys ^ (keys >> np.uint64(31))

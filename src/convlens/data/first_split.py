@@ -1,4 +1,7 @@
-"""Drawing a test split from data that came without one."""
+"""The test split as version 1 drew it, for the runs and checkpoints that began on it.
+
+It must never change: a checkpoint stores a checksum of its training images.
+"""
 
 from typing import Any
 

@@ -17,7 +17,8 @@ MOST_CLASSES = 120
 def describe(data: Data) -> dict[str, Any]:
     """Summarises a data set as plain JSON: its size, shape, classes, split and notices.
 
-    `images` and `counts` cover both splits. `value_range` is of the 8-bit pixels.
+    `images` and `counts` cover every split. `value_range` is of the 8-bit pixels. `leaked_names`
+    are the test images that have a copy or a group-mate among the training images.
 
     Args:
         data: What `load` returned.
@@ -29,19 +30,25 @@ def describe(data: Data) -> dict[str, Any]:
         >>> facts["counts"], facts["test_counts"]
         ({'cat': 10, 'dog': 10}, {'cat': 2, 'dog': 2})
     """
-    train, test = (_counts(split, data) for split in (data.train, data.test))
-    blocks = (block for split in (data.train, data.test) for block in in_blocks(split.images))
+    splits = data.train, data.validation or data.train.emptied(), data.test
+    train, validation, test = (_counts(split, data) for split in splits)
+    leaked = [] if data.leaked is None else np.flatnonzero(data.leaked).tolist()
+    blocks = (block for split in splits for block in in_blocks(split.images))
     lows, highs = zip(*((int(block.min()), int(block.max())) for block in blocks), strict=True)
     return {
         "source": data.source,
-        "images": len(data.train) + len(data.test),
+        "images": sum(map(len, splits)),
         "train_images": len(data.train),
+        "validation_images": len(data.validation or ()),
         "test_images": len(data.test),
         "shape": list(data.shape),
         "classes": data.classes,
-        "counts": {name: train[name] + test[name] for name in data.classes},
+        "counts": {name: train[name] + validation[name] + test[name] for name in data.classes},
         "train_counts": train,
+        "validation_counts": validation,
         "test_counts": test,
+        "test_names": list(data.test.names),
+        "leaked_names": [data.test.names[row] for row in leaked],
         "value_range": [min(lows), max(highs)],
         "split": data.split,
         "ignored": [item._asdict() for item in data.ignored],

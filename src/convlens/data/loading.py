@@ -3,29 +3,36 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from convlens.data.classes import notice_similar_names, with_model_classes, with_shared_classes
+from convlens.data.classes import (
+    notice_similar_names,
+    with_model_classes,
+    with_shared_classes,
+    with_training_classes,
+)
 from convlens.data.files import existing_path
 from convlens.data.first_split import stratified_split
+from convlens.data.grouping import draw_test_split, grouped, notice_leaks, shares_a_group
 from convlens.data.imaging import depth
 from convlens.data.preprocessing import Preprocessing
 from convlens.data.readers.blocks import Block, gather
 from convlens.data.readers.downloads import NAMED_SETS, Root, read_splits
 from convlens.data.readers.memory import read_memory
 from convlens.data.readers.sources import read_path
-from convlens.data.reading import Progress, RawSplit, Reading, Survey, counted
+from convlens.data.reading import SPLIT_VERSION, Progress, RawSplit, Reading, Survey, counted
 from convlens.data.roles import Role
 from convlens.data.scaling import ValueRange
 from convlens.data.splits import IN_MEMORY, Data, Split
 from convlens.data.store import in_blocks
-from convlens.errors import ArgumentError, DataError
+from convlens.errors import ArgumentError, DataError, DownloadError
 
 SAMPLE = Path(__file__).parent / "sample"
 OWN_SPLIT = {"method": "own", "description": "The data came with its own test split."}
@@ -46,7 +53,7 @@ def load(
     value_range: tuple[float, float] | Literal["auto"] | None = "auto",
     root: Root = None,
     progress: Progress | None = None,
-    split_version: int = 2,
+    split_version: int = SPLIT_VERSION,
 ) -> Data:
     """Read a data set, and draw a test split if it has none.
 
@@ -59,11 +66,14 @@ def load(
         encoding: Of a table's text and a zip's names, if not UTF-8.
         skip_bad: Go on without the images that cannot be read.
         label_column: A table's label, by heading, by number from 1, "first" or "last".
+        group_column: A table's column, by heading or by number, whose images stay on one side of
+            the split. By default an obvious one, such as `patient_id`; "none" for none.
         pixel_order: "interleaved" or "planes", for colour images stored as rows.
         value_range: The values of deep images that become black and white. By default they are
             chosen from the training images. None means the whole range of each image's type.
         root: Where the named sets are kept. By default, the user's cache folder.
         progress: Called with (done, total) while image files are decoded.
+        split_version: 1 gives the split of a run whose `split` record has no `version`.
 
     Example:
         >>> images = np.random.default_rng(0).integers(0, 256, (20, 8, 8), np.uint8)
@@ -92,6 +102,7 @@ def load(
         split_version=split_version,
         pixel_order=pixel_order,
         progress=progress,
+        roles=("train", "test") if split_version == 1 else Reading.roles,
     )
     reading = new_reading(value_range=given_range, survey=survey)
     if isinstance(source, Data):
@@ -114,17 +125,26 @@ def _read_and_split(
     source: Any, root: Root, seed: int, reading: Reading, survey: Survey | None
 ) -> Data:
     subsets = read_subsets(source, root, reading)
+    found = grouped(subsets, reading, survey) if reading.split_version > 1 else None
+    subsets, unit = (found.subsets, found.unit) if found else (subsets, None)
+    validation = leaked = None
     if "all" in subsets:
         classes = subsets["all"].classes
-        train, test, record = stratified_split(subsets["all"], seed, reading, survey)
+        if found:
+            train, test, record = draw_test_split(found, seed, reading)
+        else:
+            train, test, record = stratified_split(subsets["all"], seed, reading, survey)
     else:
         train, test, classes = with_shared_classes(subsets["train"], subsets["test"], reading)
         record = dict(OWN_SPLIT)
-        if copies := int(np.isin(test.fingerprints, train.fingerprints).sum()):
-            reading.notice(
-                f"The training split has copies of {counted(copies, 'test image')}, "
-                "which inflate the test accuracy."
-            )
+        leaked = shares_a_group(test, train)
+        notice_leaks(test, leaked, "test", unit, reading)
+        if "val" in subsets:
+            validation = with_training_classes(subsets["val"], classes, reading)
+        if validation:
+            notice_leaks(validation, shares_a_group(validation, train), "validation", unit, reading)
+    if found:
+        record |= {"version": SPLIT_VERSION, "group_column": found.column}
     if len(classes) < 2:
         raise DataError(
             f"Every image of {_name_of(source)} is of the class {classes[0]!r}.\n"
@@ -132,7 +152,13 @@ def _read_and_split(
         )
     notice_similar_names(classes, reading)
     reports = reading.ignored, reading.notices, reading.value_range
-    return Data(train, test, classes, record, _name_of(source), *reports)
+    return Data(
+        train, test, classes, record, _name_of(source), *reports, validation, _if_any(leaked)
+    )
+
+
+def _if_any(mask: NDArray[np.bool_] | None) -> NDArray[np.bool_] | None:
+    return mask if mask is not None and mask.any() else None
 
 
 def _require_range(data: Data, wanted: ValueRange | None) -> None:
@@ -157,12 +183,13 @@ def load_test(
     pixel_order: str | None = None,
     root: Root = None,
     progress: Progress | None = None,
-    split_version: int = 2,
+    split_version: int = SPLIT_VERSION,
 ) -> Data:
     """Reads the images to evaluate a trained model on, as the `test` split of a `Data`.
 
     That is the source's own test split or, if it has none, all of it but the images that the model
-    was trained on. The other arguments are `load`'s.
+    was trained on, their copies and their group-mates. In an own split those are marked in
+    `leaked`. The other arguments are `load`'s.
 
     Args:
         source: As for `load`.
@@ -183,35 +210,69 @@ def load_test(
         skip_bad=skip_bad,
         label_column=label_column,
         group_column=group_column,
-        split_version=split_version,
         pixel_order=pixel_order,
         progress=progress,
+        roles=("test",),
         model_classes=classes,
         trained_on=frozenset(seen.tolist()),
     )
-    name = _name_of(source)
+    name, unit = _name_of(source), None
     if isinstance(source, Data):
         _require_range(source, preprocessing.value_range)
         subset = RawSplit(_conformed(source.test, name, reading), source.classes)
-        record = source.split
+        record, train, unit = source.split, source.train, source.split.get("group_column")
     else:
-        ((role, subset),) = read_subsets(source, root, reading).items()
-        record = OWN_SPLIT if role == "test" else NO_SPLIT
+        subsets = read_subsets(source, root, reading)
+        record = OWN_SPLIT if "test" in subsets else NO_SPLIT
+        if "test" in subsets and len(seen):
+            subsets = _other_subsets(source, root, reading) | subsets
+        found = grouped(subsets, reading, None)
+        *_, subset = found.subsets.values()
+        train, unit = found.subsets.get("train", subset).split, found.unit
+        train = train.take(np.isin(train.fingerprints, seen))
     test = with_model_classes(subset, list(classes), name, reading)
     was_seen = np.isin(test.fingerprints, seen)
-    if was_seen.any() and record["method"] == "own":
-        copies = counted(int(was_seen.sum()), "test image")
-        reading.notice(f"The run trained on {copies}, which inflates the test accuracy.")
-    elif was_seen.any():
-        if was_seen.all():
-            raise DataError(
-                f"The model was trained on every image of {name}, so none can test it.\n"
-                "  Name other images, or the folder that also holds the test split."
-            )
-        reading.notice(f"Left out {counted(int(was_seen.sum()), 'image')} that the run trained on.")
-        test = test.take(~was_seen)
+    leaked = was_seen | shares_a_group(test, train)
+    if record["method"] != "own":
+        # A run of the first version was scored on copies too, and keeps that score.
+        left_out = was_seen if split_version == 1 else leaked
+        _report_left_out(was_seen, left_out, name, unit, reading)
+        test, leaked = test.take(~left_out), leaked[~left_out]
+    notice_leaks(test, leaked, "test", unit, reading)
     reports = reading.ignored, reading.notices, reading.value_range
-    return Data(test.emptied(), test, list(classes), dict(record), name, *reports)
+    return Data(
+        test.emptied(), test, list(classes), dict(record), name, *reports, None, _if_any(leaked)
+    )
+
+
+def _other_subsets(source: Any, root: Root, reading: Reading) -> dict[Role, RawSplit]:
+    """The splits beside the test split. They only serve to find leaks, so faults are no error."""
+    quiet = replace(reading, roles=("train", "val"), skip_bad=True, ignored=[], notices=[], bad=[])
+    with suppress(DataError, DownloadError):
+        return read_subsets(source, root, quiet)
+    return {}
+
+
+def _report_left_out(
+    was_seen: NDArray[np.bool_],
+    left_out: NDArray[np.bool_],
+    name: str,
+    unit: str | None,
+    reading: Reading,
+) -> None:
+    relatives = f"copies of them, or of the same {unit}" if unit else "copies of them"
+    others = int((left_out & ~was_seen).sum())
+    if left_out.any() and left_out.all():
+        also = f", or on {relatives}" if others else ""
+        raise DataError(
+            f"The model was trained on every image of {name}{also}, so none can test it.\n"
+            "  Name other images, or the folder that also holds the test split."
+        )
+    if left_out.any():
+        reading.notice(
+            f"Left out {counted(int(was_seen.sum()), 'image')} that the run trained on"
+            + (f", and {others:,} more: {relatives}." if others else ".")
+        )
 
 
 def _name_of(source: Any) -> str:
@@ -232,7 +293,8 @@ def read_subsets(source: Any, root: Root, reading: Reading) -> dict[Role, RawSpl
     if name in NAMED_SETS and Path(source).exists():
         reading.notice(f"Reading ./{source}, not the published data set of that name.")
     elif name in NAMED_SETS and reading.is_for_model:
-        return {"test": read_splits(name, root, ["test"], True, reading)["all"]}
+        role: Role = "test" if "test" in reading.roles else "train"
+        return {role: read_splits(name, root, [role], role == "test", reading)["all"]}
     elif name in NAMED_SETS:
         return read_splits(name, root, ["train", "test"], True, reading)
     elif re.fullmatch(r"[a-z0-9-]{1,40}", name) and not Path(source).exists():
@@ -247,7 +309,9 @@ def _reshaped(data: Data, reading: Reading) -> Data:
         return data
     train = _conformed(data.train, data.source, reading)
     test = _conformed(data.test, data.source, reading) if len(data.test) else train.emptied()
-    return replace(data, train=train, test=test, notices=data.notices + reading.notices)
+    validation = _conformed(data.validation, data.source, reading) if data.validation else None
+    notices = data.notices + reading.notices
+    return replace(data, train=train, test=test, validation=validation, notices=notices)
 
 
 def _conformed(split: Split, name: str, reading: Reading) -> Split:
@@ -257,4 +321,5 @@ def _conformed(split: Split, name: str, reading: Reading) -> Split:
             yield Block(split.names[start : start + len(pixels)], pixels)
             start += len(pixels)
 
-    return Split(gather(blocks(), name, reading), split.labels, split.names)
+    images, _ = gather(blocks(), name, reading)
+    return split.changed(images=images)

@@ -16,6 +16,7 @@ from convlens.errors import ArgumentError, DataError
 
 LARGEST_KEPT = 96 * 96  # pixels. Larger images are resized, unless the user gives a size
 REDUCED = 64  # the side that they get
+SPLIT_VERSION = 2  # of the way that splits are drawn
 PIXEL_ORDERS = ("interleaved", "planes")
 Progress = Callable[[int, int], None]
 Survey = dict[str, Extent]  # the extreme values of each image of over 8 bits, by its name
@@ -28,6 +29,8 @@ class RawSplit(NamedTuple):
     classes: list[str]
     groups: list[str | None] | None = None  # images of one group stay on one side of a split
     numbered: bool = False  # the file holds positions in `classes`; the names came from elsewhere
+    columns: dict[str, list[str]] | None = None  # of its tables, those that may group the images
+    are_files: bool = False
 
 
 class Crop(NamedTuple):
@@ -48,7 +51,8 @@ class Reading:
     label_column: str | int | None = None
     group_column: str | int | None = None
     pixel_order: str | None = None
-    split_version: int = 2
+    split_version: int = SPLIT_VERSION
+    roles: tuple[str, ...] = ("train", "val", "test")  # the splits to read, if there are several
     progress: Progress | None = None
     keeps_size: bool = False  # even that of large images
     value_range: ValueRange | None = None  # of deep images

@@ -46,7 +46,8 @@ def role_of_path(parts: Sequence[str]) -> Role:
 def pick_splits(found: Iterable[tuple[Role, str, Found]], reading: Reading) -> dict[Role, Found]:
     """Choose what to read among (role, name, thing).
 
-    Gives "train" and "test", or only "all". For a trained model, "train" is left out.
+    Gives those of "train", "val" and "test" that `reading` wants, or only "all". A validation split
+    serves as the test split if there is no other.
     """
     found = list(found)
     if len(found) == 1:
@@ -60,10 +61,8 @@ def pick_splits(found: Iterable[tuple[Role, str, Found]], reading: Reading) -> d
             f"{some_of([name for _, name, _ in found], 8)}.\n  Name the one to read."
         )
     reading.ignore(others, "neither the training split nor the test split")
-    _, test = splits["test"] if "test" in splits else splits["val"]
-    if reading.is_for_model:
-        return {"test": test}
-    if "val" in splits and "test" in splits:
-        reason = "there is a test split too, so this one is kept for you to evaluate on"
-        reading.ignore([splits["val"][0]], reason)
-    return {"train": splits["train"][1], "test": test}
+    if "test" not in splits:
+        splits["test"] = splits.pop("val")
+    return {
+        role: splits[role][1] for role in ROLE_WORDS if role in splits and role in reading.roles
+    }

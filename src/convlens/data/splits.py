@@ -1,7 +1,7 @@
 """What `load` returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, overload
 
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from convlens.data.fingerprints import fingerprints
 from convlens.data.scaling import ValueRange
-from convlens.data.store import DiskImages, Images
+from convlens.data.store import Images, subset
+from convlens.data.thumbnails import Originals
 
 IN_MEMORY = "arrays"  # the `source` of data that has no path or name
 
@@ -74,6 +75,8 @@ class Split:
     names: Sequence[str]
     # Equal for images that are not independent, such as copies. None if each stands alone.
     groups: NDArray[np.int64] | None = None
+    copies: NDArray[np.int64] | None = None  # equal for near-duplicates alone
+    originals: Originals | None = None  # from the readers, if they resized; `load` drops them
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -94,10 +97,21 @@ class Split:
             names = Numbered(self.names.prefix, self.names.numbers[rows])
         else:
             names = [self.names[row] for row in rows.tolist()]
-        images = self.images
-        images = images.subset(rows) if isinstance(images, DiskImages) else images[rows]
-        groups = None if self.groups is None else self.groups[rows]
-        return Split(images, self.labels[rows], names, groups)
+        groups, copies = (None if it is None else it[rows] for it in (self.groups, self.copies))
+        originals = self.originals and self.originals.take(rows)
+        taken = Split(
+            subset(self.images, rows), self.labels[rows], names, groups, copies, originals
+        )
+        if "fingerprints" in vars(self):
+            vars(taken)["fingerprints"] = self.fingerprints[rows]
+        return taken
+
+    def changed(self, **fields: Any) -> "Split":
+        """The same images with other labels or groups, without hashing them again."""
+        result = replace(self, **fields)
+        if "fingerprints" in vars(self) and result.images is self.images:
+            vars(result)["fingerprints"] = self.fingerprints
+        return result
 
     def emptied(self) -> "Split":
         return self.take(np.empty(0, np.intp))
@@ -109,7 +123,9 @@ class Data:
 
     `split` is plain JSON. Its `method` is "own" where the source came in two splits, "stratified"
     where `load` drew the test split, and "none" where all of it is in one split. Its `description`
-    says the same in a sentence. `value_range` holds the values that became 0 and 255, if the
+    says the same in a sentence. `validation` is the source's own validation split, if it has a test
+    split too, and `leaked` marks the test images that are not independent of the training images.
+    `value_range` holds the values that became 0 and 255, if the
     images were deep.
 
     Example:

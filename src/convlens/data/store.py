@@ -88,23 +88,36 @@ def in_blocks(images: NDArray[Any] | DiskImages) -> Iterator[NDArray[Any]]:
         yield images[start : start + step]
 
 
-def collect(blocks: Iterable[Pixels], image_shape: tuple[int, ...]) -> Images:
-    """Join blocks of (n, H, W, C) images, on disk if they are too many for memory."""
-    size = math.prod(image_shape)
-    held = bytearray()
-    remaining = iter(blocks)
-    for block in remaining:
-        held += np.ascontiguousarray(block).reshape(-1).data
-        if len(held) > limits.MEMORY_BYTES:
-            break
-    else:
-        return np.frombuffer(held, np.uint8).reshape(-1, *image_shape)
+def subset(images: Images, rows: NDArray[np.intp]) -> Images:
+    """Images on disk stay there."""
+    return images.subset(rows) if isinstance(images, DiskImages) else images[rows]
 
-    file = _spill(None, held)
-    del held
-    for block in remaining:
-        _spill(file, block.tobytes())
-    return DiskImages(file, np.arange(file.stream.tell() // size), image_shape)
+
+class Collector:
+    """Joins blocks of (n, H, W, C) images, on disk if they are too many for memory."""
+
+    def __init__(self, image_shape: tuple[int, ...]) -> None:
+        self.image_shape = image_shape
+        self._held = bytearray()
+        self._file: _CacheFile | None = None
+
+    def add(self, block: Pixels) -> None:
+        self._held += np.ascontiguousarray(block).reshape(-1).data
+        if self._file or len(self._held) > limits.MEMORY_BYTES:
+            self._file, self._held = _spill(self._file, self._held), bytearray()
+
+    def images(self) -> Images:
+        if self._file is None:
+            return np.frombuffer(self._held, np.uint8).reshape(-1, *self.image_shape)
+        count = self._file.stream.tell() // math.prod(self.image_shape)
+        return DiskImages(self._file, np.arange(count), self.image_shape)
+
+
+def collect(blocks: Iterable[Pixels], image_shape: tuple[int, ...]) -> Images:
+    collector = Collector(image_shape)
+    for block in blocks:
+        collector.add(block)
+    return collector.images()
 
 
 def _spill(file: _CacheFile | None, pixels: bytes | bytearray) -> _CacheFile:

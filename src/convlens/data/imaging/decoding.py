@@ -16,11 +16,13 @@ from convlens.data.reading import RawSplit, Reading
 from convlens.data.roles import Role
 from convlens.data.splits import Ignored, Split
 from convlens.data.store import Images, Pixels, collect
+from convlens.data.thumbnails import Originals, OriginalsCollector
 from convlens.errors import DataError
 from convlens.kernels.runtime.threads import allowed_cores
 
 MEASURED_FILES = 101
 FILES_PER_BLOCK = 256
+ORIGINAL_SIDE = fitting.least_side((224, 224))  # so that photos are usually decoded only once
 FIRST_FRAME = "only the first of several frames is read"
 
 
@@ -28,6 +30,8 @@ class Example(NamedTuple):
     file: File
     label: str
     group: str | None = None
+    # Its cells in the columns that may group the images.
+    cells: dict[str, str] = {}  # noqa: RUF012 (never changed)
 
 
 Listed = list[tuple[Role, str, list[Example]]]  # the splits of a source, each with its name
@@ -42,15 +46,15 @@ def read_examples(splits: dict[Role, list[Example]], reading: Reading) -> dict[R
     files = [example.file for examples in splits.values() for example in examples]
     size = reading.size or reading.choose_size(_typical_size(files))
     try:
-        pixels, good = _decode_all(files, size, reading.channels or 1, reading)
+        pixels, originals, good = _decode_all(files, size, reading.channels or 1, reading)
     except _ColourFoundError:
-        pixels, good = _decode_all(files, size, 3, reading)
+        pixels, originals, good = _decode_all(files, size, 3, reading)
     reading.check_unreadable()
 
     listed = [(role, example) for role, examples in splits.items() for example in examples]
     kept = [listed[place] for place in good]
     names = [example.file.name for _, example in kept]
-    everything = Split(pixels, np.zeros(len(kept), np.int64), names)
+    everything = Split(pixels, np.zeros(len(kept), np.int64), names, originals=originals)
     subsets = {}
     for role in splits:
         rows = [row for row, (its_role, _) in enumerate(kept) if its_role == role]
@@ -60,7 +64,10 @@ def read_examples(splits: dict[Role, list[Example]], reading: Reading) -> dict[R
         labels, classes = encode([example.label for example in examples])
         split = everything if len(splits) == 1 else everything.take(np.array(rows))
         groups = [example.group for example in examples]
-        subsets[role] = RawSplit(Split(split.images, labels, split.names), classes, groups)
+        headings = dict.fromkeys(heading for example in examples for heading in example.cells)
+        columns = {name: [example.cells.get(name, "") for example in examples] for name in headings}
+        split = split.changed(labels=labels)
+        subsets[role] = RawSplit(split, classes, groups, columns=columns, are_files=True)
     return subsets
 
 
@@ -72,19 +79,22 @@ def _typical_size(files: Sequence[File]) -> tuple[int, int]:
 
 def _decode_all(
     files: Sequence[File], size: tuple[int, int], channels: int, reading: Reading
-) -> tuple[Images, list[int]]:
+) -> tuple[Images, Originals | None, list[int]]:
+    originals = OriginalsCollector()
     good: list[int] = []
     bad: list[Ignored] = []
     remarks: list[tuple[str, str | None]] = []
 
     def blocks() -> Iterator[Pixels]:
-        for place, result in enumerate(decode_each(files, size, reading)):
+        for place, result in enumerate(decode_each(files, size, reading, with_originals=True)):
             if reading.progress:
                 reading.progress(place + 1, len(files))
             if isinstance(result, Ignored):
                 bad.append(result)
                 continue
             good.append(place)
+            assert result.original
+            originals.add(result.original)
             remarks.append((files[place].name, result.remark))
             pixels = result.pixels
             if pixels.shape[2] > channels and (pixels != pixels[..., :1]).any():
@@ -94,21 +104,22 @@ def _decode_all(
     pixels = collect(blocks(), (*size, channels))
     reading.bad.extend(bad)
     reading.report(remarks)
-    return pixels, good
+    return pixels, originals.result(), good
 
 
 def decode_each(
-    files: Sequence[File], size: tuple[int, int], reading: Reading
+    files: Sequence[File], size: tuple[int, int], reading: Reading, with_originals: bool = False
 ) -> Iterator[fitting.Fitted | Ignored]:
     """In order, and never more than a block ahead of the caller."""
     cores = allowed_cores()
     most = min(FILES_PER_BLOCK, limits.rows_per_block(3 * size[0] * size[1]))
     start, step = 0, cores
+    decode = partial(_decode_one, size=size, reading=reading, with_original=with_originals)
     pool = ThreadPoolExecutor(cores)  # Pillow releases the GIL while it works
     try:
         while start < len(files):
             block = files[start : start + step]
-            yield from list(pool.map(partial(_decode_one, size=size, reading=reading), block))
+            yield from list(pool.map(decode, block))
             # Blocks start small, since a first coloured image makes the caller begin again.
             start, step = start + step, max(step, min(4 * step, most))
     finally:
@@ -116,13 +127,29 @@ def decode_each(
 
 
 @pillow_settings.while_reading()
-def _decode_one(file: File, size: tuple[int, int], reading: Reading) -> fitting.Fitted | Ignored:
+def _decode_one(
+    file: File, size: tuple[int, int], reading: Reading, with_original: bool
+) -> fitting.Fitted | Ignored:
     try:
         with images.opened(file) as image:
             # The further frames of a phone's JPEG are previews and depth maps.
             has_frames = getattr(image, "format", "") != "MPO" and getattr(image, "is_animated", 0)
-            picture = images.to_picture(image, file.name, reading, fitting.least_side(size))
+            side = fitting.least_side(size)
+            is_as_usual = _reduction(image, side) == _reduction(image, ORIGINAL_SIDE)
+            whole = picture = images.to_picture(image, file.name, reading, side)
+        if with_original and not is_as_usual:  # the split must not depend on the size
+            with images.opened(file) as image:
+                whole = images.to_picture(image, file.name, reading, ORIGINAL_SIDE)
     except images.BadImageError as error:
         return Ignored(file.name, str(error))
     fitted = fitting.fit_picture(picture, size, reading)
+    if with_original:
+        fitted = fitted._replace(original=Originals.of_picture(whole.image))
     return fitted._replace(remark=FIRST_FRAME) if has_frames and not fitted.remark else fitted
+
+
+def _reduction(image: images.Stored, least_side: int) -> int:
+    """The factor by which Pillow reduces a JPEG while it decodes it."""
+    if isinstance(image, np.ndarray) or image.format not in ("JPEG", "MPO"):
+        return 1
+    return next((by for by in (8, 4, 2) if min(image.size) >= by * least_side), 1)

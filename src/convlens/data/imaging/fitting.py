@@ -11,6 +11,7 @@ from convlens.data.imaging.images import Picture
 from convlens.data.reading import Crop, Reading
 from convlens.data.store import Pixels
 from convlens.data.strokes import Strokes, has_dark_background, measure
+from convlens.data.thumbnails import Originals
 from convlens.figures.overlays import WHOLE, Frame
 
 INVERTED = "inverted, cropped and centred, as the model knows light strokes on a dark ground"
@@ -24,6 +25,7 @@ class Fitted(NamedTuple):
     pixels: Pixels  # (H, W, C)
     remark: str | None = None  # for the user
     frame: Frame = WHOLE  # the region of the original that `pixels` shows; padding lies outside it
+    original: Originals | None = None
 
 
 def least_side(size: tuple[int, int]) -> int:

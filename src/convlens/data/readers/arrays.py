@@ -8,7 +8,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from convlens.data import limits
+from convlens.data import group_columns, limits
 from convlens.data.imaging import depth
 from convlens.data.labels import as_texts, encode_array, is_whole_number
 from convlens.data.readers import flat
@@ -160,8 +160,9 @@ def read_pair(
             "  There must be one label for each image."
         )
     codes, classes = encode_array(labels.whole(), labels.name)
-    pixels = gather(blocks or image_blocks(images, reading), images.name, reading)
-    return RawSplit(Split(pixels, codes, Numbered(images.name, np.arange(len(codes)))), classes)
+    pixels, originals = gather(blocks or image_blocks(images, reading), images.name, reading)
+    names = Numbered(images.name, np.arange(len(codes)))
+    return RawSplit(Split(pixels, codes, names, originals=originals), classes)
 
 
 def with_names(subset: RawSplit, names: list[str], first: int = 0) -> RawSplit:
@@ -170,9 +171,8 @@ def with_names(subset: RawSplit, names: list[str], first: int = 0) -> RawSplit:
     if min(numbers) < 0 or max(numbers) >= len(names) or len(set(names)) < len(names):
         return subset
     labels = np.array(numbers, np.int64)[subset.split.labels]
-    return RawSplit(
-        Split(subset.split.images, labels, subset.split.names), names, numbered=first == 0
-    )
+    split = subset.split.changed(labels=labels)
+    return subset._replace(split=split, classes=names, numbered=first == 0)
 
 
 def read_keyed(arrays: Mapping[str, Array], name: str, reading: Reading) -> dict[Role, RawSplit]:
@@ -181,16 +181,25 @@ def read_keyed(arrays: Mapping[str, Array], name: str, reading: Reading) -> dict
     keys = [key for key in arrays if key not in class_names]
     found: list[tuple[Role, str, tuple[Array, Array]]] = []
     used = set(class_names)
+    group_keys: dict[str, dict[str, str]] = {}  # for each array of images, by their headings
     for role in dict.fromkeys(map(role_of, keys)):
         own = [key for key in keys if role_of(key) == role]
         labels = [key for key in own if LABEL_WORDS & set(words_of(key))]
-        labels = labels or [key for key in own if len(arrays[key].shape) == 1]
+        columns = _group_keys([key for key in own if key not in labels], arrays, reading)
+        flat_keys = [key for key in own if len(arrays[key].shape) == 1]
+        labels = labels or [key for key in flat_keys if key not in columns.values()] or flat_keys
         images = [key for key in own if key not in labels and len(arrays[key].shape) > 1]
         images = [key for key in images if len(arrays[key].shape) > 2] or images
         images = [key for key in images if not {"mask", "masks"} & set(words_of(key))] or images
         if len(images) == len(labels) == 1:
             found.append((role, arrays[images[0]].name, (arrays[images[0]], arrays[labels[0]])))
-            used.update(images + labels)
+            columns = {
+                heading: key
+                for heading, key in columns.items()
+                if key not in labels and arrays[key].shape[0] == arrays[images[0]].shape[0]
+            }
+            group_keys[arrays[images[0]].name] = columns
+            used.update(images + labels, columns.values())
     if not found:
         listed = ", ".join(f"{key} {array.shape}" for key, array in arrays.items())
         raise DataError(
@@ -199,11 +208,22 @@ def read_keyed(arrays: Mapping[str, Array], name: str, reading: Reading) -> dict
         )
     unused = [arrays[key].name for key in arrays if key not in used]
     reading.ignore(unused, "not one of a pair of images and labels")
-    subsets = {
-        role: read_pair(*pair, reading) for role, pair in pick_splits(found, reading).items()
-    }
+    subsets = {}
+    for role, pair in pick_splits(found, reading).items():
+        cells = {
+            heading: as_texts(arrays[key].whole(), arrays[key].name)
+            for heading, key in group_keys[pair[0].name].items()
+        }
+        subsets[role] = read_pair(*pair, reading)._replace(columns=cells)
     for key in class_names:
         names = as_texts(arrays[key].whole(), arrays[key].name)
         if len(names) < sum(pair[1].shape[0] for _, _, pair in found) and "file" not in key.lower():
             subsets = {role: with_names(subset, names) for role, subset in subsets.items()}
     return subsets
+
+
+def _group_keys(keys: list[str], arrays: Mapping[str, Array], reading: Reading) -> dict[str, str]:
+    """`patient_id_train` is the column `patient_id` of the training split."""
+    keys = [key for key in keys if len(arrays[key].shape) == 1]
+    header = ["_".join(it for it in key.split("_") if role_of(it) == "all") for key in keys]
+    return {name: keys[c] for name, c in group_columns.candidates(header, 0, reading).items()}

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from convlens.data import limits
+from convlens.data.fingerprints import fingerprints
 from convlens.data.reading import Reading
 from convlens.data.store import Images, Pixels, collect
 from convlens.data.strokes import has_dark_background
+from convlens.data.thumbnails import Originals, OriginalsCollector, is_tiny, resized
 from convlens.errors import DataError
 from convlens.figures.overlays import Frame
 
@@ -20,14 +22,36 @@ class Block(NamedTuple):
     frames: Sequence[Frame] = ()  # of each image, if they have been fitted to another shape
 
 
-def gather(blocks: Iterable[Block], name: str, reading: Reading) -> Images:
-    """All blocks of one file as images of the wanted shape."""
-    fitted = (block.pixels for block in conform(blocks, name, reading))
-    first = next(fitted, None)
+def gather(blocks: Iterable[Block], name: str, reading: Reading) -> tuple[Images, Originals | None]:
+    """All blocks of one file as images of the wanted shape, and their originals if that differs."""
+    remaining = iter(blocks)
+    first = next(remaining, None)
     if first is None:
         reading.check_unreadable()
         raise DataError(f"{name} holds no images.")
-    return collect(chain([first], fitted), first.shape[1:])
+    originals = OriginalsCollector()
+
+    def fitted() -> Iterator[Pixels]:
+        for block in chain([first], remaining):
+            yield from (it.pixels for it in conform([block], name, reading))
+            if reading.strokes or block.pixels.shape[1:] != (
+                *(reading.size or ()),
+                reading.channels,
+            ):
+                originals.add(_originals_of(block.pixels))
+
+    pixels = fitted()
+    start = next(pixels)
+    return collect(chain([start], pixels), start.shape[1:]), originals.result()
+
+
+def _originals_of(pixels: Pixels) -> Originals:
+    if pixels.shape[3] not in (1, 3):
+        from convlens.data.imaging import images
+
+        plain = [images.to_plain_mode(images.of_pixels(it)).image for it in pixels]
+        pixels = np.stack([np.atleast_3d(np.asarray(image)) for image in plain])
+    return Originals(pixels if is_tiny(pixels.shape) else resized(pixels), fingerprints(pixels))
 
 
 def conform(blocks: Iterable[Block], name: str, reading: Reading) -> Iterator[Block]:
@@ -56,5 +80,4 @@ def _refit(block: Block, size: tuple[int, int], reading: Reading) -> Block:
     pictures = (images.to_plain_mode(images.of_pixels(pixels)) for pixels in block.pixels)
     results = [fitting.fit_picture(picture, size, reading) for picture in pictures]
     reading.report([(block.names[row], it.remark) for row, it in enumerate(results)])
-    pixels, _, frames = zip(*results, strict=True)
-    return Block(block.names, np.stack(pixels), frames)
+    return Block(block.names, np.stack([it.pixels for it in results]), [it.frame for it in results])

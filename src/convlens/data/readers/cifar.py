@@ -103,9 +103,9 @@ def _read_batches(batches: list[File], reading: Reading) -> RawSplit:
                 names.extend(block.names)
                 yield block
 
-    images = gather(blocks(), batches[0].name, reading)
+    images, originals = gather(blocks(), batches[0].name, reading)
     codes, classes = encode_array(np.array(labels), batches[0].name)
-    return RawSplit(Split(images, codes, names), classes)
+    return RawSplit(Split(images, codes, names, originals=originals), classes)
 
 
 def read_records(file: File) -> Iterator[tuple[Block, list[int]]]:

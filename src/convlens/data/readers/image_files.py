@@ -9,6 +9,7 @@ from convlens.data.imaging.decoding import Listed, read_examples
 from convlens.data.imaging.masks import without_masks
 from convlens.data.labels import is_whole_number, spelling
 from convlens.data.readers.folders import has_class_folders, list_examples
+from convlens.data.readers.tables.metadata import with_metadata
 from convlens.data.readers.tables.name_tables import Finder, NameTable, list_named
 from convlens.data.readers.tables.table import Table, label_columns
 from convlens.data.reading import RawSplit, Reading
@@ -36,7 +37,9 @@ def read_images(files: list[File], path: Path, reading: Reading) -> dict[Role, R
     found += _splits_in_folders(images, found, reading)
     if named and not found:
         raise _no_label_error(named[0], reading)
-    ignore_rest(files, every_image + [it.table.file for it in named], "not an image", reading)
+    used = [it.table.file for it in named]
+    found, metadata = with_metadata(found, [it for it in sheets if it not in used], images, reading)
+    ignore_rest(files, every_image + used + metadata, "not an image", reading)
     if not (named and reading.is_for_model):
         ignore_rest(images, _files_of(found), reason, reading)
     if not found:

@@ -73,12 +73,12 @@ def _product(a: Array, b: Array) -> Any:
     work = math.prod(a.shape[-2:]) * (b.shape[-1] if b.ndim > 1 else 1)
     if work < THREADED_WORK or a.dtype.kind != "f":
         return np.matmul(a, b, order="C")
-    with _one_blas_thread():
+    with one_blas_thread():
         return np.matmul(a, b, order="C")
 
 
 @contextlib.contextmanager
-def _one_blas_thread() -> Iterator[None]:
+def one_blas_thread() -> Iterator[None]:
     """BLAS's own threads would spin long after the product, on the cores that the kernels need."""
     # The setting is the whole process's: two callers must not restore each other's limit.
     with _blas_lock, _blas().limit(limits=1):

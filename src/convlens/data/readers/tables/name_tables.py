@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+from convlens.data import group_columns
 from convlens.data.files import File
 from convlens.data.imaging.decoding import Example, Listed
 from convlens.data.labels import faults_among, tidy
@@ -101,6 +102,8 @@ class NameTable:
         columns = [[row.cell(c) for row in rows] for c in range(width)]
         split_column = next((c for c in range(width) if _holds_roles(columns[c])), None)
         others = [c for c in range(width) if c not in (self.name_column, split_column)]
+        passed_over = group_columns.never_labels(header, width, self.table.reading)
+        others = [c for c in others if c not in passed_over] or others
         marked = self._marked_classes(header, columns, others)
         if marked:
             labels = [tidy(names[0]) if names else "" for names in marked]
@@ -109,6 +112,10 @@ class NameTable:
         if not any(labels):
             return {}
 
+        # A column that only repeats the label, such as `subject` for faces, groups nothing.
+        groups = self._group_columns(header, width)
+        if self.table.reading.group_column is None:
+            groups = {it: c for it, c in groups.items() if list(map(tidy, columns[c])) != labels}
         table_role = role_of_path(self.table.file.parts)
         examples: dict[Role, list[Example]] = defaultdict(list)
         labelled: dict[str, str] = {}
@@ -127,8 +134,28 @@ class NameTable:
                 continue
             labelled[files[0].name] = label
             role = table_role if split_column is None else role_of(columns[split_column][place])
-            examples[role].append(Example(files[0], label))
+            cells = {name: row.cell(column) for name, column in groups.items()}
+            examples[role].append(Example(files[0], label, cells=cells))
         return examples
+
+    def group_cells(self) -> dict[str, dict[str, str]]:
+        """For each image that the table names, its cells in the columns that may group images."""
+        if self.name_column is None:
+            return {}
+        header, rows = self._header_and_rows(self.name_column)
+        groups = self._group_columns(header, self.table.width)
+        found = (
+            (self.finder.find(row.cell(self.name_column), self.table.file), row) for row in rows
+        )
+        return {
+            files[0].name: {name: row.cell(column) for name, column in groups.items()}
+            for files, row in found
+            if groups and len(files) == 1
+        }
+
+    def _group_columns(self, header: list[str] | None, width: int) -> dict[str, int]:
+        columns = group_columns.candidates(header, width, self.table.reading)
+        return {name: column for name, column in columns.items() if column != self.name_column}
 
     def _header_and_rows(self, names: int) -> tuple[list[str] | None, list[Row]]:
         rows = list(self.table.rows())

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from convlens.data import group_columns
 from convlens.data.readers import flat
 from convlens.data.readers.tables.one_hot import marked_classes, marks_in
 from convlens.data.readers.tables.table import Row, Table, is_index_name, label_columns, number_in
@@ -24,6 +25,7 @@ class Layout:
     label: int | None = None
     one_hot: list[int] = field(default_factory=list)  # a column for each class, `label` among them
     split: int | None = None  # the column that says train or test
+    groups: dict[str, int] = field(default_factory=dict)  # the columns that may group the images
     shape: tuple[int, int, int] = (0, 0, 0)
     order: str | None = None  # of the colours, where the header tells it
     titles: list[int] = field(default_factory=list)
@@ -38,12 +40,17 @@ def find_layout(table: Table, needs_label: bool) -> Layout:
     layout = _find_header(table)
     header, body = layout.header or [""] * layout.width, layout.body
     columns = [c for c in range(layout.width) if header[c] or any(row.cell(c) for row in body)]
+    groups = group_columns.candidates(layout.header, layout.width, table.reading)
+    if table.reading.group_column is not None:
+        columns = [column for column in columns if column not in groups.values()]
     if table.reading.label_column is not None:
         among = [column for column in columns if not _is_index(column, layout.header, body)]
         layout.label = table.chosen_column(layout.header, among)
     if layout.header:
         columns = _use_headings(layout, header, columns, table, needs_label)
-    layout.pixels = [column for column in columns if column != layout.label]
+    layout.groups = {name: column for name, column in groups.items() if column != layout.label}
+    layout.unused = [name for name in layout.unused if name not in layout.groups]
+    layout.pixels = [c for c in columns if c not in (layout.label, *layout.groups.values())]
     _use_values(layout, table, needs_label)
     if layout.header:
         _order_by_headings(layout, header)
@@ -119,7 +126,8 @@ def _use_headings(
         splits = (c for c in beside if all(role_of(row.cell(c)) != "all" for row in layout.body))
         layout.split = next(splits, None)
     spare = [c for c in spare if c != layout.split]
-    candidates = called_label or spare
+    groups = group_columns.never_labels(header, layout.width, table.reading)
+    candidates = called_label or [c for c in spare if c not in groups] or spare
     if layout.label is None and len(candidates) > 1 and needs_label:
         raise table.ambiguous_label([header[column] for column in candidates])
     if layout.label is None and candidates:

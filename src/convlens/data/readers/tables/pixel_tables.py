@@ -47,9 +47,13 @@ class PixelTable:
         return is_filled or bool(self.layout.one_hot)
 
     def read(self) -> RawSplit:
+        return self._with_columns(self._read_images())
+
+    def _read_images(self) -> RawSplit:
         name = self.table.name
-        images = gather(self.blocks(), name, self.reading)
-        split = Split(images, np.arange(len(images)), Numbered(name, np.array(self.line_numbers)))
+        images, originals = gather(self.blocks(), name, self.reading)
+        names = Numbered(name, np.array(self.line_numbers))
+        split = Split(images, np.arange(len(images)), names, originals=originals)
         if faults := faults_among(self.labels):
             for number, label in zip(self.line_numbers, self.labels, strict=True):
                 if label in faults:
@@ -59,20 +63,29 @@ class PixelTable:
         labels, classes = encode([self.labels[row] for row in split.labels.tolist()])
         if not classes:
             raise _no_label_error(self)
-        return with_known_names(RawSplit(Split(split.images, labels, split.names), classes), name)
+        return with_known_names(RawSplit(split.changed(labels=labels), classes), name)
 
     def read_splits(self) -> dict[Role, RawSplit]:
         """Divided by the column that says train or test, if there is one."""
-        subset, column = self.read(), self.layout.split
+        subset, column = self._read_images(), self.layout.split
         if column is None:
-            return {"all": subset}
-        cells = {row.number: row.cell(column) for row in map(self.table.split, self.table.lines())}
-        assert isinstance(subset.split.names, Numbered)
-        roles = [role_of(cells[number]) for number in subset.split.names.numbers.tolist()]
+            return {"all": self._with_columns(subset)}
+        roles = list(map(role_of, self._cells(column, subset.split)))
         masks = {role: np.array(roles) == role for role in dict.fromkeys(roles)}
         found = [(role, f"{self.table.name} ({role})", mask) for role, mask in masks.items()]
         chosen = pick_splits(found, self.reading).items()
-        return {role: subset._replace(split=subset.split.take(rows)) for role, rows in chosen}
+        parts = {role: subset._replace(split=subset.split.take(rows)) for role, rows in chosen}
+        return {role: self._with_columns(part) for role, part in parts.items()}
+
+    def _with_columns(self, subset: RawSplit) -> RawSplit:
+        columns = self.layout.groups.items()
+        return subset._replace(columns={name: self._cells(c, subset.split) for name, c in columns})
+
+    def _cells(self, column: int, split: Split) -> list[str]:
+        """One column's cell for each of these images."""
+        cells = {row.number: row.cell(column) for row in map(self.table.split, self.table.lines())}
+        assert isinstance(split.names, Numbered)
+        return [cells[number] for number in split.names.numbers.tolist()]
 
     def blocks(self) -> Iterator[Block]:
         name, layout = self.table.name, self.layout

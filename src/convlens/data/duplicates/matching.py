@@ -1,0 +1,148 @@
+"""Whether two thumbnails show one picture. Each function takes a batch of pairs."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convlens.data.duplicates.search import Floats, grey
+from convlens.data.store import Pixels
+from convlens.data.thumbnails import SIDE
+
+INNER = np.s_[..., 3:-3, 3:-3]  # a crop leaves the edges unmatched
+OFFSETS = np.arange(SIDE, dtype=np.float32) - (SIDE - 1) / 2
+# Of the shift down and across in pixels, and of the zoom along each axis.
+LARGEST_WARP = np.array([3, 3, 0.3, 0.3], np.float32)
+
+# The bands of detail, as the two blurs that each lies between. Compression spares the coarse one.
+FINE, COARSE = (0.1, 1.5), (1.0, 2.0)
+
+# Different digits among MNIST's 70,000 differ by 0.09 or more.
+RESAVED_DIFFERENCE = 0.07
+# The detail of unrelated photos correlates by less than 0.4, and that of copies by about 0.9.
+CORRELATION, HIGH_CORRELATION, COMMON_CORRELATION = 0.7, 0.92, 0.35
+TEXTURED_AREA = 0.72  # the outline of a digit or a shape covers less
+FLAT_AREA, SHADED_AREA = 0.15, 0.25
+LEAST_FREQUENCIES = 9  # stripes and checks have fewer
+
+
+def is_resaved(first: Pixels, second: Pixels) -> NDArray[np.bool_]:
+    """Whether they are the same at every spot, but for exposure and slight noise."""
+    return _largest_difference(first, second) < RESAVED_DIFFERENCE
+
+
+def is_edited(first: Pixels, second: Pixels) -> NDArray[np.bool_]:
+    """Different things may share an outline, but only copies share their texture once aligned.
+
+    A plain shape has none, and would match any other of its kind.
+    """
+    one, other = _aligned(grey(first), grey(second))
+    fine, coarse = (_compared(one, other, band) for band in (FINE, COARSE))
+    is_flat, is_edge = _flats_and_edges((one + other) / 2)
+    is_match = np.zeros(len(one), bool)
+    for band in (fine, coarse):
+        is_match |= (band.correlation > CORRELATION) & (band.area > TEXTURED_AREA)
+    is_match &= is_flat.mean(axis=(1, 2)) < FLAT_AREA
+    # A thing on a plain background has to match better, and to be more than an outline.
+    is_shaded = (~is_flat & ~is_edge).mean(axis=(1, 2)) > SHADED_AREA
+    is_match |= (fine.correlation > HIGH_CORRELATION) & is_shaded
+    return is_match & (_frequency_count(coarse.detail) > LEAST_FREQUENCIES)
+
+
+def shares_detail(first: Pixels, second: Pixels) -> NDArray[np.bool_]:
+    """Whether some detail is in the same place in both, as a fixed background is."""
+    return _compared(grey(first), grey(second), FINE).correlation > COMMON_CORRELATION
+
+
+def _largest_difference(first: Pixels, second: Pixels) -> NDArray[np.floating]:
+    """At any one spot, as a share of the images' contrast, once their exposures are equal."""
+    levelled = []
+    for pixels in (first, second):
+        planes = _blurred(np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32), 1)
+        values = planes.reshape(len(planes), -1)
+        values -= values.mean(axis=1, keepdims=True)
+        values /= np.sqrt(np.einsum("nv,nv->n", values, values) + 1e-6)[:, None]
+        levelled.append(values)
+    one, other = levelled
+    share: Floats = np.abs(one - other).max(axis=1) / (np.ptp(one + other, axis=1) / 2 + 1e-9)
+    return share
+
+
+class _Comparison(NamedTuple):
+    correlation: Floats
+    area: Floats  # roughly the share of the image that has any detail
+    detail: Floats  # of both images, summed
+
+
+def _compared(first: Floats, second: Floats, band: tuple[float, float]) -> _Comparison:
+    """Detail is what changes along both axes, which leaves out straight edges and streaks."""
+    band_pass = _gaussian(SIDE, band[0]) - _gaussian(SIDE, band[1])
+    floor = 0.3 * np.mean(np.sum(band_pass**2, axis=1)) ** 2  # above the noise of rounding
+    one, other = (
+        _equalised(band_pass @ images @ band_pass.T, 2, floor)[INNER] for images in (first, second)
+    )
+    area = np.sqrt((one**2).mean(axis=(1, 2)) * (other**2).mean(axis=(1, 2)))
+    return _Comparison((one * other).mean(axis=(1, 2)) / (area + 1e-9), area, one + other)
+
+
+def _flats_and_edges(images: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which pixels are in a flat region, and which are on or beside a hard edge."""
+    slopes = np.hypot(*np.gradient(images, axis=(1, 2)))
+    is_steep = slopes > np.ptp(images, axis=(1, 2), keepdims=True) / 6
+    return slopes[INNER] < 0.25, _blurred(is_steep.astype(np.float32), 0.6)[INNER] > 0.01
+
+
+def _frequency_count(detail: Floats) -> NDArray[np.floating]:
+    """How many frequencies share the power: the spectrum's participation ratio."""
+    power = np.abs(np.fft.rfft2(detail)) ** 2
+    count: Floats = power.sum(axis=(1, 2)) ** 2 / ((power**2).sum(axis=(1, 2)) + 1e-9)
+    return count
+
+
+def _aligned(first: Floats, second: Floats) -> tuple[Floats, Floats]:
+    """Lucas–Kanade, coarse and then fine. Each image moves half the way."""
+    warp = np.zeros((len(first), 4), np.float32)
+    for scale in (2, 1):
+        one, other = (
+            _blurred(_equalised(image - _blurred(image, 1.5 * scale), 3 * scale, 0.25), 0.6 * scale)
+            for image in (first, second)
+        )
+        for _ in range(2):
+            warp += _gauss_newton_step(_warped(one, warp / 2), _warped(other, -warp / 2))
+            warp = warp.clip(-LARGEST_WARP, LARGEST_WARP)
+    return _warped(first, warp / 2), _warped(second, -warp / 2)
+
+
+def _gauss_newton_step(one: Floats, other: Floats) -> NDArray[np.floating]:
+    down, across = np.gradient((one + other) / 2, axis=(1, 2))
+    slopes = np.stack([down, across, down * OFFSETS[:, None], across * OFFSETS], axis=1)
+    jacobian = slopes[INNER].reshape(len(one), 4, -1)
+    errors = (other - one)[INNER].reshape(len(one), -1, 1)
+    hessian = jacobian @ jacobian.mT + 0.01 * np.eye(4, dtype=np.float32)
+    return np.linalg.solve(hessian, jacobian @ errors)[..., 0]
+
+
+def _warped(images: Floats, warp: NDArray[np.floating]) -> Floats:
+    """Linear interpolation, as one matrix for the rows and one for the columns."""
+    places = (OFFSETS + warp[:, :2, None] + warp[:, 2:, None] * OFFSETS).clip(*OFFSETS[[0, -1]])
+    weights: Floats = np.maximum(0, 1 - np.abs(places[..., None] - OFFSETS))
+    return weights[:, 0] @ images @ weights[:, 1].mT
+
+
+def _equalised(values: Floats, sigma: float, floor: float) -> Floats:
+    """With the same contrast everywhere, but where the variance is below `floor`."""
+    result: Floats = values / np.sqrt(_blurred(values * values, sigma) + floor)
+    return result
+
+
+def _blurred(images: Floats, sigma: float) -> Floats:
+    height, width = images.shape[-2:]
+    return _gaussian(height, sigma) @ images @ _gaussian(width, sigma).T
+
+
+@cache
+def _gaussian(side: int, sigma: float) -> Floats:
+    gaps = np.subtract.outer(range(side), range(side)) / sigma
+    weights = np.exp(-(gaps**2) / 2) * (np.abs(gaps) < 4)  # denormal numbers are slow
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
