@@ -24,6 +24,15 @@ def smooth_colours(count, side=32, seed=0):
     return np.stack([np.asarray(Image.fromarray(one).resize((side, side))) for one in coarse])
 
 
+def photo(seed, size=(96, 128)):
+    """Colour clouds with detail at every scale, as a photo has."""
+    layers = [
+        np.asarray(Image.fromarray(noise((seed, side), (side, side, 3))).resize(size[::-1]))
+        for side in (4, 8, 16, 32)
+    ]
+    return np.average(layers, axis=0, weights=[4, 3, 2, 1]).astype(np.uint8)
+
+
 def noise(seed, shape=(8, 8, 3)):
     return np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
 

@@ -103,7 +103,7 @@ def draw_test_split(
         together.append("near-duplicates")
         example = np.flatnonzero(split.copies == (np.bincount(split.copies) > 1).argmax())
         reading.notice(
-            f"Found {counted(copies, 'duplicate or near-duplicate')}, such as "
+            f"Found {counted(copies, 'duplicate')}, exact or near, such as "
             f"{split.names[example[1]]} of {split.names[example[0]]}. "
             "Each stays on its original's side of the split."
         )

@@ -76,7 +76,8 @@ def draw(
         total = sizes[own].sum()
         by_lot = sizes[own[lots[own] < share]].sum()
         wanted = np.clip(by_lot, (share - slack) * total, (share + slack) * total)
-        is_drawn[own[_fill(sizes[own], round(float(wanted), 6))]] = True
+        wanted += 0.01 * np.sign(share * total - wanted)  # a tie goes towards the share
+        is_drawn[own[_fill(sizes[own], float(wanted))]] = True
     # A class that is only in mixed groups could be drawn whole, and never learned.
     kept = np.bincount(labels, ~is_drawn[groups])
     for label in np.flatnonzero((np.bincount(labels) > 0) & (kept == 0)):

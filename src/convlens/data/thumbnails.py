@@ -1,12 +1,11 @@
 """What is kept of images before they are resized, so that every reading size gives one split."""
 
-import zlib
+import hashlib
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from convlens.data.fingerprints import fingerprints
 from convlens.data.store import Collector, Images, Pixels, subset
 
 if TYPE_CHECKING:
@@ -24,8 +23,8 @@ class Originals(NamedTuple):
 
     @classmethod
     def of_picture(cls, image: "Image.Image") -> "Originals":
-        small = thumbnail(image)[None]
-        return cls(small, fingerprints(small) ^ np.uint64(zlib.crc32(image.tobytes())))
+        digest = hashlib.sha256(image.tobytes()).digest()
+        return cls(thumbnail(image)[None], np.frombuffer(digest, "<u8", 1))
 
 
 class OriginalsCollector:

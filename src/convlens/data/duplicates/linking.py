@@ -21,7 +21,12 @@ LEAST_SIDE = 16  # smaller images are copies only if they are identical
 # How near the descriptors of a pair must be for its pixels to be compared.
 RESAVED_DISTANCE = 0.006
 EDITED_DISTANCE = 0.3
-EDITED_RATIO = 0.6  # to the distance of the far neighbour
+# The same, as a ratio to the distance of the far neighbour.
+DEGRADED_RATIO = 0.06
+# Few pairs between these ratios are copies, so only the nearest are compared: this many, or one
+# for every five images.
+LIKELY_RATIO, UNLIKELY_RATIO = 0.25, 0.6
+UNLIKELY_PAIRS = 1000
 # A group past both sizes, the second a share of a class, is of look-alikes and not of copies.
 LARGE_GROUP, LARGE_SHARE = 8, 1 / 3
 
@@ -143,21 +148,32 @@ def _link_edited(images: _Thumbnails, vectors: Floats, roots: Rows) -> Rows:
     if len(rows) < 2:
         return roots
     near = search.nearest(vectors[rows])
-    limits = np.minimum(EDITED_DISTANCE, EDITED_RATIO * near.far_distances)
-    has_far = len(rows) > search.FAR_RANK
-    for neighbours, distances in zip(rows[near.rows.T], near.distances.T, strict=True):
-        is_near = distances < (limits if has_far else EDITED_DISTANCE)
-        places = np.flatnonzero(is_near & (roots[rows] != roots[neighbours]))
-        is_resaved = distances[places] < RESAVED_DISTANCE
-        close = places[is_resaved]
-        is_resaved[is_resaved] = images.select(rows[close], neighbours[close], matching.is_resaved)
-        others = places[~is_resaved]
-        edited = others[images.select(rows[others], neighbours[others], matching.is_edited)]
-        far = rows[near.far_rows[edited]]
-        edited = edited[~images.select(rows[edited], far, matching.shares_detail)]
-        copies = np.concatenate([places[is_resaved], edited])
-        roots = joined(roots, rows[copies], neighbours[copies])
+    ratios = near.distances / np.maximum(near.far_distances, 1e-6)[:, None]
+    tests = [
+        (matching.is_resaved, near.distances < RESAVED_DISTANCE),
+        (matching.is_degraded, ratios < DEGRADED_RATIO),
+        (matching.is_edited, _worth_aligning(near.distances, ratios)),
+    ]
+    # The nearest go first, so that few pairs of a group have to be compared.
+    for rank, neighbours in enumerate(rows[near.rows.T]):
+        for test, is_near in tests:
+            places = np.flatnonzero(is_near[:, rank] & (roots[rows] != roots[neighbours]))
+            places = places[images.select(rows[places], neighbours[places], test)]
+            if test is not matching.is_resaved:
+                far = rows[near.far_rows[places]]
+                places = places[~images.select(rows[places], far, matching.shares_detail)]
+            roots = joined(roots, rows[places], neighbours[places])
     return roots
+
+
+def _worth_aligning(distances: Floats, ratios: Floats) -> NDArray[np.bool_]:
+    is_near = distances < EDITED_DISTANCE
+    if len(is_near) <= search.FAR_RANK:
+        return is_near
+    unlikely = np.sort(ratios[is_near & (ratios > LIKELY_RATIO) & (ratios < UNLIKELY_RATIO)])
+    limit = unlikely[: max(UNLIKELY_PAIRS, len(ratios) // 5)].max(initial=LIKELY_RATIO)
+    result: NDArray[np.bool_] = is_near & (ratios <= limit)
+    return result
 
 
 def _is_in_large_group(roots: Rows, labels: NDArray[np.int64]) -> NDArray[np.bool_]:

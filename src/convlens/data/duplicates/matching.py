@@ -21,15 +21,25 @@ FINE, COARSE = (0.1, 1.5), (1.0, 2.0)
 # Different digits among MNIST's 70,000 differ by 0.09 or more.
 RESAVED_DIFFERENCE = 0.07
 # The detail of unrelated photos correlates by less than 0.4, and that of copies by about 0.9.
-CORRELATION, HIGH_CORRELATION, COMMON_CORRELATION = 0.7, 0.92, 0.35
+CORRELATION, HIGH_CORRELATION, COMMON_CORRELATION = 0.7, 0.92, 0.3
 TEXTURED_AREA = 0.72  # the outline of a digit or a shape covers less
-FLAT_AREA, SHADED_AREA = 0.15, 0.25
+BACKGROUND_AREA, SHADED_AREA = 0.15, 0.25
 LEAST_FREQUENCIES = 9  # stripes and checks have fewer
 
 
 def is_resaved(first: Pixels, second: Pixels) -> NDArray[np.bool_]:
     """Whether they are the same at every spot, but for exposure and slight noise."""
     return _largest_difference(first, second) < RESAVED_DIFFERENCE
+
+
+def is_degraded(first: Pixels, second: Pixels) -> NDArray[np.bool_]:
+    """For small photos, whose fine detail is lost to compression or resizing.
+
+    The test is weak, so it suits only pairs that are already known to be very near.
+    """
+    one, other = grey(first), grey(second)
+    coarse = _compared(one, other, COARSE)
+    return (coarse.correlation > CORRELATION) & _is_textured(coarse, (one + other) / 2)
 
 
 def is_edited(first: Pixels, second: Pixels) -> NDArray[np.bool_]:
@@ -39,20 +49,18 @@ def is_edited(first: Pixels, second: Pixels) -> NDArray[np.bool_]:
     """
     one, other = _aligned(grey(first), grey(second))
     fine, coarse = (_compared(one, other, band) for band in (FINE, COARSE))
-    is_flat, is_edge = _flats_and_edges((one + other) / 2)
-    is_match = np.zeros(len(one), bool)
-    for band in (fine, coarse):
-        is_match |= (band.correlation > CORRELATION) & (band.area > TEXTURED_AREA)
-    is_match &= is_flat.mean(axis=(1, 2)) < FLAT_AREA
+    both = (one + other) / 2
+    is_textured = _is_textured(coarse, both)
     # A thing on a plain background has to match better, and to be more than an outline.
-    is_shaded = (~is_flat & ~is_edge).mean(axis=(1, 2)) > SHADED_AREA
-    is_match |= (fine.correlation > HIGH_CORRELATION) & is_shaded
-    return is_match & (_frequency_count(coarse.detail) > LEAST_FREQUENCIES)
+    is_shaded = (_shaded_area(both) > SHADED_AREA) & _is_irregular(coarse.detail)
+    least = np.select([is_textured, is_shaded], [CORRELATION, HIGH_CORRELATION], np.inf)
+    return fine.correlation > least
 
 
 def shares_detail(first: Pixels, second: Pixels) -> NDArray[np.bool_]:
     """Whether some detail is in the same place in both, as a fixed background is."""
-    return _compared(grey(first), grey(second), FINE).correlation > COMMON_CORRELATION
+    fine, coarse = (_compared(grey(first), grey(second), band) for band in (FINE, COARSE))
+    return (fine.correlation + coarse.correlation) / 2 > COMMON_CORRELATION
 
 
 def _largest_difference(first: Pixels, second: Pixels) -> NDArray[np.floating]:
@@ -86,18 +94,34 @@ def _compared(first: Floats, second: Floats, band: tuple[float, float]) -> _Comp
     return _Comparison((one * other).mean(axis=(1, 2)) / (area + 1e-9), area, one + other)
 
 
-def _flats_and_edges(images: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Which pixels are in a flat region, and which are on or beside a hard edge."""
+def _is_textured(coarse: _Comparison, images: Floats) -> NDArray[np.bool_]:
+    is_covered = (coarse.area > TEXTURED_AREA) & (_background_area(images) < BACKGROUND_AREA)
+    return is_covered & _is_irregular(coarse.detail)
+
+
+def _background_area(images: Floats) -> NDArray[np.floating]:
+    """The share of the pixels that are level with the darkest, or else with the lightest."""
+    values = images[INNER].reshape(len(images), -1)
+    ends = np.stack([values.min(axis=1), values.max(axis=1)])[..., None]
+    is_at_end = np.abs(values - ends) <= (ends[1] - ends[0]) / 50
+    area: Floats = is_at_end.mean(axis=2).max(axis=0)
+    return area
+
+
+def _shaded_area(images: Floats) -> NDArray[np.floating]:
+    """The share of the pixels that are neither in a flat region nor beside a hard edge."""
     slopes = np.hypot(*np.gradient(images, axis=(1, 2)))
     is_steep = slopes > np.ptp(images, axis=(1, 2), keepdims=True) / 6
-    return slopes[INNER] < 0.25, _blurred(is_steep.astype(np.float32), 0.6)[INNER] > 0.01
+    is_shaded = (slopes > 0.25) & (_blurred(is_steep.astype(np.float32), 0.6) < 0.01)
+    area: Floats = is_shaded[INNER].mean(axis=(1, 2))
+    return area
 
 
-def _frequency_count(detail: Floats) -> NDArray[np.floating]:
-    """How many frequencies share the power: the spectrum's participation ratio."""
+def _is_irregular(detail: Floats) -> NDArray[np.bool_]:
+    """By how many frequencies share the power: the spectrum's participation ratio."""
     power = np.abs(np.fft.rfft2(detail)) ** 2
     count: Floats = power.sum(axis=(1, 2)) ** 2 / ((power**2).sum(axis=(1, 2)) + 1e-9)
-    return count
+    return count > LEAST_FREQUENCIES
 
 
 def _aligned(first: Floats, second: Floats) -> tuple[Floats, Floats]:
@@ -126,7 +150,8 @@ def _gauss_newton_step(one: Floats, other: Floats) -> NDArray[np.floating]:
 def _warped(images: Floats, warp: NDArray[np.floating]) -> Floats:
     """Linear interpolation, as one matrix for the rows and one for the columns."""
     places = (OFFSETS + warp[:, :2, None] + warp[:, 2:, None] * OFFSETS).clip(*OFFSETS[[0, -1]])
-    weights: Floats = np.maximum(0, 1 - np.abs(places[..., None] - OFFSETS))
+    weights: Floats = places[..., None] - OFFSETS
+    np.subtract(1, np.abs(weights, out=weights), out=weights).clip(0, 1, out=weights)
     return weights[:, 0] @ images @ weights[:, 1].mT
 
 
