@@ -8,6 +8,7 @@ from typer import Argument, Option
 from convlens.cli import options, sizing
 from convlens.cli.output import as_json
 from convlens.cli.overwriting import Guard
+from convlens.errors import ArgumentError
 
 if TYPE_CHECKING:
     from convlens.runs.run import Run
@@ -33,18 +34,31 @@ def train(
     fine_tune: Annotated[
         bool, Option("--fine-tune", help="Train all of a pretrained net, after its last layer.")
     ] = False,
+    best: Annotated[
+        bool, Option("--best", help="Try several nets and sizes, and keep the best by validation.")
+    ] = False,
     epochs: Annotated[int | None, Option(metavar="N", help="Passes over the images.")] = None,
     lr: Annotated[float | None, Option(metavar="RATE", help="The learning rate's peak.")] = None,
     batch_size: Annotated[int | None, Option(metavar="N", help="Images in one step.")] = None,
     optimizer: Annotated[
         str | None, Option(metavar="NAME", help="adamw, adam, sgd, rmsprop or adadelta.")
     ] = None,
+    weight_decay: Annotated[
+        float | None, Option(metavar="RATE", help="How hard the weights are pulled towards 0.")
+    ] = None,
+    label_smoothing: Annotated[
+        float | None, Option(metavar="SHARE", help="Of each label, spread over all classes.")
+    ] = None,
     size: options.Size = None,
+    augment: Annotated[
+        str | None,
+        Option(metavar="LIST", help="Any of shifts, flips, crops, turns and colour, with commas."),
+    ] = None,
     flip: Annotated[
         bool, Option("--flip", help="Mirror images at random. Not for digits, text or arrows.")
     ] = False,
     no_augment: Annotated[
-        bool, Option("--no-augment", help="Do not shift the images at random.")
+        bool, Option("--no-augment", help="Do not change the images at random.")
     ] = False,
     seed: Annotated[
         int | None,
@@ -62,9 +76,13 @@ def train(
     device: Annotated[
         str, Option(metavar="NAME", help="Where to train: cpu, cuda, mps or torch-cpu.")
     ] = "cpu",
+    threads: Annotated[
+        int | None, Option(metavar="N", help="To compute on. By default, one for each core.")
+    ] = None,
     encoding: options.Encoding = None,
     skip_bad: options.SkipBad = False,
     label_column: options.LabelColumn = None,
+    group_column: options.GroupColumn = None,
     pixel_order: options.PixelOrder = None,
     json: options.Json = False,
 ) -> str:
@@ -77,6 +95,8 @@ def train(
     from convlens.training.distributed.ranks import launched_as
     from convlens.training.transfer.backbones import DEFAULT_NET, starts_pretrained_by_default
 
+    if no_augment and augment is not None:
+        raise ArgumentError("--augment and --no-augment contradict each other. Drop one.")
     rank, _ = launched_as()
     # With --resume, a run is replaced only by a replacement that has been begun.
     if overwrite and out and folders.holds_run(out / folders.REPLACEMENT if resume else out):
@@ -86,7 +106,7 @@ def train(
         out /= folders.REPLACEMENT
         if not (resume or rank):
             folders.discard(out)
-    reading = options.reading(encoding, skip_bad, label_column, pixel_order)
+    reading = options.reading(encoding, skip_bad, label_column, pixel_order, group_column)
     is_pretrained = (
         size and pretrained is not False and starts_pretrained_by_default(model, weights)
     )
@@ -100,17 +120,21 @@ def train(
         weights=weights,
         pretrained=pretrained,
         fine_tune=fine_tune or None,
+        best=best,
         epochs=epochs,
         lr=lr,
         batch_size=batch_size,
         optimizer=optimizer,
+        weight_decay=weight_decay,
+        label_smoothing=label_smoothing,
         size=sides,
         flip=flip or None,
-        augment=False if no_augment else None,
+        augment=False if no_augment else augment,
         seed=seed,
         out=out,
         resume=resume,
         device=device,
+        threads=threads,
         **reading,
     )
     if rank:

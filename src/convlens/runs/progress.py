@@ -17,6 +17,7 @@ class Progress:
 
     def __init__(self, shown: bool = True) -> None:
         self.shown = shown
+        self.notices: list[str] = []
         self._has_bar = shown and (sys.stderr.isatty() or "ipykernel" in sys.modules)
         self._drawn = 0
         self._next_draw = 0.0
@@ -34,6 +35,13 @@ class Progress:
         if self.shown:
             for notice in notices:
                 print("\n".join(map(printable, notice.split("\n"))), file=sys.stderr, flush=True)
+
+    def notice(self, *notices: str) -> None:
+        """Says what the run should also keep, for its report and its JSON."""
+        for notice in notices:
+            if notice not in self.notices:
+                self.notices.append(notice)
+                self.say(notice)
 
     def reading(self, done: int, total: int) -> None:
         self.counting("Reading", done, total)

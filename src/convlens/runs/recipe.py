@@ -1,6 +1,8 @@
 """How a model is trained, as plain numbers that are printed and stored with the run."""
 
 import math
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -15,6 +17,14 @@ OPTIMIZERS = {
     "sgd": "SGD",
     "rmsprop": "RMSprop",
     "adadelta": "Adadelta",
+}
+# What `--augment` takes: each name's field of the recipe, its value there, and other spellings.
+AUGMENTATIONS: dict[str, tuple[str, float | None, str]] = {
+    "shifts": ("shift", None, "shift(ing)?|translat(e|ion)"),  # how far depends on the size
+    "flips": ("flip", True, "(h|horizontal-?)?flip(ping)?|mirror(ing)?"),
+    "crops": ("crop", 0.7, "(resized-?)?crop(ping)?|zoom(ing)?|scal(e|ing)"),
+    "turns": ("turn", 15.0, "turn(ing)?|rotat(e|ion|ing)"),
+    "colour": ("colour", 0.3, "colou?r(-?jitter)?|jitter"),
 }
 
 
@@ -37,6 +47,10 @@ class Recipe:
     pretrained: bool = False
     weights: str | None = None  # the pretrained weights: a repository of the hub, or a file
     fine_tune: bool = False  # all of a pretrained net learns, and not only its last layer
+    crop: float = 0  # a random part is enlarged, whose sides are at least this share of the image's
+    turn: float = 0  # images turn at random by up to this many degrees
+    colour: float = 0  # brightness, contrast and saturation change by up to this share
+    standardize: bool = False  # each frozen feature is scaled by its own deviation, not all by one
 
     @property
     def is_frozen(self) -> bool:
@@ -44,18 +58,27 @@ class Recipe:
 
     @property
     def augment(self) -> bool:
-        return bool(self.shift or self.flip)
+        return bool(self.augmentations)
 
-    def describe(self, classes: list[str]) -> list[str]:
+    @property
+    def augmentations(self) -> list[str]:
+        """By the names that `--augment` takes."""
+        return [name for name, (field, _, _) in AUGMENTATIONS.items() if getattr(self, field)]
+
+    def describe(self, classes: list[str], chooses_decay: bool = False) -> list[str]:
         """The recipe in a few lines."""
         changes = [f"shifts of up to {counted(self.shift, 'pixel')}"] if self.shift else []
         changes += ["mirroring"] if self.flip else []
+        changes += [f"crops down to {self.crop:.0%} of the side"] if self.crop else []
+        changes += [f"turns of up to {self.turn:g} degrees"] if self.turn else []
+        changes += [f"colour changes of up to {self.colour:.0%}"] if self.colour else []
+        decay = "chosen on validation" if chooses_decay else f"{self.weight_decay:.3g}"
         lines = [
             f"{counted(self.epochs, 'epoch')}, batch size {self.batch_size}, seed {self.seed}, "
             f"label smoothing {self.label_smoothing:g}",
             f"{OPTIMIZERS[self.optimizer]}, one cycle up to a learning rate of {self.lr:g}, "
-            f"weight decay {self.weight_decay:.3g}",
-            f"augmentation: {' and '.join(changes) or 'none'}",
+            f"weight decay {decay}",
+            f"augmentation: {', '.join(changes) or 'none'}",
         ]
         if self.pretrained:
             learners = "all layers learn" if self.fine_tune else "only the last layer learns"
@@ -70,7 +93,7 @@ class Recipe:
 def checked_choices(**choices: Any) -> dict[str, Any]:
     """The options that the user gave, as plain values. One that is None was left to convlens."""
     given = {name: value for name, value in choices.items() if value is not None}
-    for name, least in (("epochs", 1), ("batch_size", 1), ("seed", 0)):
+    for name, least in (("epochs", 1), ("batch_size", 1), ("seed", 0), ("threads", 1)):
         if name in given:
             if not isinstance(given[name], Integral) or given[name] < least:
                 raise ArgumentError(
@@ -78,10 +101,15 @@ def checked_choices(**choices: Any) -> dict[str, Any]:
                     f"but got {given[name]!r}."
                 )
             given[name] = int(given[name])
-    if "lr" in given:
-        if not isinstance(given["lr"], Real) or not 0 < float(given["lr"]) < math.inf:
-            raise ArgumentError(f"The learning rate must be above 0, but got {given['lr']!r}.")
-        given["lr"] = float(given["lr"])
+    for name, low, high, rule in (
+        ("lr", math.ulp(0), math.inf, "The learning rate must be above 0"),
+        ("weight_decay", 0, math.inf, "The weight decay must be 0 or more"),
+        ("label_smoothing", 0, 1, "The label smoothing must be 0 or more, and below 1"),
+    ):
+        if name in given:
+            if not isinstance(given[name], Real) or not low <= float(given[name]) < high:
+                raise ArgumentError(f"{rule}, but got {given[name]!r}.")
+            given[name] = float(given[name])
     if "optimizer" in given:
         given["optimizer"] = str(given["optimizer"]).lower()
         if given["optimizer"] not in OPTIMIZERS:
@@ -89,6 +117,8 @@ def checked_choices(**choices: Any) -> dict[str, Any]:
                 f"There is no optimizer called {choices['optimizer']!r}.\n"
                 f"  Choose one of {', '.join(OPTIMIZERS)}."
             )
+    if isinstance(given.get("augment"), Iterable):
+        given |= _augmentation_choices(given["augment"], given.get("flip"))
     for name in given.keys() & {"flip", "augment", "pretrained", "fine_tune"}:
         given[name] = bool(given[name])
     if given.get("flip") and not given.get("augment", True):
@@ -98,3 +128,26 @@ def checked_choices(**choices: Any) -> dict[str, Any]:
             "--fine-tune needs pretrained weights, and --no-pretrained forbids them. Drop one."
         )
     return given
+
+
+def _augmentation_choices(listed: Iterable[Any], flip: Any) -> dict[str, Any]:
+    """The recipe's fields for exactly these kinds of augmentation, and for `flip`."""
+    text = listed if isinstance(listed, str) else ",".join(map(str, listed))
+    words = re.findall(r"[^\s,+]+", text.lower().replace("_", "-"))
+    chosen: dict[str, Any] = {"shift": 0, "flip": bool(flip), "crop": 0, "turn": 0, "colour": 0}
+    for word in words:
+        kinds = [
+            (field, value)
+            for field, value, spellings in AUGMENTATIONS.values()
+            if re.fullmatch(f"all|(random-?)?({spellings})s?", word)
+        ]
+        if not kinds and word != "none":
+            raise ArgumentError(
+                f"There is no augmentation called {word!r}.\n"
+                f"  List any of {', '.join(AUGMENTATIONS)}, as in --augment crops,colour."
+            )
+        chosen |= dict(kinds)
+    if chosen["flip"] and flip is not None and not flip:
+        raise ArgumentError("augment asks for flips, and flip=False forbids them. Drop one.")
+    chosen["augment"] = any(value is None or value for value in chosen.values())
+    return {field: value for field, value in chosen.items() if value is not None}

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from convlens.autograd import wrap
 from convlens.data import Preprocessing, Split
-from convlens.data.augment import random_flip, random_shift
+from convlens.data.augment import crop_and_turn, jitter_colour, random_flip, random_shift
+from convlens.data.store import Pixels
 from convlens.runs.recipe import Recipe
 
 Labels = NDArray[np.int64]
@@ -30,10 +31,28 @@ class Batches:
             yield self.batch(rows, epoch, step)
 
     def batch(self, rows: Indices, epoch: int, step: int) -> tuple[Any, Any]:
-        images = self.split.images[rows]
-        if self.recipe.augment:
-            images = self._augmented(images, epoch, step)
-        return wrap(self.preprocessing(images)), self.split.labels[rows]
+        return wrap(self.preprocessing(self.augmented(rows, epoch, step))), self.split.labels[rows]
+
+    def augmented(self, rows: Indices, epoch: int, step: int) -> Pixels:
+        return self._moved(self.distorted(rows, epoch, step), epoch, step)
+
+    @property
+    def distorts(self) -> bool:
+        """Whether augmentation computes new pixels. Shifts and flips only move them."""
+        return bool(self.recipe.crop or self.recipe.turn or self.recipe.colour)
+
+    def distorted(
+        self, rows: Indices, epoch: int, step: int, own: Indices | slice = slice(None)
+    ) -> Pixels:
+        """A step's images, or only `own` among them, after crops, turns and changes of colour."""
+        images, recipe = self.split.images[rows[own]], self.recipe
+        if not self.distorts:
+            return images
+        random = np.random.default_rng([recipe.seed, epoch, step + 1, 1])
+        draws = random.uniform(-1, 1, (len(rows), 7))[own]
+        if recipe.crop or recipe.turn:
+            images = crop_and_turn(images, recipe.crop or 1, recipe.turn, draws[:, :4])
+        return jitter_colour(images, recipe.colour, draws[:, 4:]) if recipe.colour else images
 
     def size_of(self, step: int) -> int:
         """How many images a step sees. Steps are counted through all epochs."""
@@ -41,16 +60,18 @@ class Batches:
         return size + (step % self.per_epoch < longer_batches)
 
     def pixel_sources(self, epoch: int, step: int, count: int) -> tuple[Indices, Indices]:
-        """A step's augmentation as the row (N, H, 1) and column (N, 1, W) that each pixel is from.
+        """A step's shifts and flips: the row (N, H, 1) and column (N, 1, W) that a pixel is from.
 
-        They are found by augmenting images that hold their own coordinates.
+        They are found by moving images that hold their own coordinates.
         """
         _, height, width, _ = self.split.images.shape
         ys = np.tile(np.arange(height).reshape(-1, 1, 1), (count, 1, 1, 1))
         xs = np.tile(np.arange(width).reshape(1, -1, 1), (count, 1, 1, 1))
-        return self._augmented(ys, epoch, step)[..., 0], self._augmented(xs, epoch, step)[..., 0]
+        return self._moved(ys, epoch, step)[..., 0], self._moved(xs, epoch, step)[..., 0]
 
-    def _augmented(self, images: NDArray[Any], epoch: int, step: int) -> NDArray[Any]:
+    def _moved(self, images: NDArray[Any], epoch: int, step: int) -> NDArray[Any]:
+        if not self.recipe.augment:
+            return images
         random = np.random.default_rng([self.recipe.seed, epoch, step + 1])
         if self.recipe.shift:
             images = random_shift(images, self.recipe.shift, random)

@@ -20,28 +20,28 @@ def training_command(job: Job) -> str:
         "batch_size": recipe.batch_size,
         "lr": recipe.lr,
         "optimizer": recipe.optimizer,
+        "weight_decay": recipe.weight_decay,
+        "label_smoothing": recipe.label_smoothing,
         "seed": recipe.seed,
     }
     if recipe.pretrained or recipe.model in IMAGENET_NETS or "pretrained" in request.choices:
         options["pretrained"] = recipe.pretrained
     if recipe.fine_tune:
         options["fine_tune"] = True
-    if recipe.flip:
-        options["flip"] = True
-    if not recipe.augment:
-        options["augment"] = False
+    options["augment"] = ",".join(recipe.augmentations) or False
     if request.weights:
         options["weights"] = os.fspath(request.weights)
     options |= request.reading
+    if request.threads:
+        options["threads"] = request.threads
     if request.device != CPU:
         options["device"] = request.device
 
     model = recipe.model if request.model is None or isinstance(request.model, str) else None
     data = os.fspath(request.data) if isinstance(request.data, str | os.PathLike) else None
-    if request.choices.get("augment"):  # the command line cannot ask for this
-        options["augment"] = True
-    elif model and data:
+    if model and data and not request.callbacks:
         return command_line("train", data, "--model", model, *as_flags(options))
     arguments = [repr(model) if model else "model", repr(data) if data else "data"]
     arguments += [f"{name}={value!r}" for name, value in options.items()]
+    arguments += ["callbacks=callbacks"] if request.callbacks else []
     return f"convlens.fit({', '.join(arguments)})"

@@ -1,7 +1,8 @@
 """`fit`: from a model and data to a saved run."""
 
 import os
-import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,25 +11,30 @@ import numpy as np
 
 from convlens import nn
 from convlens.errors import RunError
+from convlens.kernels.runtime.threads import get_num_threads, set_num_threads
 from convlens.models.catalog import BUILT_IN
 from convlens.runs import folder as folders
-from convlens.runs.evaluation import evaluate
+from convlens.runs.calibration import calibrate
+from convlens.runs.mentions import mentions
 from convlens.runs.opening import File, canonical_name
-from convlens.runs.progress import Progress, duration
+from convlens.runs.progress import Progress
 from convlens.runs.recipe import checked_choices
 from convlens.runs.run import Run
 from convlens.runs.saving import load_run, write_run
 from convlens.runs.text import command_line
 from convlens.runs.training_data import data_sha256
 from convlens.training import resuming, strategies
-from convlens.training.checkpoint import read_checkpoint, write_checkpoint
+from convlens.training.callbacks import Callback, checked_callbacks
+from convlens.training.checkpoint import read_checkpoint
 from convlens.training.devices import CPU, checked_device
+from convlens.training.diagnosis import diagnose
 from convlens.training.distributed import worker
 from convlens.training.distributed.ranks import mpi_ranks
-from convlens.training.interrupts import deferred_interrupt
+from convlens.training.epochs import run_epochs
 from convlens.training.job import Job, Request, prepare
 from convlens.training.seeding import seeded
-from convlens.training.trainer import DivergedError, StoppedBetweenSteps, Trainer
+from convlens.training.trainer import DivergedError, Trainer
+from convlens.training.validation import Validator, validated
 
 
 def fit(
@@ -40,44 +46,58 @@ def fit(
     lr: float | None = None,
     batch_size: int | None = None,
     optimizer: str | None = None,
+    weight_decay: float | None = None,
+    label_smoothing: float | None = None,
     flip: bool | None = None,
-    augment: bool | None = None,
+    augment: bool | str | Iterable[str] | None = None,
     seed: int | None = None,
     weights: File | None = None,
     pretrained: bool | None = None,
     fine_tune: bool | None = None,
+    best: bool = False,
     resume: bool = False,
     device: Any = "cpu",
+    threads: int | None = None,
+    callbacks: Callback | Iterable[Callback] | None = None,
     verbose: bool = True,
     size: int | tuple[int, int] | None = None,
     encoding: str | None = None,
     skip_bad: bool = False,
     label_column: str | int | None = None,
+    group_column: str | int | None = None,
     pixel_order: str | None = None,
 ) -> Run:
-    """Trains a classifier, tests it, and saves it as a run. What is None is chosen for the data.
+    """Trains, validates, tests and saves a classifier. What is None is chosen for the data.
 
     Args:
         model: A module, which is trained in place; a built-in name; "file.py:Name"; a run's
-            folder, to train its model further; or None.
+            folder, to train its model further, on the same classes or others; or None.
         data: Anything that `convlens.data.load` takes. By default, the shipped digits.
         epochs: Passes over the training images.
         batch_size: The most images in one step.
         out: A new or empty folder. By default, a new `runs/N`.
         lr: The learning rate's peak.
         optimizer: "adamw", "adam", "sgd", "rmsprop" or "adadelta".
+        weight_decay: The optimiser's. For a frozen net, it is chosen on validation by default.
+        label_smoothing: The share of each label that is spread over all classes.
         flip: Mirror images at random. Never done unasked, since a mirror can change a label.
-        augment: Shift images at random by a few pixels.
+        augment: Random changes to the training images: any of "shifts", "flips", "crops", "turns"
+            and "colour", as a list or joined by commas. True means shifts, and False none.
         seed: For the split, a new model's weights, the images' order and dropout. 0 by default.
         weights: A state dict's file to start from.
         pretrained: Start from a net that has learned ImageNet, and train only its last layer.
             By default this is done for images of 96 pixels or more.
         fine_tune: Then unfreeze the rest of that net, and train it all at a low rate.
+        best: Try several nets, sizes and fine-tuning, and train the best by validation.
         resume: Go on with the unfinished run in `out`, or with the newest one in `runs`.
         device: "cpu"; or, through PyTorch, "cuda", "mps" or "torch-cpu". Under `mpiexec`, every
             rank calls `fit` alike, and they train one model on their CPUs.
+        threads: How many to compute on. By default, one for each core.
+        callbacks: Functions to call after each epoch, with its entry of `history` and, if they take
+            it, the model. If one returns True, training ends there.
         verbose: Show the recipe and the progress on standard error.
-        size, encoding, skip_bad, label_column, pixel_order: As for `convlens.data.load`.
+        size, encoding, skip_bad, label_column, group_column, pixel_order: As for
+            `convlens.data.load`.
 
     Returns:
         The saved `Run`, with its model in `eval()` mode.
@@ -95,17 +115,22 @@ def fit(
         lr=lr,
         batch_size=batch_size,
         optimizer=optimizer,
+        weight_decay=weight_decay,
+        label_smoothing=label_smoothing,
         flip=flip,
         augment=augment,
         seed=seed,
         pretrained=pretrained,
         fine_tune=fine_tune,
+        threads=threads,
     )
+    threads, callbacks = choices.pop("threads", None), checked_callbacks(callbacks)
     reading = {
         "size": size,
         "encoding": encoding,
         "skip_bad": skip_bad or None,
         "label_column": label_column,
+        "group_column": group_column,
         "pixel_order": pixel_order,
     }
     # They are stored as JSON, which takes none of NumPy's numbers.
@@ -113,14 +138,27 @@ def fit(
     spec = os.fspath(model) if isinstance(model, os.PathLike) else model
     spec = canonical_name(spec) if isinstance(spec, str) else spec
     folder = None if out is None else Path(out)
-    with mpi_ranks() as ranks, Progress(verbose) as progress:
+    with mpi_ranks() as ranks, _on_threads(threads), Progress(verbose) as progress:
         device = checked_device(device, ranks.count)
         request = Request(spec, data, weights, choices, reading, device=device, ranks=ranks)
+        request = replace(request, best=bool(best), threads=threads, callbacks=callbacks)
         if ranks.rank:
             return worker.run_worker(request)
         if resume:
             return _resume(*resuming.find_run(request, folder), progress)
         return _start(request, folder, progress)
+
+
+@contextmanager
+def _on_threads(count: int | None) -> Iterator[None]:
+    before = get_num_threads()
+    if count is not None:
+        set_num_threads(count)
+    try:
+        yield
+    finally:
+        if count is not None:
+            set_num_threads(before)
 
 
 def _start(request: Request, out: Path | None, progress: Progress) -> Run:
@@ -131,10 +169,10 @@ def _start(request: Request, out: Path | None, progress: Progress) -> Run:
     with seeded(request.seed):
         job = prepare(request, progress)
         progress.say(*job.describe())
-        trainer = strategies.make_trainer(job, progress)
+        job, _, validator = validated(job, strategies.make_trainer(job, progress), progress)
         with folders.claim(out) as folder:
             progress.say(f"Run     {folder}")
-            return _train(job, trainer, folder, progress)
+            return _train(validator, folder, progress)
 
 
 def _resume(request: Request, folder: Path, progress: Progress) -> Run:
@@ -160,25 +198,25 @@ def _resume(request: Request, folder: Path, progress: Progress) -> Run:
             job = prepare(request, progress)
             resuming.require_same_job(job, checkpoint["setup"], folder, progress)
             trainer = strategies.make_trainer(job, progress)
+            job, trainer, validator = validated(job, trainer, progress)
             trainer.load_state_dict(checkpoint)
             place = f"step {trainer.steps:,} of {trainer.total_steps:,}"
             progress.say(*job.describe(), f"Run     {folder}, going on after {place}")
-            return _train(job, trainer, folder, progress)
+            return _train(validator, folder, progress)
 
 
-def _train(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> Run:
+def _train(validator: Validator, folder: Path, progress: Progress) -> Run:
+    job, trainer = validator.job, validator.trainer
     try:
         worker.start_workers(job, trainer, folder)
-        _train_with_checkpoints(job, trainer, folder, progress)
-        trainer.finish()
-        strategies.complete(job, trainer.batches)
+        held_out = run_epochs(validator, folder, progress)
+        progress.notice(*diagnose(job, trainer, held_out), *mentions(job.data, held_out))
         run = job.new_run(folder)
-        run.data["sha256"] = data_sha256(job.data, run)
-        run.history = trainer.history()
+        run.data["sha256"] = data_sha256(job.loaded, run)
+        run.history, run.notices = trainer.history(), progress.notices
+        calibrate(run, held_out, job.data.train)
         if len(job.data.test):  # the first and only use of the test images
-            run.result = evaluate(
-                job.model, job.preprocessing, job.data.test, run.classes, run.output_kind
-            )
+            run.result = run.score(job.data.test, job.data.leaked)
         write_run(run, job.serialized, _draw_curves(trainer, run))
     except KeyboardInterrupt:
         if folders.is_unfinished(folder):
@@ -192,7 +230,7 @@ def _train(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> Run:
         raise
     (folder / folders.CHECKPOINT).unlink()
     _add_report(run, job, progress)
-    job.request.ranks.broadcast((run.history, run.result))
+    worker.share_run(job, run)
     return run
 
 
@@ -206,35 +244,6 @@ def _resume_command(job: Job, folder: Path) -> str:
     words += [] if job.recipe.model in BUILT_IN else ["--model", job.recipe.model]
     words += [] if request.device == CPU else ["--device", request.device]
     return launcher + command_line(*words)
-
-
-def _train_with_checkpoints(job: Job, trainer: Trainer, folder: Path, progress: Progress) -> None:
-    """Trains, with a checkpoint at the start, after each epoch and on Ctrl-C."""
-    epochs, per_epoch = job.recipe.epochs, trainer.batches.per_epoch
-    with deferred_interrupt() as interrupt:
-        if not folders.is_unfinished(folder):
-            write_checkpoint(folder, job.setup, trainer.state_dict())
-        started = time.monotonic()
-        try:
-            for _ in trainer.train(interrupt):
-                epoch = (trainer.steps - 1) // per_epoch
-                title = f"Epoch {epoch + 1:>{len(str(epochs))}}/{epochs}"
-                progress.training(title, trainer.losses, trainer.total_steps)
-                if interrupt.is_set():
-                    raise StoppedBetweenSteps
-                if trainer.steps % per_epoch == 0:
-                    write_checkpoint(folder, job.setup, trainer.state_dict())
-                    means = trainer.summarize(epoch)
-                    progress.say(
-                        f"{title}  loss {means['train_loss']:.3f}  training accuracy "
-                        f"{means['train_accuracy']:.1%}  {duration(time.monotonic() - started)}"
-                    )
-                    started = time.monotonic()
-        except StoppedBetweenSteps:
-            write_checkpoint(folder, job.setup, trainer.state_dict())
-            raise KeyboardInterrupt from None
-    if interrupt.is_set():  # it came while the last checkpoint was being written
-        raise KeyboardInterrupt
 
 
 def _add_report(run: Run, job: Job, progress: Progress) -> None:
@@ -252,5 +261,5 @@ def _add_report(run: Run, job: Job, progress: Progress) -> None:
 def _draw_curves(trainer: Trainer, run: Run) -> bytes:
     from convlens.figures.curves import learning_curves
 
-    epochs = trainer.recipe.epochs
-    return learning_curves(trainer.losses, trainer.accuracies, epochs, run.test_accuracy)
+    steps = trainer.losses, trainer.accuracies
+    return learning_curves(*steps, len(run.history), run.test_accuracy, trainer.validated)

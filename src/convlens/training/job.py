@@ -37,11 +37,22 @@ from convlens.runs.progress import Progress
 from convlens.runs.recipe import Recipe
 from convlens.runs.run import Run
 from convlens.runs.saving import SerializedGraph, class_names, inspect_outputs
+from convlens.training.callbacks import Callback
 from convlens.training.defaults import choose_recipe
 from convlens.training.devices import CPU
 from convlens.training.distributed.ranks import SINGLE_PROCESS, Ranks
+from convlens.training.new_classes import match_classes
 from convlens.training.transfer import backbones
-from convlens.training.transfer.frozen_features import frozen_sha256
+from convlens.training.transfer.frozen_features import count_copies, frozen_sha256
+from convlens.training.validation_split import (
+    HELD_OUT,
+    NONE,
+    ValidationPlan,
+    split_for_validation,
+    with_group_mates,
+)
+
+SPLIT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,11 @@ class Request:
     device: str = CPU
     ranks: Ranks = SINGLE_PROCESS
     chooses_range: bool = True  # of deep images, unless a resumed run began without
+    # A run that began in format 1 keeps that format's split, and has no validation.
+    split_version: int = SPLIT_VERSION
+    best: bool = False
+    threads: int | None = None
+    callbacks: tuple[Callback, ...] = ()
 
     @property
     def hardware(self) -> dict[str, Any]:
@@ -73,18 +89,30 @@ class Request:
 @dataclass(frozen=True, eq=False)
 class Job:
     request: Request
-    data: Data
+    data: Data  # `loaded`, with any held-out images moved to `validation`
     preprocessing: Preprocessing
     recipe: Recipe
     model: nn.Module
     serialized: SerializedGraph
     base: Run | None  # the run whose model is trained further
     output_kind: OutputKind
+    loaded: Data
+    validation: ValidationPlan
+
+    @property
+    def has_new_classes(self) -> bool:
+        return self.base is not None and not set(self.data.classes) <= set(self.base.classes)
+
+    @property
+    def chooses_decay(self) -> bool:
+        """Whether validation chooses the weight decay, which is cheap only for a frozen net."""
+        is_open = self.request.recipe is None and "weight_decay" not in self.request.choices
+        return is_open and self.recipe.is_frozen and self.validation.method != NONE
 
     @cached_property
     def setup(self) -> dict[str, Any]:
         """What a checkpoint needs to find this job again, and to know it from any other."""
-        train = self.data.train
+        train = self.loaded.train
         pixels_and_labels = train.fingerprints.tobytes() + train.labels.tobytes()
         is_stored = isinstance(self.request.data, str | os.PathLike)
         return {
@@ -94,6 +122,7 @@ class Job:
             "threads": get_num_threads(),
             **self.request.hardware,
             "chooses_range": self.request.chooses_range,
+            "split_version": self.request.split_version,
             "data_sha256": hashlib.sha256(pixels_and_labels).hexdigest(),
             "graph_sha256": hashlib.sha256(self.serialized.graph).hexdigest(),
             "frozen_sha256": frozen_sha256(self.model) if self.recipe.is_frozen else None,
@@ -101,20 +130,27 @@ class Job:
 
     def new_run(self, folder: Path) -> Run:
         """The run, but for what training will add to it."""
-        data, trained_on = self.data, self.data.train.fingerprints
+        data, trained_on = self.data, self.loaded.train.fingerprints
         if self.base is not None and self.base.trained_on is not None:
             trained_on = np.union1d(trained_on, self.base.trained_on)
         facts = {
             "source": self._source_for_run(),
             "train_images": len(data.train),
+            "validation_images": self.validation.images,
             "test_images": len(data.test),
             "split": data.split,
+            "validation": {
+                "method": self.validation.method,
+                "description": self.validation.description,
+            },
             "reading": self.request.reading,
             "threads": get_num_threads(),
             **self.request.hardware,
         }
         run = Run(self.model, data.classes, self.preprocessing, folder, self.recipe, facts)
         run.trained_on, run.output_kind = trained_on, self.output_kind
+        if self.validation.method == HELD_OUT and data.validation is not None:
+            run.validated_on = data.validation.fingerprints
         return run
 
     def _source_for_run(self) -> str:
@@ -127,7 +163,9 @@ class Job:
     def describe(self) -> list[str]:
         data, preprocessing = self.data, self.preprocessing
         parameters = sum(parameter.numel() for parameter in self.model.parameters())
-        first, *rest = self.recipe.describe(data.classes)
+        first, *rest = self.recipe.describe(data.classes, self.chooses_decay)
+        if self.recipe.is_frozen and (copies := count_copies(self.recipe)) > 1:
+            rest.append(f"features are computed for each image and for {copies} augmented copies")
         means, deviations = (
             ", ".join(f"{value:.3f}" for value in values)
             for values in (preprocessing.mean, preprocessing.std)
@@ -140,6 +178,7 @@ class Job:
             f"Data    {data.source}: {len(data.train):,} training and {len(data.test):,} test "
             f"images, {len(data.classes):,} classes",
             *([] if data.has_own_split else [f"        {data.split['description']}"]),
+            *([] if self.validation.method == NONE else [f"        {self.validation.description}"]),
             f"Input   {' × '.join(map(str, data.shape))}, normalised by mean {means} and "
             f"deviation {deviations}",
             f"Model   {self.recipe.model}, {parameters:,} parameters, on {place}",
@@ -157,6 +196,8 @@ def prepare(request: Request, progress: Progress) -> Job:
     shape = _pretrained_shape(request, base)
     weights = None if shape or not request.weights else read_weights(request.weights, spec)
     data = _load(request, base, shape, progress)
+    if base and base.classes != data.classes:
+        match_classes(base, data.classes, progress)
 
     choices = dict(request.choices)
     if spec is not None:
@@ -183,16 +224,15 @@ def prepare(request: Request, progress: Progress) -> Job:
         outputs, kind = inspect_outputs(model, data.shape)
     class_names(data.classes, outputs)
     if kind == "probabilities":
-        progress.say("The loss has a softmax of its own: the model learns better without Softmax.")
+        progress.notice(
+            "The loss has a softmax of its own: the model learns better without Softmax."
+        )
+    serialized = SerializedGraph.of(model, data.shape)
+    divided, validation = replace(data, validation=None), ValidationPlan()
+    if request.split_version > 1:
+        divided, validation = split_for_validation(data, recipe, base, progress)
     return Job(
-        request,
-        data,
-        preprocessing,
-        recipe,
-        model,
-        SerializedGraph.of(model, data.shape),
-        base,
-        kind,
+        request, divided, preprocessing, recipe, model, serialized, base, kind, data, validation
     )
 
 
@@ -263,24 +303,20 @@ def _load(request: Request, base: Run | None, shape: ImageShape | None, progress
         shape=shape,
         value_range=base.preprocessing.value_range if base else new_range,
         seed=request.seed,
+        split_version=request.split_version,
         progress=progress.reading,
         **{name: x for name, x in request.reading.items() if not (shape and name == "size")},
     )
-    progress.say(*data.notices)
+    progress.notice(*data.notices)
     if base and lacks_class_names(base):
         name_classes(base, data.classes)
-    if base and base.classes != data.classes:
-        raise ArgumentError(
-            f"{base.path} has other classes than {data.source}, so it cannot be trained on that.\n"
-            "  Leave out --model to train a new model."
-        )
     if base and base.trained_on is not None and not data.has_own_split:
         # Images that the earlier run learned from cannot test this one.
-        is_leaked = np.isin(data.test.fingerprints, base.trained_on)
+        is_leaked = with_group_mates(data.test, np.isin(data.test.fingerprints, base.trained_on))
         if is_leaked.any():
             left_out = counted(int(is_leaked.sum()), "test image")
-            progress.say(f"Left out {left_out} that {base.path} trained on.")
-            return replace(data, test=data.test.take(~is_leaked))
+            progress.notice(f"Left out {left_out} that {base.path} trained on.")
+            return replace(data, test=data.test.take(~is_leaked), leaked=None)
     return data
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from convlens import nn, optim
-from convlens.autograd import read, wrap
+from convlens.autograd import Tensor, read, wrap
 from convlens.training.batches import Batches
 
 
@@ -15,7 +15,8 @@ class Learner:
 
     def __init__(self, model: nn.Module, batches: Batches, optimizer: optim.Optimizer) -> None:
         self.model, self.batches, self.optimizer = model, batches, optimizer
-        self.criterion = nn.CrossEntropyLoss(label_smoothing=batches.recipe.label_smoothing)
+        smoothing = batches.recipe.label_smoothing
+        self.criterion: Callable[..., Tensor] = nn.CrossEntropyLoss(label_smoothing=smoothing)
 
     def forward_backward(self, images: Any, labels: Any, step: int) -> tuple[float, float]:
         """Runs forward and backward, and returns the batch's loss and accuracy."""

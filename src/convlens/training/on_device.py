@@ -127,7 +127,9 @@ class DeviceBatches(Batches):
 
     def batch(self, rows: Indices, epoch: int, step: int) -> tuple[torch.Tensor, torch.Tensor]:
         indices = self._to_device(rows)
-        if self.recipe.augment:
+        if self.distorts:  # on the CPU, so that every device sees the same pixels
+            images = self._to_device(self.augmented(rows, epoch, step))
+        elif self.recipe.augment:
             ys, xs = map(self._to_device, self.pixel_sources(epoch, step, len(rows)))
             images = self.pixels[indices[:, None, None], ys, xs]
         else:

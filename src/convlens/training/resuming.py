@@ -39,8 +39,14 @@ def completed(request: Request, setup: dict[str, Any], folder: Path) -> Request:
     # A checkpoint holds all the weights, but for those of a frozen net.
     weights = request.weights if recipe.is_frozen else None
     reading = setup["reading"] | request.reading
-    request = replace(request, chooses_range=setup.get("chooses_range", False))
+    request = as_begun(request, setup)
     return replace(request, data=data, weights=weights, reading=reading, recipe=recipe)
+
+
+def as_begun(request: Request, setup: dict[str, Any]) -> Request:
+    """With the rules for reading and splitting that held when the run began."""
+    chooses_range, split_version = setup.get("chooses_range", False), setup.get("split_version", 1)
+    return replace(request, chooses_range=chooses_range, split_version=split_version)
 
 
 def require_same_choices(request: Request, recipe: Recipe | None, folder: Path) -> None:

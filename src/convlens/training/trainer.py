@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from itertools import chain, count, islice
 from typing import Any
@@ -13,6 +13,7 @@ from convlens import nn, optim
 from convlens.autograd import read, wrap, writable
 from convlens.autograd.grad_mode import enable_grad
 from convlens.autograd.random import default_generator
+from convlens.autograd.tracing import in_mode
 from convlens.errors import ArgumentError, RunError
 from convlens.optim.lr_scheduler import OneCycleLR
 from convlens.runs.evaluation import evaluating
@@ -23,7 +24,10 @@ from convlens.training.learner import Learner, MakeLearner, batch_norms
 
 BATCHES_TO_AVERAGE = 24
 BATCHES_AT_FIXED_MOMENTUM = 80  # after which a momentum of 0.1 has left 0.02% of the old statistics
+SHARE_BETWEEN_EPOCHS = 0.25  # of those batches, which do for validation before the end
 SLOW_STEP_SECONDS = 0.05
+
+Figures = tuple[float, float]  # a loss and an accuracy
 
 
 class StoppedBetweenSteps(KeyboardInterrupt):
@@ -64,6 +68,9 @@ class Trainer:
         self.learner = learner(model, batches, self.optimizer)
         self.losses: list[float] = []  # one for each step taken
         self.accuracies: list[float] = []
+        # The validation loss and accuracy after each epoch; None where there are no images for it.
+        self.validated: list[Figures | None] = []
+        self._is_finished = False
 
     @property
     def steps(self) -> int:
@@ -90,6 +97,11 @@ class Trainer:
                 self.accuracies.append(accuracy)
                 yield
 
+    @property
+    def awaits_validation(self) -> bool:
+        """Whether the last step ended an epoch that has no entry in `validated` yet."""
+        return self.steps == (len(self.validated) + 1) * self.batches.per_epoch
+
     def train_to_end(self) -> None:
         for _ in self.train():
             pass
@@ -97,20 +109,49 @@ class Trainer:
     @contextmanager
     def _undone_by(self, interrupt: Interrupt) -> Iterator[None]:
         """Until its update, a step changes only the buffers and the random numbers."""
-        numbers = default_generator.numbers.bit_generator
-        position, buffers = numbers.state, [(x, read(x).copy()) for x in self.model.buffers()]
+        restore = self._save_buffers()
         try:
             with interrupt.allowed():
                 yield
         except KeyboardInterrupt:
-            numbers.state = position
+            restore()
+            raise StoppedBetweenSteps from None
+
+    def _save_buffers(self) -> Callable[[], None]:
+        """Returns what puts the model's buffers and the random numbers back as they are now."""
+        generator = dict(vars(default_generator))
+        position = default_generator.numbers.bit_generator.state
+        buffers = [(x, read(x).copy()) for x in self.model.buffers()]
+
+        def restore() -> None:
+            vars(default_generator).update(generator)
+            default_generator.numbers.bit_generator.state = position
             for buffer, values in buffers:
                 if not np.array_equal(read(buffer), values):
                     writable(buffer)[...] = values
-            raise StoppedBetweenSteps from None
+
+        return restore
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """The model as it would be if training ended here. Afterwards it goes on undisturbed."""
+        if self._is_finished:
+            yield
+            return
+        self.learner.copy_from_device()
+        restore = self._save_buffers()
+        try:
+            self.measure_batch_norms()
+            with in_mode(self.model, training=False):
+                yield
+        finally:
+            restore()
 
     def finish(self) -> None:
         """Recomputes batch norm statistics, and leaves the model in `eval()` mode."""
+        if self._is_finished:
+            return
+        self._is_finished = True
         self.learner.copy_from_device()
         self.optimizer.zero_grad()
         self.measure_batch_norms()
@@ -120,15 +161,19 @@ class Trainer:
             raise DivergedError(self.recipe, self.steps)
 
     def history(self) -> list[dict[str, Any]]:
-        """The mean training loss and accuracy of each epoch that is complete."""
+        """The losses and accuracies of each epoch that is complete."""
         return [self.summarize(epoch) for epoch in range(self.steps // self.batches.per_epoch)]
 
     def summarize(self, epoch: int) -> dict[str, Any]:
         steps = slice(epoch * self.batches.per_epoch, (epoch + 1) * self.batches.per_epoch)
+        figures = self.validated[epoch] if epoch < len(self.validated) else None
+        val_loss, val_accuracy = figures or (None, None)
         return {
             "epoch": epoch + 1,
             "train_loss": float(np.mean(self.losses[steps])),
             "train_accuracy": float(np.mean(self.accuracies[steps])),
+            "val_loss": val_loss,
+            "val_accuracy": val_accuracy,
         }
 
     def state_dict(self) -> dict[str, Any]:
@@ -140,6 +185,7 @@ class Trainer:
             "random": default_generator.numbers.bit_generator.state,
             "losses": wrap(np.array(self.losses)),
             "accuracies": wrap(np.array(self.accuracies)),
+            "validated": self.validated,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -149,6 +195,8 @@ class Trainer:
         default_generator.numbers.bit_generator.state = state["random"]
         self.losses = state["losses"].tolist()
         self.accuracies = state["accuracies"].tolist()
+        unvalidated = [None] * (self.steps // self.batches.per_epoch)  # a checkpoint of format 1
+        self.validated = list(state.get("validated", unvalidated))
         self.learner.copy_to_device()
 
     def measure_batch_norms(self) -> None:
@@ -156,9 +204,10 @@ class Trainer:
         norms = batch_norms(self.model)
         kinds = (nn.BatchNorm1d, nn.BatchNorm2d)
         momenta = {norm: norm.momentum for norm in norms if isinstance(norm, kinds)}
-        wanted = min(BATCHES_TO_AVERAGE, self.batches.per_epoch) if norms else 0
+        share = 1 if self._is_finished else SHARE_BETWEEN_EPOCHS
+        wanted = min(round(share * BATCHES_TO_AVERAGE), self.batches.per_epoch) if norms else 0
         if len(momenta) < len(norms):  # a stored graph's momentum is fixed
-            wanted = BATCHES_AT_FIXED_MOMENTUM
+            wanted = round(share * BATCHES_AT_FIXED_MOMENTUM)
         batches = chain.from_iterable(map(self.batches.epoch, count()))
         with evaluating(self.model):  # dropout stays off, as it will be in use
             try:

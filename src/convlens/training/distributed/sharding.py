@@ -20,7 +20,7 @@ class Shards(Batches):
 
     def batch(self, rows: Indices, epoch: int, step: int) -> tuple[Tensor, Labels]:
         own = np.array_split(np.arange(len(rows)), self.ranks.count)[self.ranks.rank]
-        images = self.split.images[rows[own]]
+        images = self.distorted(rows, epoch, step, own)
         if self.recipe.augment:
             ys, xs = self.pixel_sources(epoch, step, len(rows))
             images = images[np.arange(len(own))[:, None, None], ys[own], xs[own]]

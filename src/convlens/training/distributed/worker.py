@@ -2,7 +2,7 @@
 
 import io
 import os
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from convlens.runs.progress import Progress
 from convlens.runs.recipe import Recipe
 from convlens.runs.run import Run
 from convlens.runs.saving import load_run
-from convlens.training import strategies
+from convlens.training import resuming, strategies
+from convlens.training.epochs import follow_epochs
 from convlens.training.interrupts import deferred_interrupt
 from convlens.training.job import Job, Request, prepare
 from convlens.training.seeding import seeded
@@ -29,6 +30,11 @@ def start_workers(job: Job, trainer: Trainer, folder: Path) -> None:
 
 def stop_workers(request: Request, finished: Path) -> None:
     request.ranks.broadcast((finished, None, None))
+
+
+def share_run(job: Job, run: Run) -> None:
+    shared = {field.name: getattr(run, field.name) for field in fields(run)[1:]}
+    job.request.ranks.broadcast(shared)
 
 
 def run_worker(request: Request) -> Run:
@@ -48,11 +54,9 @@ def run_worker(request: Request) -> Run:
                 )
         trainer = strategies.make_trainer(job, silence)
         trainer.load_state_dict(serialization.load(io.BytesIO(state)))
-        trainer.train_to_end()
-        trainer.finish()
-        run = job.new_run(folder)
-        run.history, run.result = ranks.broadcast()
-        return run
+        follow_epochs(job, trainer)
+        # The finished run, but with this rank's own model, which has the same weights.
+        return Run(job.model, **ranks.broadcast())
 
 
 def _with_root_settings(request: Request, setup: dict[str, Any], folder: Path) -> Request:
@@ -60,5 +64,5 @@ def _with_root_settings(request: Request, setup: dict[str, Any], folder: Path) -
     if data is None or (isinstance(data, str | os.PathLike) and Path(data) == folder):
         data = setup["source"]
     recipe = Recipe(**setup["recipe"])
-    request = replace(request, chooses_range=setup["chooses_range"])
+    request = resuming.as_begun(request, setup)
     return replace(request, data=data, weights=None, reading=setup["reading"], recipe=recipe)

@@ -2,20 +2,24 @@
 
 import hashlib
 import math
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from convlens import nn
 from convlens.autograd import Tensor, read, wrap
 from convlens.data import Preprocessing, Split
 from convlens.models.blocks import last_linear
 from convlens.runs.evaluation import evaluating, scores
+from convlens.runs.held_out import HeldOut
 from convlens.runs.progress import Progress
 from convlens.runs.recipe import Recipe
 from convlens.training.batches import Batches, Indices, Labels
+from convlens.training.transfer.fold_heads import Floats, FoldHeads
 
 IMAGES_IN_A_BATCH = 16
+AUGMENTED_COPIES = 4
+DEVIATION_FLOOR = 0.1  # of the mean deviation, so that a nearly constant feature is not magnified
 FEATURE_NORM = 5  # of a typical feature vector once it is scaled; about that of ResNet-18's own
 
 
@@ -32,22 +36,28 @@ class FeatureBatches(Batches):
         preprocessing: Preprocessing,
         recipe: Recipe,
         progress: Progress,
+        warm_start: bool = False,
     ) -> None:
         super().__init__(split, preprocessing, recipe)
+        self.model = model
         _, self.target = last_linear(model)
-        # (views, images, features): the second view, if there is one, is the mirror image.
-        self.features = _features(model, split, preprocessing, recipe.flip, progress)
+        # (views, images, features). The first view is of the images as they are.
+        self.features = _features(model, self, count_copies(recipe), progress)
         self.mean = self.features.mean(axis=(0, 1), dtype=np.float64).astype(np.float32)
         self.features -= self.mean
-        self.scale = (
-            float(self.features.std()) * math.sqrt(self.target.in_features) / FEATURE_NORM or 1.0
-        )
+        self.scale = _scale(self.features, recipe.standardize)
         self.features /= self.scale
         # Logistic regression is convex, so it needs no random initialisation.
         with nn.init.without_random_draws():
             self.head = nn.Linear(self.target.in_features, self.target.out_features)
+        if warm_start:
+            weight, bias = read(self.target.weight), read(self.target.get_parameter("bias"))
+            bias = bias + (weight * self.mean).sum(axis=1)
+            self.head.load_state_dict({"weight": weight * self.scale, "bias": bias})
 
     def batch(self, rows: Indices, epoch: int, step: int) -> tuple[Tensor, Labels]:
+        if len(self.features) == 1:
+            return wrap(self.features[0, rows]), self.split.labels[rows]
         random = np.random.default_rng([self.recipe.seed, epoch, step + 1])
         views = random.integers(len(self.features), size=len(rows))
         return wrap(self.features[views, rows]), self.split.labels[rows]
@@ -58,23 +68,66 @@ class FeatureBatches(Batches):
         bias = read(self.head.get_parameter("bias")) - (weight * self.mean).sum(axis=1)
         self.target.load_state_dict({"weight": weight, "bias": bias})
 
+    def fold_heads(self, validation: Split | None, progress: Progress) -> FoldHeads:
+        """Heads to validate with: on these images, or else by cross-validation."""
+        features = self.features[0]
+        if validation is not None:
+            batches = Batches(validation, self.preprocessing, self.recipe)
+            features = (_features(self.model, batches, 0, progress)[0] - self.mean) / self.scale
+        return FoldHeads(self, self.target.out_features, features, validation)
 
-def _features(
-    model: nn.Module, split: Split, preprocessing: Preprocessing, flip: bool, progress: Progress
-) -> NDArray[np.float32]:
+    def unscaled(self, features: Floats) -> Floats:
+        """As the model's last layer gets them."""
+        return features * self.scale + self.mean
+
+
+def cross_validate(
+    model: nn.Module, split: Split, preprocessing: Preprocessing, recipe: Recipe, progress: Progress
+) -> HeldOut:
+    """Each image's features, and its logits from a last layer that learned from the other folds."""
+    batches = FeatureBatches(model, split, preprocessing, recipe, progress)
+    heads = batches.fold_heads(None, progress)
+    heads.train(recipe)
+    return HeldOut(split, heads.logits(recipe.epochs), batches.unscaled(heads.features), True)
+
+
+def _scale(centred: Floats, standardize: bool) -> Any:
+    """What the features are divided by: one number, or one for each feature."""
+    _, count, width = centred.shape
+    if not standardize:
+        return float(centred.std()) * math.sqrt(width) / FEATURE_NORM or 1.0
+    deviations = np.sqrt(np.einsum("nd,nd->d", centred[0], centred[0]) / count)
+    if not deviations.any():
+        return 1.0
+    scales = deviations + DEVIATION_FLOOR * deviations.mean()
+    return scales * (math.sqrt(np.sum((deviations / scales) ** 2)) / FEATURE_NORM)
+
+
+def count_copies(recipe: Recipe) -> int:
+    """How many augmented copies of each image have their features computed."""
+    return 1 if recipe.augmentations == ["flips"] else AUGMENTED_COPIES * recipe.augment
+
+
+def _features(model: nn.Module, batches: Batches, copies: int, progress: Progress) -> Floats:
+    """The last layer's input, (views, images, features): for the images, then for their copies."""
+    split = batches.split
     _, layer = last_linear(model)
-    features = np.empty((1 + flip, len(split), layer.in_features), np.float32)
+    features = np.empty((1 + copies, len(split), layer.in_features), np.float32)
     inputs: list[Tensor] = []
     hook = layer.register_forward_pre_hook(lambda _, given: inputs.extend(given))
     try:
         with evaluating(model):
             for start in range(0, len(split), IMAGES_IN_A_BATCH):
-                some = slice(start, start + IMAGES_IN_A_BATCH)
-                images = split.images[some]
-                for view, pixels in enumerate([images, images[:, :, ::-1]][: len(features)]):
-                    scores(model, preprocessing, pixels)
-                    features[view, some] = read(inputs.pop())
-                progress.counting("Features", start + len(images), len(split))
+                rows = np.arange(start, min(start + IMAGES_IN_A_BATCH, len(split)))
+                views = [split.images[rows]]
+                if copies == 1:
+                    views.append(views[0][:, :, ::-1])
+                else:
+                    views += [batches.augmented(rows, copy, start) for copy in range(copies)]
+                for view, pixels in enumerate(views):
+                    scores(model, batches.preprocessing, pixels)
+                    features[view, rows] = read(inputs.pop())
+                progress.counting("Features", start + len(rows), len(split))
     finally:
         hook.remove()
     return features

@@ -1,0 +1,76 @@
+"""Scores a model in training on images that it does not learn from."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from convlens import nn
+from convlens.autograd import read, wrap
+from convlens.errors import RunError
+from convlens.runs.evaluation import logits_and_features
+from convlens.runs.held_out import HeldOut
+from convlens.runs.progress import Progress
+from convlens.training.job import Job
+from convlens.training.trainer import DivergedError, Figures, Trainer
+from convlens.training.transfer.fold_heads import FoldHeads
+from convlens.training.transfer.frozen_features import FeatureBatches
+from convlens.training.validation_split import CROSS_VALIDATION, NONE, has_several_groups
+
+
+class Validator:
+    """Runs the model on the validation images."""
+
+    def __init__(self, job: Job, trainer: Trainer) -> None:
+        self.job, self.trainer = job, trainer
+
+    def held_out(self) -> HeldOut | None:
+        """Call it at the end of an epoch, while the trainer is paused or finished."""
+        job, split = self.job, self.job.data.validation
+        if split is None:
+            return None
+        try:
+            return HeldOut(split, *logits_and_features(job.model, job.preprocessing, split.images))
+        except RunError as error:  # the outputs are not finite
+            raise DivergedError(job.recipe, self.trainer.steps) from error
+
+    def figures(self, held_out: HeldOut | None) -> Figures | None:
+        """The loss is smoothed as in training, so that the two can be compared."""
+        if held_out is None:
+            return None
+        logits, labels = held_out.logits, held_out.split.labels
+        criterion = nn.CrossEntropyLoss(label_smoothing=self.job.recipe.label_smoothing)
+        loss = float(read(criterion(wrap(logits), wrap(labels))))
+        return loss, float(np.mean(logits.argmax(axis=1) == labels))
+
+
+class _FrozenValidator(Validator):
+    """Asks the folds' heads what they said after as many epochs as the final head has had."""
+
+    def __init__(self, job: Job, trainer: Trainer, heads: FoldHeads) -> None:
+        super().__init__(job, trainer)
+        assert isinstance(trainer.batches, FeatureBatches)
+        self.heads, self.split, self.rows = heads, heads.split, np.ones(len(heads.split), bool)
+        self.features = trainer.batches.unscaled(heads.features)
+        if job.validation.images < len(self.split):
+            self.rows = has_several_groups(self.split)
+            self.split, self.features = self.split.take(self.rows), self.features[self.rows]
+
+    def held_out(self) -> HeldOut:
+        logits = self.heads.logits(self.trainer.steps // self.trainer.batches.per_epoch)
+        is_cross_validated = self.job.validation.method == CROSS_VALIDATION
+        return HeldOut(self.split, logits[self.rows], self.features, is_cross_validated)
+
+
+def validated(job: Job, trainer: Trainer, progress: Progress) -> tuple[Job, Trainer, Validator]:
+    """Readies validation. For a frozen net, that trains the folds and may change the recipe."""
+    features = trainer.batches
+    if job.validation.method == NONE or not isinstance(features, FeatureBatches):
+        return job, trainer, Validator(job, trainer)
+    heads = features.fold_heads(job.data.validation, progress)
+    if job.chooses_decay:
+        features.recipe = heads.choose_weight_decay(job.recipe)
+        job, trainer = replace(job, recipe=features.recipe), Trainer(features.head, features)
+        progress.say(f"        validation chose a weight decay of {job.recipe.weight_decay:g}")
+    else:
+        heads.train(job.recipe)
+    return job, trainer, _FrozenValidator(job, trainer, heads)
