@@ -29,7 +29,8 @@ class Branched(nn.Module):
 def test_the_shipped_digits_reach_98_percent():
     run = fit()
     assert run.test_accuracy >= 0.98
-    assert (run.path, run.data["train_images"], run.result.images) == (Path("runs/1"), 10_000, 2000)
+    assert (run.path, run.data["train_images"], run.result.images) == (Path("runs/1"), 9000, 2000)
+    assert run.data["validation_images"] == 1000
     assert run._repr_png_().startswith(b"\x89PNG")
 
 
