@@ -60,6 +60,13 @@ def test_a_device_follows_the_same_recipe(device, optimizer):
     assert run.recipe == expected.recipe
 
 
+def test_a_device_sees_the_same_crops_turns_and_colours_and_can_stop_early(device):
+    options = RECIPE | {"augment": "all", "callbacks": [lambda figures: figures["epoch"] == 2]}
+    run, expected = (fit(smooth_net(True), DATA, device=x, **options) for x in (device, "cpu"))
+    assert_alike(run, expected)
+    assert len(run.history) == 2
+
+
 def test_colour_images_that_are_not_square(device):
     random = np.random.default_rng(0)
     data = random.integers(0, [90, 170, 255], (40, 16, 20, 3), dtype=np.uint8), np.arange(40) % 2

@@ -54,4 +54,6 @@ def test_overfitting(digits):
 def test_a_dead_layer(digits):
     model = wide()
     nn.init.constant_(model[1].bias, -100)
-    assert diagnosis(fit(model, digits, epochs=1)).startswith("Layer 1 is dead, since 100%")
+    assert diagnosis(fit(model, digits, epochs=1)).startswith(
+        "Layer 1 (Linear) is dead, since 100%"
+    )

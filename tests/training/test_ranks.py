@@ -73,7 +73,7 @@ def test_the_shards_make_up_the_batch(count):
     random = np.random.default_rng(count)
     images = random.integers(0, 256, (57, 9, 12, 3), dtype=np.uint8)
     part = convlens.data.load((images, np.arange(57) % 3)).train
-    recipe = Recipe("mlp", epochs=2, batch_size=10, lr=1, shift=2, flip=True)
+    recipe = Recipe("mlp", epochs=2, batch_size=10, lr=1, shift=2, flip=True, turn=9, colour=0.3)
     whole = Batches(part, Preprocessing.from_images(images), recipe)
     shards = [Shards(whole, SimpleNamespace(rank=rank, count=count)) for rank in range(count)]
     steps = zip(whole.epoch(1, 1), *(shard.epoch(1, 1) for shard in shards), strict=True)
@@ -113,6 +113,15 @@ run = convlens.fit(model, 'bars.npz', out='run', **RECIPE)
 saved = convlens.fit(out='run', resume=True)
 assert (run.test_accuracy, run.history) == (saved.test_accuracy, saved.history)
 assert all(convlens.equal(x, saved.model.state_dict()[k]) for k, x in model.state_dict().items())
+""")
+
+
+def test_a_callback_on_rank_0_stops_every_rank():
+    run_script("""
+stop = lambda figures: RANK == 0 and figures['epoch'] == 2
+run = convlens.fit('bn-cnn', 'bars.npz', out='run', callbacks=[stop], **RECIPE)
+assert [entry['val_loss'] > 0 for entry in run.history] == [True, True]
+assert run.notices == convlens.load_run('run').notices
 """)
 
 

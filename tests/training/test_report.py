@@ -152,7 +152,21 @@ def test_a_net_without_convolution_and_a_run_without_mistakes_or_tests(monkeypat
 
 @pytest.mark.parametrize(
     "options",
-    [[], ["--flip", "--size", "12x14", "--seed", "3"], ["--optimizer", "sgd", "--epochs", "2"]],
+    [
+        [],
+        ["--flip", "--size", "12x14", "--seed", "3"],
+        ["--optimizer", "sgd", "--epochs", "2"],
+        [
+            "--augment",
+            "crop,color",
+            "--weight-decay",
+            "1",
+            "--label-smoothing",
+            "0",
+            "--threads",
+            "1",
+        ],
+    ],
 )
 def test_the_command_in_the_report_gives_the_same_weights(options):
     folder = write_class_folders(Path("my 'photos'"), count=40)

@@ -18,11 +18,16 @@ from convlens.training.trainer import Trainer
 # Skill is the share of the way from chance to a perfect score.
 GUESSING_SKILL = 0.3  # below this, a score whose interval reaches down to chance is called guessing
 UNDERFIT_SKILL = 0.6
-OVERFIT_GAP = 0.25  # of training accuracy over validation accuracy
+OVERFIT_GAP = 0.3  # of training accuracy over validation accuracy
+MEMORISED, MEMORISED_GAP = (
+    0.99,
+    0.1,
+)  # a smaller gap counts once this accuracy has long been reached
 OVERFIT_LOSS_RISE = 1.25  # of the last validation loss over the lowest
 MIN_IMAGES = 10
 DEAD_SHARE = 0.9  # of a layer's units
 IMAGES_FOR_DEAD_UNITS = 64
+SAFE_LR = 3e-3
 
 
 def diagnose(job: Job, trainer: Trainer, held_out: HeldOut | None) -> list[str]:
@@ -85,12 +90,15 @@ def _overfitting(
     best, last = min(history, key=lambda entry: entry["val_loss"]), history[-1]
     # A loss that is near zero can rise by any factor through a single image.
     has_risen = last["val_loss"] > OVERFIT_LOSS_RISE * best["val_loss"] + 0.05
-    if training - accuracy < OVERFIT_GAP and not has_risen:
+    recipe, late = job.recipe, history[2 * len(history) // 3 - 1]
+    # A last layer can usually fit all of its images, and is none the worse for it.
+    has_memorised = late["train_accuracy"] >= MEMORISED and not recipe.is_frozen
+    if training - accuracy < (MEMORISED_GAP if has_memorised else OVERFIT_GAP) and not has_risen:
         return None
-    recipe = job.recipe
     advice = ["more images"]
     if not (recipe.crop and recipe.turn):
-        advice.append("--augment shifts,crops,turns")
+        kinds = dict.fromkeys([*recipe.augmentations, "shifts", "crops", "turns"])
+        advice.append(f"--augment {','.join(kinds)}")
     if has_risen:
         advice.append(f"--epochs {best['epoch']}")
     elif not recipe.is_frozen:
@@ -139,9 +147,11 @@ def _dead_layers(job: Job) -> str | None:
     dead = [path for path, share in shares.items() if share >= DEAD_SHARE]
     if not dead or len(rows) < MIN_IMAGES:
         return None
+    path, lr = dead[0], min(job.recipe.lr / 10, SAFE_LR)
     return (
-        f"Layer {dead[0]} is dead, since {shares[dead[0]]:.0%} of its units give the same output "
-        f"for every image: try --lr {job.recipe.lr / 10:.2g}, or a model with batch norm."
+        f"Layer {path} ({type(job.model.get_submodule(path)).__name__}) is dead, since "
+        f"{shares[path]:.0%} of its units pass on the same value for every image: try --lr "
+        f"{lr:.2g}, or a model with batch norm."
     )
 
 
