@@ -45,7 +45,6 @@ from convlens.training.new_classes import match_classes
 from convlens.training.transfer import backbones
 from convlens.training.transfer.frozen_features import count_copies, frozen_sha256
 from convlens.training.validation_split import (
-    HELD_OUT,
     NONE,
     ValidationPlan,
     split_for_validation,
@@ -149,8 +148,6 @@ class Job:
         }
         run = Run(self.model, data.classes, self.preprocessing, folder, self.recipe, facts)
         run.trained_on, run.output_kind = trained_on, self.output_kind
-        if self.validation.method == HELD_OUT and data.validation is not None:
-            run.validated_on = data.validation.fingerprints
         return run
 
     def _source_for_run(self) -> str:
