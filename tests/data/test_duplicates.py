@@ -78,9 +78,12 @@ def test_look_alike_shapes_are_not_copies(count, grain, is_plain):
     assert np.bincount(data.test.labels).tolist() == [count // 10] * 2
 
 
-def test_a_class_of_nearly_equal_images_keeps_its_test_split():
-    images = np.stack([photo(n % 2) // 2 + noise(n, (96, 128, 3)) // 64 for n in range(40)])
-    assert np.bincount(load((images, np.arange(40) % 2)).test.labels).tolist() == [4, 4]
+@pytest.mark.parametrize("count", [10, 40])
+def test_classes_of_nearly_equal_images_keep_their_test_split(count):
+    images = np.stack([photo(n % 2) // 2 + noise(n, (96, 128, 3)) // 64 for n in range(count)])
+    data = load((images, np.arange(count) % 2))
+    assert np.bincount(data.test.labels).tolist() == [count // 10] * 2
+    assert data.notices[0].startswith(f"{count} images are nearly the same")
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (16, 17, 3), (32, 32, 1), (2, 600, 3)])

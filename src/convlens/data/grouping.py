@@ -43,7 +43,12 @@ def grouped(subsets: dict[Role, RawSplit], reading: Reading, survey: Survey | No
     _, numbers = np.unique([name for part in parts for name in part.classes], return_inverse=True)
     own_numbers = np.split(numbers, np.cumsum([len(part.classes) for part in parts]))
     labels = [own[part.split.labels] for part, own in zip(parts, own_numbers, strict=False)]
-    groups = copies = find_copies(originals, np.concatenate(labels))
+    copies, look_alikes = find_copies(originals, np.concatenate(labels))
+    if look_alikes:
+        reading.notice(
+            f"{look_alikes:,} images are nearly the same as much of their class. They are too many "
+            "to keep on one side of the split, so the test accuracy may not hold on new images."
+        )
 
     members = defaultdict(list)
     starts = np.cumsum([0, *(len(part.split) for part in parts)]).tolist()
@@ -55,6 +60,7 @@ def grouped(subsets: dict[Role, RawSplit], reading: Reading, survey: Survey | No
         for row, folder in enumerate(part.groups or (), start):
             if folder:
                 members[f"folder {folder}"].append(row)
+    groups = copies
     if members:
         first, other = np.array([(rows[0], row) for rows in members.values() for row in rows]).T
         groups = numbered(joined(np.arange(copies.max() + 1), copies[first], copies[other]))[copies]

@@ -5,6 +5,7 @@ import mmap
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -66,8 +67,12 @@ class DiskImages:
         rows = np.asarray(self._rows[index])
         size = math.prod(self.shape[1:])
         pixels = np.empty((rows.size, size), np.uint8)
-        for place, row in enumerate(rows.ravel().tolist()):
-            pixels[place] = np.frombuffer(self._file.read(row * size, size), np.uint8)
+        flat = rows.ravel()
+        # Neighbouring rows are read together, up to a block at a time.
+        is_start = (np.diff(flat, prepend=-2) != 1) | (flat % limits.rows_per_block(size) == 0)
+        for start, stop in pairwise([*np.flatnonzero(is_start).tolist(), len(flat)]):
+            stored = self._file.read(int(flat[start]) * size, (stop - start) * size)
+            pixels[start:stop] = np.frombuffer(stored, np.uint8).reshape(-1, size)
         return pixels.reshape(*rows.shape, *self.shape[1:])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:

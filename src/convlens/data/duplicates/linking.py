@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,19 +45,31 @@ def near_duplicates(images: Images) -> NDArray[np.int64]:
         [0, 1, 2, 0]
     """
     labels = np.zeros(len(images), np.int64)
-    return find_copies([Originals(images, fingerprints(images))], labels)
+    return find_copies([Originals(images, fingerprints(images))], labels).groups
 
 
-def find_copies(parts: Sequence[Originals], labels: NDArray[np.int64]) -> NDArray[np.int64]:
+class Copies(NamedTuple):
+    groups: NDArray[np.int64]
+    look_alikes: int  # the images that matched, but were too many to be joined
+
+
+def find_copies(parts: Sequence[Originals], labels: NDArray[np.int64]) -> Copies:
     """`near_duplicates` for several splits together. The labels only limit a group's size."""
-    digests = np.concatenate([part.digests for part in parts])
-    firsts, distinct = first_of_each(digests)
-    roots = np.arange(len(firsts))
+    firsts, distinct = first_of_each(np.concatenate([part.digests for part in parts]))
     images = _Thumbnails([part.thumbnails for part in parts], firsts)
-    if len(firsts) > 1 and min(images.size) >= LEAST_SIDE:
-        with one_blas_thread():
-            roots = _link(images, labels[firsts])
-    return numbered(roots)[distinct]
+    if len(firsts) < 2 or min(images.size) < LEAST_SIDE:
+        return Copies(distinct, 0)
+    with one_blas_thread():
+        vectors = images.descriptors()
+        resaved = _link_resaved(images, vectors)
+        # In a tiny image, a crop cannot be told from another drawing of the same thing.
+        roots = resaved if images.is_tiny else _link_edited(images, vectors, resaved)
+    look_alikes = 0
+    for stricter in (resaved, np.arange(len(firsts))):
+        is_too_large = _is_in_large_group(roots, labels[firsts])
+        look_alikes = max(look_alikes, int(is_too_large.sum()))
+        roots = np.where(is_too_large, stricter, roots)
+    return Copies(numbered(roots)[distinct], look_alikes)
 
 
 def first_of_each(values: NDArray[Any]) -> tuple[Rows, Rows]:
@@ -130,16 +142,10 @@ class _Thumbnails:
         return passed
 
 
-def _link(images: _Thumbnails, labels: NDArray[np.int64]) -> Rows:
-    alone = np.arange(len(labels))
-    vectors = images.descriptors()
+def _link_resaved(images: _Thumbnails, vectors: Floats) -> Rows:
     first, second = search.close_pairs(vectors, RESAVED_DISTANCE)
     is_copy = images.select(first, second, matching.is_resaved)
-    resaved = joined(alone, first[is_copy], second[is_copy])
-    # In a tiny image, a crop or a shift cannot be told from another drawing of the same thing.
-    edited = resaved if images.is_tiny else _link_edited(images, vectors, resaved)
-    roots = np.where(_is_in_large_group(edited, labels), resaved, edited)
-    return np.where(_is_in_large_group(roots, labels), alone, roots)
+    return joined(np.arange(len(vectors)), first[is_copy], second[is_copy])
 
 
 def _link_edited(images: _Thumbnails, vectors: Floats, roots: Rows) -> Rows:
@@ -166,7 +172,7 @@ def _link_edited(images: _Thumbnails, vectors: Floats, roots: Rows) -> Rows:
     return roots
 
 
-def _worth_aligning(distances: Floats, ratios: Floats) -> NDArray[np.bool_]:
+def _worth_aligning(distances: Floats, ratios: NDArray[np.floating]) -> NDArray[np.bool_]:
     is_near = distances < EDITED_DISTANCE
     if len(is_near) <= search.FAR_RANK:
         return is_near
@@ -177,6 +183,12 @@ def _worth_aligning(distances: Floats, ratios: Floats) -> NDArray[np.bool_]:
 
 
 def _is_in_large_group(roots: Rows, labels: NDArray[np.int64]) -> NDArray[np.bool_]:
-    shares = np.bincount(roots, 1 / np.bincount(labels)[labels])
-    is_large: NDArray[np.bool_] = (np.bincount(roots) > LARGE_GROUP) & (shares > LARGE_SHARE)
+    """Whether its group would leave too little of a class to divide."""
+    counts, sizes = np.bincount(labels), np.bincount(roots)
+    shares = np.bincount(roots, 1 / counts[labels])
+    is_large: NDArray[np.bool_] = (sizes > LARGE_GROUP) & (shares > LARGE_SHARE)
+    is_whole_class = (sizes > 1) & (shares > 1 - 1e-9)
+    # One class may well be of one photo, but hardly most of them.
+    if len(counts) > 1 and shares[is_whole_class].sum() > len(counts) / 2 - 1e-9:
+        is_large |= is_whole_class
     return is_large[roots]

@@ -67,7 +67,12 @@ def _largest_difference(first: Pixels, second: Pixels) -> NDArray[np.floating]:
     """At any one spot, as a share of the images' contrast, once their exposures are equal."""
     levelled = []
     for pixels in (first, second):
-        planes = _blurred(np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32), 1)
+        light = grey(pixels)[:, None]
+        planes = _blurred(light, 1)
+        if pixels.shape[3] == 3:  # JPEG keeps little of the colours' detail
+            planes = planes + _blurred(
+                np.subtract(pixels.transpose(0, 3, 1, 2), light, order="C"), 5
+            )
         values = planes.reshape(len(planes), -1)
         values -= values.mean(axis=1, keepdims=True)
         values /= np.sqrt(np.einsum("nv,nv->n", values, values) + 1e-6)[:, None]
