@@ -64,7 +64,8 @@ def test_a_damaged_run_is_refused_by_name(name, damage):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "edited is a run of format 2"),
+        ({"format": 3}, "edited is a run of format 3"),
+        ({"temperatures": [0]}, "damaged"),
         ({"format": "one"}, "damaged"),
         ({"classes": ["only"]}, "damaged"),
         ({"classes": None}, "damaged"),

@@ -16,7 +16,7 @@ from convlens.errors import ArgumentError, LabelError, ShapeError
 from convlens.explain.probing import Probe
 from convlens.figures.overlays import Photo, stretched_to_bytes
 from convlens.graph.operation import Array, Shape
-from convlens.graph.probabilities import output_kind, probabilities, require_finite
+from convlens.graph.probabilities import Calibration, output_kind, probabilities, require_finite
 
 if TYPE_CHECKING:
     from convlens.data import Preprocessing
@@ -30,17 +30,18 @@ class ModelInfo(NamedTuple):
     model: nn.Module
     classes: Sequence[str] | None
     preprocessing: Preprocessing | None
+    calibration: Calibration | None = None
 
     @classmethod
     def of(cls, given: Any) -> ModelInfo:
         if isinstance(given, nn.Module):
-            return cls(given, *vars(given).get("_classes_and_preprocessing", (None, None)))
+            return cls(given, *vars(given).get("_run_settings", (None, None)))
         if not isinstance(getattr(given, "model", None), nn.Module):
             raise ArgumentError(
                 f"Only a convlens model or a run can be explained, not {type(given).__name__}.\n"
                 "  Give Net() and not the class Net, load_run(path) and not the path."
             )
-        return cls(given.model, given.classes, given.preprocessing)
+        return cls(given.model, given.classes, given.preprocessing, given.calibration)
 
     @property
     def is_from_imagenet(self) -> bool:
@@ -130,7 +131,8 @@ class Inputs:
                 return scores
         # A run's classes exclude each other, as in `predict`.
         kind = output_kind(self.probe.traced)
-        return probabilities(scores, "logits" if kind == "probabilities" else kind)
+        outputs = probabilities(scores, "logits") if kind == "probabilities" else scores
+        return probabilities(outputs, kind, self.net.calibration)
 
     def only_one(self, function: str) -> Inputs:
         if len(self.x) != 1:

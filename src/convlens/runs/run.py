@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 import convlens.data
 from convlens import nn
-from convlens.data import Preprocessing
+from convlens.data import Preprocessing, Split
 from convlens.errors import DataError
-from convlens.graph.probabilities import OutputKind
+from convlens.graph.probabilities import Calibration, OutputKind
 from convlens.runs.evaluation import Evaluation, batch_size_for, classify, evaluate
 from convlens.runs.folder import CURVES, REPORT
+from convlens.runs.intervals import with_interval
 from convlens.runs.predictions import Prediction
 from convlens.runs.progress import Progress
 from convlens.runs.recipe import Recipe
@@ -43,10 +44,15 @@ class Run:
     trained_on: NDArray[np.uint64] | None = None  # the training images' fingerprints
     output_kind: OutputKind = "unknown"  # logits or probabilities
     notices: list[str] = field(default_factory=list)  # on the data, the training and the result
+    calibration: Calibration | None = None
 
     def __post_init__(self) -> None:
-        # So `explain`, given only the model or a copy of it, prepares pictures as the run does.
-        vars(self.model)["_classes_and_preprocessing"] = self.classes, self.preprocessing
+        self.set_calibration(self.calibration)
+
+    def set_calibration(self, calibration: Calibration | None) -> None:
+        self.calibration = calibration
+        # So `explain`, given only the model or a copy of it, answers as the run does.
+        vars(self.model)["_run_settings"] = self.classes, self.preprocessing, calibration
 
     @property
     def input_shape(self) -> tuple[int, int, int]:
@@ -78,7 +84,9 @@ class Run:
         predictions: list[Prediction] = []
         for names, pixels, notices in batches:
             Progress().say(*notices)
-            labels, confidence = classify(self.model, self.preprocessing, pixels, self.output_kind)
+            labels, confidence = classify(
+                self.model, self.preprocessing, pixels, self.output_kind, self.calibration
+            )
             classes = [self.classes[label] for label in labels]
             predictions += map(Prediction, names, classes, confidence.tolist())
         return predictions
@@ -118,7 +126,25 @@ class Run:
                 )
         if not len(loaded.test):
             raise DataError(f"{loaded.source} has no images to test on.\n  Name other images.")
-        return evaluate(self.model, self.preprocessing, loaded.test, self.classes, self.output_kind)
+        return self.score(loaded.test, loaded.leaked)
+
+    def score(self, split: Split, leaked: NDArray[np.bool_] | None = None) -> Evaluation:
+        """Scores images that are loaded already, at the run's size and with its labels.
+
+        Args:
+            split: Such as `data.test`.
+            leaked: For each image, whether a copy of it or of its group was trained on.
+
+        Example:
+            >>> model = nn.Sequential(nn.Flatten(), nn.Linear(28 * 28, 10))
+            >>> run = convlens.save_run(model, "run", (1, 28, 28))
+            >>> result = run.score(convlens.data.load("sample").test)
+            >>> low, high = result.accuracy_interval
+            >>> low < result.accuracy < high
+            True
+        """
+        settings = self.classes, self.output_kind, self.calibration
+        return evaluate(self.model, self.preprocessing, split, *settings, leaked)
 
     def to_json(self) -> dict[str, Any]:
         """What `convlens train --json` prints."""
@@ -126,11 +152,14 @@ class Run:
             "run": str(self.path),
             "classes": self.classes,
             "train_images": self.data.get("train_images"),
+            "validation_images": self.data.get("validation_images", 0),
             "test_images": self.data.get("test_images"),
             "test_accuracy": self.test_accuracy,
+            "test_accuracy_interval": list(self.result.accuracy_interval) if self.result else None,
             "test": self.result.to_json() if self.result else None,
             "recipe": asdict(self.recipe) if self.recipe else None,
             "history": self.history,
+            "notices": self.notices,
         }
 
     def __str__(self) -> str:
@@ -142,7 +171,9 @@ class Run:
         return f"{self.result}\n{saved}." if self.result else f"{saved}."
 
     def __repr__(self) -> str:
-        score = f", test accuracy {self.result.accuracy:.2%}" if self.result else ""
+        score = ""
+        if result := self.result:
+            score = f", test accuracy {with_interval(result.accuracy, result.accuracy_interval)}"
         return f"Run({str(self.path)!r}: {len(self.classes)} classes{score})"
 
     def _repr_png_(self) -> bytes | None:

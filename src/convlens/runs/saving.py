@@ -18,15 +18,15 @@ from convlens.data import Data, Preprocessing
 from convlens.errors import ArgumentError, RunError, ShapeError
 from convlens.graph.ir import Ref
 from convlens.graph.operation import Array
-from convlens.graph.probabilities import OutputKind, output_kind
+from convlens.graph.probabilities import Calibration, OutputKind, output_kind
 from convlens.models.classics import ImageShape
 from convlens.models.user_file import require_module
 from convlens.nn.graph_module import freeze, thaw
 from convlens.runs import folder as folders
 from convlens.runs.confusion import SparseConfusion
-from convlens.runs.evaluation import Evaluation
 from convlens.runs.folder import ARRAYS, CURVES, FORMAT, GRAPH, MANIFEST, WEIGHTS
 from convlens.runs.recipe import Recipe
+from convlens.runs.results import Evaluation, Outcomes
 from convlens.runs.run import Run
 from convlens.runs.text import command_line
 from convlens.version import __version__
@@ -140,10 +140,8 @@ def write_run(run: Run, serialized: SerializedGraph, curves: bytes | None = None
     arrays = dict(serialized.constants)
     if run.trained_on is not None:
         arrays["trained_on"] = run.trained_on
-    if run.result is not None and len(run.classes) <= MAX_CLASSES_IN_STORED_MATRIX:
-        arrays["confusion"] = run.result.confusion
-    elif run.result is not None:
-        arrays["confusion_cells"] = run.result.sparse_confusion.cells()
+    if run.result is not None:
+        arrays |= _result_arrays(run.result)
     weights = {key: read(tensor) for key, tensor in run.model.state_dict().items()}
     files = {GRAPH: serialized.graph, WEIGHTS: _packed(weights), ARRAYS: _packed(arrays)}
     manifest = {
@@ -154,7 +152,11 @@ def write_run(run: Run, serialized: SerializedGraph, curves: bytes | None = None
         "recipe": asdict(run.recipe) if run.recipe else None,
         "data": run.data,
         "history": run.history,
+        "notices": run.notices,
+        "temperatures": run.calibration.temperatures if run.calibration else None,
         "test_accuracy": run.test_accuracy,
+        "test_accuracy_interval": run.result.accuracy_interval if run.result else None,
+        "leaked_names": run.result.leaked_names if run.result else [],
         "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
     }
     if curves:
@@ -163,6 +165,14 @@ def write_run(run: Run, serialized: SerializedGraph, curves: bytes | None = None
     text = json.dumps(manifest, indent=2, ensure_ascii=False) + "\n"
     files[MANIFEST] = text.encode(errors="backslashreplace")
     folders.write_whole(run.path, files)
+
+
+def _result_arrays(result: Evaluation) -> dict[str, Array]:
+    outcomes = result.outcomes._asdict()
+    arrays = {f"test_{name}": array for name, array in outcomes.items() if array is not None}
+    if len(result.classes) <= MAX_CLASSES_IN_STORED_MATRIX:
+        return arrays | {"confusion": result.confusion}
+    return arrays | {"confusion_cells": result.sparse_confusion.cells()}
 
 
 def _packed(arrays: dict[str, Array]) -> bytes:
@@ -204,9 +214,11 @@ def load_run(path: str | os.PathLike[str]) -> Run:
             recipe=Recipe(**manifest["recipe"]) if manifest["recipe"] else None,
             data=dict(manifest["data"]),
             history=list(manifest["history"]),
-            result=_stored_result(classes, arrays),
+            result=_stored_result(classes, arrays, manifest.get("leaked_names", [])),
             trained_on=arrays.get("trained_on"),
             output_kind=kind,
+            notices=list(manifest.get("notices", [])),
+            calibration=_stored_calibration(manifest.get("temperatures"), outputs),
         )
     except (
         ValueError,
@@ -219,7 +231,21 @@ def load_run(path: str | os.PathLike[str]) -> Run:
         raise _damaged(folder / MANIFEST, problem.partition("\n")[0].rstrip(".")) from error
 
 
-def _stored_result(classes: list[str], arrays: dict[str, Array]) -> Evaluation | None:
+def _stored_calibration(temperatures: list[float] | None, classes: int) -> Calibration | None:
+    if temperatures is None:
+        return None
+    if len(temperatures) not in (1, classes) or not all(0 < t < np.inf for t in temperatures):
+        raise ValueError("its temperatures are not one number above 0, or one for each class")
+    return Calibration(tuple(temperatures))
+
+
+def _stored_result(
+    classes: list[str], arrays: dict[str, Array], leaked_names: list[str]
+) -> Evaluation | None:
+    """Format 1 has only the confusion matrix."""
+    if "test_true" in arrays:
+        columns: list[Any] = [arrays.get(f"test_{name}") for name in Outcomes._fields]
+        return Evaluation.of_outcomes(classes, Outcomes(*columns), leaked_names)
     if "confusion_cells" in arrays:
         return Evaluation(classes, SparseConfusion(*arrays["confusion_cells"].T))
     return Evaluation(classes, arrays["confusion"]) if "confusion" in arrays else None

@@ -1,0 +1,55 @@
+"""A classifier's last features: what its last layer with weights reads."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convlens import nn
+from convlens.autograd import read
+from convlens.autograd.replay import Replay
+from convlens.autograd.tracing import trace
+from convlens.graph.ir import Ref, Traced, output_refs
+from convlens.graph.operation import Array, Shape
+from convlens.graph.probabilities import require_finite
+
+Floats = NDArray[np.float32]
+
+
+class FeatureExtractor:
+    """Runs a model by its graph, so it suits any model: a stored one has no `nn.Linear` to hook."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self.model = model
+        self._replays: dict[Shape, tuple[Replay, Ref]] = {}
+
+    def __call__(self, x: Array) -> tuple[Floats, Floats]:
+        """The outputs (N, classes) and the features (N, D) of a normalised batch."""
+        if x.shape not in self._replays:
+            traced = trace(self.model, x.shape)
+            replay = Replay(traced.graph, self.model.state_dict(keep_vars=True), traced.constants)
+            self._replays[x.shape] = replay, last_features(traced)
+        replay, features = self._replays[x.shape]
+        values = replay.run(x, {replay.outputs[0], features}, {})
+        return require_finite(read(values[replay.outputs[0]])), as_rows(read(values[features]))
+
+
+def last_features(traced: Traced) -> Ref:
+    """The input of the last layer that has a weight matrix or kernels; failing that, the output."""
+    batch = traced.shapes[Ref("input")][0]
+    from_image = {Ref("input")}
+    found = output_refs(traced.graph.output)[0]
+    for index, node in enumerate(traced.graph.nodes):
+        inputs = [ref for ref in node.reads() if ref in from_image]
+        if not inputs:
+            continue
+        from_image.add(Ref("node", index))
+        others = [traced.shapes[ref] for ref in node.reads() if ref not in from_image]
+        has_matrix = any(math.prod(shape) > max(shape, default=1) for shape in others)
+        if has_matrix and traced.shapes[inputs[0]][:1] == (batch,):
+            found = inputs[0]
+    return found
+
+
+def as_rows(features: Array) -> Floats:
+    return np.asarray(features.reshape(len(features), -1), np.float32)
