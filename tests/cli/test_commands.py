@@ -85,7 +85,11 @@ def test_a_console_that_lacks_some_letters(encoding, shape):
 
 def test_train():
     result = as_json("train", "photos", "--epochs", 1, "--size", 20, "--no-augment", "--seed", 4)
-    assert (result["train_images"], result["test_images"]) == (64, 16)
+    data = convlens.data.load("photos", size=20, seed=4)
+    assert result["train_images"] + result["validation_images"] == len(data.train)
+    assert result["test_images"] == len(data.test)
+    assert result["validation_images"] > 0
+    assert {"val_loss", "val_accuracy"} <= result["history"][0].keys()
     assert (result["classes"], Path(result["run"])) == (CLASSES, Path("runs/1"))
     assert 0 <= result["test_accuracy"] <= 1
     assert (result["recipe"]["shift"], result["recipe"]["seed"]) == (0, 4)
@@ -221,7 +225,8 @@ def test_a_table_in_another_encoding():
         ("train photos --model mlp --lr 1e30", "Lower the learning rate"),
         ("train photos --weights gone", "no file of weights"),
         ("train photos --weights net.py", "not a safetensors file"),
-        ("train sample --model run", "other classes"),
+        ("train sample --augment crops --no-augment", "Drop one"),
+        ("train sample --augment blur", "List any of shifts"),
         ("evaluate lenet5 photos", "has not been trained"),
         ("predict resnet34 photos", "pretrained weights: resnet18"),
         ("evaluate photos run", "is not a run"),

@@ -87,7 +87,7 @@ def test_a_callback_stops_training():
     run = fit("bn-cnn", bars(), epochs=9, callbacks=lambda figures: figures["epoch"] == 2)
     opened = load_run(run.path)
     assert len(opened.history) == 2
-    assert "A callback stopped training after epoch 2 of 9." in run.notices
+    assert "A callback stopped training after epoch 2 of 9." in opened.notices
 
 
 def test_a_run_goes_on_after_a_callbacks_error():

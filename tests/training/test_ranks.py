@@ -121,6 +121,7 @@ def test_a_callback_on_rank_0_stops_every_rank():
 stop = lambda figures: RANK == 0 and figures['epoch'] == 2
 run = convlens.fit('bn-cnn', 'bars.npz', out='run', callbacks=[stop], **RECIPE)
 assert [entry['val_loss'] > 0 for entry in run.history] == [True, True]
+assert run.notices == convlens.load_run('run').notices
 """)
 
 

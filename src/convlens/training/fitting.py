@@ -14,7 +14,7 @@ from convlens.errors import RunError
 from convlens.kernels.runtime.threads import get_num_threads, set_num_threads
 from convlens.models.catalog import BUILT_IN
 from convlens.runs import folder as folders
-from convlens.runs.evaluation import evaluate
+from convlens.runs.calibration import calibrate
 from convlens.runs.mentions import mentions
 from convlens.runs.opening import File, canonical_name
 from convlens.runs.progress import Progress
@@ -27,6 +27,7 @@ from convlens.training import resuming, strategies
 from convlens.training.callbacks import Callback, checked_callbacks
 from convlens.training.checkpoint import read_checkpoint
 from convlens.training.devices import CPU, checked_device
+from convlens.training.diagnosis import diagnose
 from convlens.training.distributed import worker
 from convlens.training.distributed.ranks import mpi_ranks
 from convlens.training.epochs import run_epochs
@@ -209,14 +210,13 @@ def _train(validator: Validator, folder: Path, progress: Progress) -> Run:
     try:
         worker.start_workers(job, trainer, folder)
         held_out = run_epochs(validator, folder, progress)
-        progress.notice(*mentions(job.data, held_out))
+        progress.notice(*diagnose(job, trainer, held_out), *mentions(job.data, held_out))
         run = job.new_run(folder)
         run.data["sha256"] = data_sha256(job.loaded, run)
         run.history, run.notices = trainer.history(), progress.notices
+        calibrate(run, held_out, job.data.train)
         if len(job.data.test):  # the first and only use of the test images
-            run.result = evaluate(
-                job.model, job.preprocessing, job.data.test, run.classes, run.output_kind
-            )
+            run.result = run.score(job.data.test, job.data.leaked)
         write_run(run, job.serialized, _draw_curves(trainer, run))
     except KeyboardInterrupt:
         if folders.is_unfinished(folder):

@@ -7,7 +7,7 @@ import numpy as np
 from convlens import nn
 from convlens.autograd import read, wrap
 from convlens.errors import RunError
-from convlens.runs.evaluation import batch_size_for, evaluating, scores
+from convlens.runs.evaluation import logits_and_features
 from convlens.runs.held_out import HeldOut
 from convlens.runs.progress import Progress
 from convlens.training.job import Job
@@ -29,11 +29,7 @@ class Validator:
         if split is None:
             return None
         try:
-            step = batch_size_for(job.preprocessing)
-            batches = (split.images[start : start + step] for start in range(0, len(split), step))
-            with evaluating(job.model):
-                logits = [scores(job.model, job.preprocessing, images) for images in batches]
-            return HeldOut(split, np.concatenate(logits))
+            return HeldOut(split, *logits_and_features(job.model, job.preprocessing, split.images))
         except RunError as error:  # the outputs are not finite
             raise DivergedError(job.recipe, self.trainer.steps) from error
 

@@ -1,0 +1,163 @@
+"""One sentence on what went wrong in training, if anything did. It never sees the test images."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from convlens import nn
+from convlens.autograd import Tensor, read
+from convlens.runs.evaluation import evaluating, scores
+from convlens.runs.held_out import HeldOut
+from convlens.runs.intervals import interval
+from convlens.runs.recipe import Recipe
+from convlens.training.job import Job
+from convlens.training.trainer import Trainer
+
+# Skill is the share of the way from chance to a perfect score.
+GUESSING_SKILL = 0.3  # below this, a score whose interval reaches down to chance is called guessing
+UNDERFIT_SKILL = 0.6
+OVERFIT_GAP = 0.3  # of training accuracy over validation accuracy
+MEMORISED, MEMORISED_GAP = (
+    0.99,
+    0.1,
+)  # a smaller gap counts once this accuracy has long been reached
+OVERFIT_LOSS_RISE = 1.25  # of the last validation loss over the lowest
+MIN_IMAGES = 10
+DEAD_SHARE = 0.9  # of a layer's units
+IMAGES_FOR_DEAD_UNITS = 64
+SAFE_LR = 3e-3
+
+
+def diagnose(job: Job, trainer: Trainer, held_out: HeldOut | None) -> list[str]:
+    """A cause is named before its symptoms: dead layers make a net guess, for example."""
+    history, recipe = trainer.history(), job.recipe
+    # A single epoch's mean would include the untrained net's first steps.
+    steps = trainer.batches.per_epoch if len(history) > 1 else math.ceil(trainer.steps / 4)
+    training = float(np.mean(trainer.accuracies[-steps:]))
+    if held_out is not None and len(held_out.split) < MIN_IMAGES:
+        held_out = None
+    guessing = held_out and _guessing(held_out, training, job)
+    poor = guessing or _underfitting(job, training, history[-1]["val_accuracy"])
+    looks_dead = held_out is not None and _constant_share(held_out.features) > DEAD_SHARE / 2
+    dead = (poor or looks_dead) and not recipe.is_frozen and _dead_layers(job)
+    overfitting = held_out and _overfitting(held_out, history, training, job)
+    sentence = dead or guessing or overfitting or poor
+    return [sentence] if sentence else []
+
+
+def _skill(score: float, classes: int) -> float:
+    return (score - 1 / classes) / (1 - 1 / classes)
+
+
+def _guessing(held_out: HeldOut, training: float, job: Job) -> str | None:
+    """Judged by the mean recall, which any guess makes 1 / classes, however uneven they are."""
+    labels, groups = held_out.split.labels, held_out.split.groups
+    is_right, counts = held_out.logits.argmax(axis=1) == labels, np.bincount(labels)
+    classes, weights = int(np.count_nonzero(counts)), 1 / counts[labels]
+    recall = float(np.average(is_right, weights=weights))
+    if classes < 2 or _skill(recall, classes) >= GUESSING_SKILL:
+        return None
+    if interval(is_right, groups, weights)[0] > 1 / classes:
+        return None
+    has_memorised = _skill(training, len(job.data.classes)) >= UNDERFIT_SKILL
+    advice = "add images" if has_memorised else f"try {_to_learn_more(job.recipe)}"
+    return (
+        f"The net is no better than guessing, as far as {len(labels):,} validation images can "
+        f"tell (a mean recall of {recall:.0%}, where chance is {1 / classes:.0%}): check the "
+        f"labels, then {advice}."
+    )
+
+
+def _underfitting(job: Job, training: float, validation: float | None) -> str | None:
+    """Dropout and augmentation lower only the training accuracy, so both must be low."""
+    if _skill(max(training, validation or 0), len(job.data.classes)) >= UNDERFIT_SKILL:
+        return None
+    return (
+        f"The net underfits, since it is right on only {training:.0%} of its own training images: "
+        f"try {_to_learn_more(job.recipe)}."
+    )
+
+
+def _overfitting(
+    held_out: HeldOut, history: list[dict[str, Any]], training: float, job: Job
+) -> str | None:
+    is_right = held_out.logits.argmax(axis=1) == held_out.split.labels
+    accuracy = float(is_right.mean())
+    if training <= interval(is_right, held_out.split.groups)[1]:
+        return None
+    best, last = min(history, key=lambda entry: entry["val_loss"]), history[-1]
+    # A loss that is near zero can rise by any factor through a single image.
+    has_risen = last["val_loss"] > OVERFIT_LOSS_RISE * best["val_loss"] + 0.05
+    recipe, late = job.recipe, history[2 * len(history) // 3 - 1]
+    # A last layer can usually fit all of its images, and is none the worse for it.
+    has_memorised = late["train_accuracy"] >= MEMORISED and not recipe.is_frozen
+    if training - accuracy < (MEMORISED_GAP if has_memorised else OVERFIT_GAP) and not has_risen:
+        return None
+    advice = ["more images"]
+    if not (recipe.crop and recipe.turn):
+        kinds = dict.fromkeys([*recipe.augmentations, "shifts", "crops", "turns"])
+        advice.append(f"--augment {','.join(kinds)}")
+    if has_risen:
+        advice.append(f"--epochs {best['epoch']}")
+    elif not recipe.is_frozen:
+        advice.append(f"--weight-decay {4 * recipe.weight_decay or 0.0005:.2g}")
+    rise = f", and its validation loss was lowest after epoch {best['epoch']}" if has_risen else ""
+    return (
+        f"The net overfits, since it is right on {training:.0%} of its training images but "
+        f"{accuracy:.0%} of the validation images{rise}: try {_alternatives(advice)}."
+    )
+
+
+def _to_learn_more(recipe: Recipe) -> str:
+    more = f"--epochs {3 * recipe.epochs}"
+    if recipe.is_frozen:
+        return _alternatives(["--fine-tune", "a larger --size"])
+    return _alternatives([more, f"another --lr than {recipe.lr:g}", "a larger --model"])
+
+
+def _alternatives(advice: list[str]) -> str:
+    return " or ".join(filter(None, [", ".join(advice[:-1]), advice[-1]]))
+
+
+def _dead_layers(job: Job) -> str | None:
+    """Looks at what each layer with weights is given, which shows functional activations too."""
+    shares: dict[str, float] = {}
+    previous: list[str] = []
+
+    def note(path: str, _: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        if previous and inputs:
+            shares.setdefault(previous[-1], _constant_share(read(inputs[0])))
+        previous.append(path)
+
+    hooks = [
+        layer.register_forward_pre_hook(partial(note, path))
+        for path, layer in job.model.named_modules()
+        if any(parameter.ndim > 1 for parameter in layer.parameters(recurse=False))
+    ]
+    images = job.data.train.images
+    rows = np.unique(np.linspace(0, len(images) - 1, IMAGES_FOR_DEAD_UNITS).astype(np.intp))
+    try:
+        with evaluating(job.model):
+            scores(job.model, job.preprocessing, images[rows])
+    finally:
+        for hook in hooks:
+            hook.remove()
+    dead = [path for path, share in shares.items() if share >= DEAD_SHARE]
+    if not dead or len(rows) < MIN_IMAGES:
+        return None
+    path, lr = dead[0], min(job.recipe.lr / 10, SAFE_LR)
+    return (
+        f"Layer {path} ({type(job.model.get_submodule(path)).__name__}) is dead, since "
+        f"{shares[path]:.0%} of its units pass on the same value for every image: try --lr "
+        f"{lr:.2g}, or a model with batch norm."
+    )
+
+
+def _constant_share(activations: Any) -> float:
+    """Of the units, which are the channels of feature maps."""
+    if activations is None:
+        return 0.0
+    spread = np.ptp(activations, axis=0).reshape(activations.shape[1], -1).max(axis=1)
+    return float(np.mean(spread <= 1e-6))
