@@ -23,8 +23,11 @@ class Originals(NamedTuple):
 
     @classmethod
     def of_picture(cls, image: "Image.Image") -> "Originals":
-        digest = hashlib.sha256(image.tobytes()).digest()
-        return cls(thumbnail(image)[None], np.frombuffer(digest, "<u8", 1))
+        stored = image.tobytes()
+        digests = np.frombuffer(hashlib.sha256(stored).digest(), "<u8", 1)
+        if image.size == (SIDE, SIDE):  # Pillow's calls would take longer than the decoding
+            return cls(resized(np.frombuffer(stored, np.uint8).reshape(1, SIDE, SIDE, -1)), digests)
+        return cls(thumbnail(image)[None], digests)
 
 
 class OriginalsCollector:
@@ -62,7 +65,7 @@ def resized(pixels: Pixels) -> Pixels:
     """(N, SIDE, SIDE, 3), whatever the images' size."""
     count, height, width, channels = pixels.shape
     if (height, width) == (SIDE, SIDE) and channels in (1, 3):
-        return np.broadcast_to(pixels, (count, SIDE, SIDE, 3))
+        return pixels if channels == 3 else pixels.repeat(3, axis=3)
     from PIL import Image
 
     results = np.empty((count, SIDE, SIDE, 3), np.uint8)
