@@ -26,7 +26,7 @@ def test_a_run_stores_a_path_that_resolves_from_any_folder(tmp_path, monkeypatch
 
 def test_the_shape_that_train_reads_at_can_be_asked_for(tmp_path):
     photos = write_folders(tmp_path / "photos", {"cat": 2, "dog": 2}, (100, 120, 3))
-    assert training_shape(photos, {}) == (3, 224, 224)
+    assert training_shape(photos, {}) == (3, 192, 192)
     assert training_shape(photos, {"size": 32}) is None
     assert training_shape("sample", {}) is None
 
@@ -91,4 +91,4 @@ def test_a_run_of_ones_own_loop_takes_the_range_of_its_data(tmp_path, counts):
 
 def test_large_deep_arrays_are_photos_too():
     images = np.random.default_rng(0).normal(500, 30, (4, 100, 100))
-    assert training_shape((images, [0, 1, 0, 1]), {}) == (3, 224, 224)
+    assert training_shape((images, [0, 1, 0, 1]), {}) == (3, 192, 192)

@@ -1,5 +1,6 @@
 import io
 import os
+import socket
 import subprocess
 import sys
 import zipfile
@@ -142,3 +143,14 @@ def test_class_names():
 def test_class_names_are_torchvisions():
     theirs = import_torchvision().models.ResNet18_Weights.DEFAULT.meta["categories"]
     assert models.ResNet18_Weights.DEFAULT.meta["categories"] == theirs
+
+
+def test_a_hub_that_never_answers_is_given_up(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        done = run_python(
+            "models.published.SECONDS_TO_REACH_HUB = 0.2; "
+            "print(models.MobileNet_V3_Large_Weights.DEFAULT.is_available())",
+            HF_ENDPOINT=f"http://127.0.0.1:{silent.getsockname()[1]}",
+            HF_HUB_CACHE=str(tmp_path),
+        )
+    assert done.stdout.strip() == "False"

@@ -58,7 +58,7 @@ def write_photos(root, height, width):
 )
 def test_when_a_pretrained_net_is_used(tmp_path, model, stored, asked, reading, shape):
     folder = write_photos(tmp_path / "photos", *stored)
-    assert backbones.pretrained_shape(model, None, asked, folder, reading) == shape
+    assert backbones.pretrained_shape(model, None, asked, folder, reading, False) == shape
 
 
 def test_the_stored_size_of_arrays(tmp_path):
@@ -153,13 +153,17 @@ def test_mistakes(weights):
         fit(models.photo_cnn(num_classes=2), DATA, **SMALL)
     with pytest.raises(ArgumentError, match="Drop one"):
         fit(None, DATA, fine_tune=True, pretrained=False)
-    with pytest.raises(ArgumentError, match="cannot be shifted"):
-        fit(None, DATA, weights=weights, augment=True, **SMALL)
     with pytest.raises(ShapeError, match="another net than resnet34"):
         fit("resnet34", DATA, weights=weights, **SMALL)
 
 
 @pytest.mark.pretrained
 def test_ants_and_bees(shared):
-    weights_or_skip("resnet18")
-    assert fit(None, shared / "ants-bees.zip").test_accuracy >= 0.94
+    weights_or_skip("efficientnet_b0")
+    assert fit(None, shared / "ants-bees.zip").test_accuracy >= 0.95
+
+
+@pytest.mark.pretrained
+def test_the_cifar_sample(shared):
+    weights_or_skip("mobilenet_v3_large")
+    assert fit(None, shared / "cifar10-sample.zip").test_accuracy >= 0.8

@@ -93,7 +93,8 @@ def train(
     from convlens.runs import folder as folders
     from convlens.training import fit
     from convlens.training.distributed.ranks import launched_as
-    from convlens.training.transfer.backbones import DEFAULT_NET, starts_pretrained_by_default
+    from convlens.training.transfer.backbones import starts_pretrained_by_default
+    from convlens.training.transfer.default_nets import PHOTO_NET
 
     if no_augment and augment is not None:
         raise ArgumentError("--augment and --no-augment contradict each other. Drop one.")
@@ -110,7 +111,7 @@ def train(
     is_pretrained = (
         size and pretrained is not False and starts_pretrained_by_default(model, weights)
     )
-    net = model or (DEFAULT_NET if is_pretrained else None)
+    net = model or (PHOTO_NET if is_pretrained else None)
     # A pretrained net that is not fine-tuned only runs forward.
     estimate = sizing.to_predict if is_pretrained and not fine_tune else sizing.to_train
     sides = sizing.checked_size(size, data or "sample", reading, [net], batch_size, estimate)

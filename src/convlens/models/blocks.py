@@ -39,6 +39,21 @@ class Permute(nn.Module):
         return f"dims={self.dims}"
 
 
+class Enlarged(nn.Module):
+    """A classic net that first enlarges its input. It keeps the net's layers under their names."""
+
+    def __init__(self, net: nn.Module, side: int) -> None:
+        super().__init__()
+        self.enlarge = nn.Upsample((side, side), mode="bilinear")
+        for name, layer in net.named_children():
+            self.add_module(name, layer)
+        self._forward = type(net).forward  # which uses nothing but those layers
+        self.train(net.training)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self._forward(self, self.enlarge(x))
+
+
 class SqueezeExcitation(nn.Module):
     """Turns each channel up or down, by what the means of all channels say about the image."""
 

@@ -1,5 +1,7 @@
 """The published ImageNet weights: where they are, and the preprocessing that belongs to them."""
 
+import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,6 +16,7 @@ SIDE = 224
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
 _FILE = "model.safetensors"
+SECONDS_TO_REACH_HUB = 3
 
 
 def imagenet_classes() -> list[str]:
@@ -73,6 +76,16 @@ class Weights:
         """The file, which is downloaded only if the hub's cache lacks it."""
         return self._cached() or self._download(progress)
 
+    def is_cached(self) -> bool:
+        return self._cached() is not None
+
+    def is_available(self) -> bool:
+        """Whether the file is in the cache, or can be brought there. Offline, it soon says no."""
+        if not self.is_cached() and _hub_answers():
+            with suppress(DownloadError):
+                self._download(progress=True)
+        return self.is_cached()
+
     def _cached(self) -> Path | None:
         # The hub's own look-up imports its HTTP client, which takes longer than reading ResNet-18.
         from huggingface_hub.constants import HF_HUB_CACHE
@@ -100,6 +113,23 @@ class Weights:
                 "  Connect to the internet, or set HF_ENDPOINT to a mirror of the Hugging Face "
                 f"Hub, or fetch its {_FILE} elsewhere and pass --weights FILE (weights=FILE)."
             ) from error
+
+
+def _hub_answers() -> bool:
+    """A download would retry for half a minute. The thread also bounds the wait for a DNS reply."""
+    from huggingface_hub import constants, get_session
+
+    answered = threading.Event()
+
+    def ask() -> None:
+        with suppress(Exception):  # the HTTP client's errors share no base with the hub's
+            get_session().head(constants.ENDPOINT, timeout=SECONDS_TO_REACH_HUB)
+            answered.set()
+
+    thread = threading.Thread(target=ask, daemon=True)
+    thread.start()
+    thread.join(SECONDS_TO_REACH_HUB)
+    return answered.is_set()
 
 
 PUBLISHED = {

@@ -50,6 +50,7 @@ class Recipe:
     crop: float = 0  # a random part is enlarged, whose sides are at least this share of the image's
     turn: float = 0  # images turn at random by up to this many degrees
     colour: float = 0  # brightness, contrast and saturation change by up to this share
+    enlarge: int = 0  # the side to which the model's first layer enlarges small images, if it does
     standardize: bool = False  # each frozen feature is scaled by its own deviation, not all by one
 
     @property
@@ -83,6 +84,8 @@ class Recipe:
         if self.pretrained:
             learners = "all layers learn" if self.fine_tune else "only the last layer learns"
             lines.insert(0, f"starts from {self.weights}, and {learners}")
+        if self.enlarge:
+            lines.insert(1, f"the model enlarges each image to {self.enlarge}×{self.enlarge}")
         if self.class_weights:
             ranked = sorted(zip(self.class_weights, classes, strict=True), reverse=True)
             rare = [f"{printable(name)} ×{weight:g}" for weight, name in ranked if weight > 1]

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from convlens.data import Data, Preprocessing
-from convlens.errors import ArgumentError
 from convlens.runs.recipe import Recipe
 
 # The learning rate's peak, as a multiple of AdamW's, and the weight decay.
@@ -28,19 +27,19 @@ MAX_LR = {
 def choose_recipe(data: Data, preprocessing: Preprocessing, choices: dict[str, Any]) -> Recipe:
     """The recipe that suits the data, with the user's own `choices` in place of its values."""
     count = len(data.train)
-    channels, height, width = data.shape
-    is_small_grey = channels == 1 and 16 <= min(height, width) <= max(height, width) <= 48
+    _, height, width = data.shape
 
     if choices.get("pretrained") and not choices.get("fine_tune"):
         return last_layer_recipe(data, choices)
     if choices.get("pretrained"):
-        epochs = min(_epochs(count, usual_count=1_000, usual_epochs=2), 8)
-        # A low learning rate, so as not to destroy the pretrained features.
-        recipe = Recipe(choices["model"], epochs, batch_size=16, lr=3e-5, label_smoothing=0)
-    elif is_small_grey and preprocessing.strokes:
+        epochs = min(_epochs(count, usual_count=5_000, usual_epochs=3), 4)
+        # The fewer the images, the sooner a high rate overwrites what the net knows.
+        lr = min(max(2e-4 * count / 1_600, 3e-5), 2e-4)
+        recipe = Recipe(choices["model"], epochs, batch_size=16 if count < 2_000 else 32, lr=lr)
+    elif is_small_grey(data) and preprocessing.strokes:
         epochs = _epochs(count, usual_count=60_000, usual_epochs=2)
         recipe = Recipe("digit-cnn", epochs, batch_size=128, lr=8e-3)
-    elif is_small_grey:
+    elif is_small_grey(data):
         epochs = _epochs(count, usual_count=60_000, usual_epochs=8)
         recipe = Recipe("grey-cnn", epochs, batch_size=128, lr=8e-3)
     else:
@@ -56,7 +55,8 @@ def choose_recipe(data: Data, preprocessing: Preprocessing, choices: dict[str, A
         epochs = max(round(epochs * effective_fraction), min(epochs, 6))
         recipe = replace(recipe, epochs=epochs, class_weights=weights)
     # Random shifts reduce overfitting, but only slow down a short run.
-    if choices.get("augment", choices.get("epochs", recipe.epochs) > 4):
+    is_long = choices.get("epochs", recipe.epochs) > 4
+    if choices.get("augment", is_long or choices.get("fine_tune")):
         recipe = replace(recipe, shift=min(height, width) // 16)
     # A small set needs small batches to get enough steps.
     while recipe.batch_size > 16 and count < 16 * recipe.batch_size:
@@ -65,20 +65,27 @@ def choose_recipe(data: Data, preprocessing: Preprocessing, choices: dict[str, A
     return _with_choices(recipe, choices)
 
 
+def is_small_grey(data: Data) -> bool:
+    channels, height, width = data.shape
+    return channels == 1 and 16 <= min(height, width) <= max(height, width) <= 48
+
+
 def last_layer_recipe(data: Data, choices: dict[str, Any]) -> Recipe:
     """Logistic regression on a frozen net's features. More images need less weight decay."""
-    if choices.get("augment") and not choices.get("flip"):
-        raise ArgumentError(
-            "A frozen net's features are computed once, so its images cannot be shifted.\n"
-            "  Add fine_tune=True, or mirror them with flip=True."
-        )
     count = len(data.train)
-    epochs = 20 if count <= 5_000 else 10
-    recipe = Recipe(choices["model"], epochs, batch_size=32, lr=5e-3, label_smoothing=0)
-    recipe = replace(recipe, class_weights=_class_weights(data))
+    # About twenty steps in an epoch are enough, and larger batches take less time.
+    batch_size = 2 ** min(max(round(math.log2(count / 20)), 5), 8)
+    epochs = 20 if count < 2_000 else 10
+    recipe = Recipe(choices["model"], epochs, batch_size, lr=5e-3, label_smoothing=0)
+    shift = min(data.shape[1:]) // 16 if choices.get("augment") else 0
+    standardize = count >= 1_000  # fewer images measure a rare feature's deviation poorly
+    recipe = replace(
+        recipe, class_weights=_class_weights(data), shift=shift, standardize=standardize
+    )
     if choices.get("optimizer", "sgd") != "sgd":
         return _with_choices(recipe, choices)
-    sgd = {"optimizer": "sgd", "lr": 0.3, "weight_decay": float(f"{2 / count:.2g}")}
+    lr = round(0.3 * math.sqrt(choices.get("batch_size", batch_size) / 32), 2)
+    sgd = {"optimizer": "sgd", "lr": lr, "weight_decay": float(f"{min(8 / count, 0.1):.2g}")}
     return _with_choices(recipe, sgd | choices)
 
 

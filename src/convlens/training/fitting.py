@@ -167,9 +167,15 @@ def _start(request: Request, out: Path | None, progress: Progress) -> Run:
     if request.data is None:
         request = replace(request, data="sample")
     with seeded(request.seed):
-        job = prepare(request, progress)
-        progress.say(*job.describe())
-        job, _, validator = validated(job, strategies.make_trainer(job, progress), progress)
+        if request.best:
+            from convlens.training.best import choose
+
+            validator = choose(request, progress)
+            progress.say(*validator.job.describe())
+        else:
+            job = prepare(request, progress)
+            progress.say(*job.describe())
+            _, _, validator = validated(job, strategies.make_trainer(job, progress), progress)
         with folders.claim(out) as folder:
             progress.say(f"Run     {folder}")
             return _train(validator, folder, progress)

@@ -17,10 +17,12 @@ from convlens.data.splits import IN_MEMORY
 from convlens.errors import ArgumentError
 from convlens.graph.probabilities import OutputKind
 from convlens.kernels.runtime.threads import get_num_threads
+from convlens.models.blocks import Enlarged
 from convlens.models.catalog import IMAGENET_NETS
 from convlens.models.classics import ImageShape
 from convlens.models.imagenet import imagenet_preprocessing
 from convlens.models.pretrained import imagenet_source, load_keeping_classes
+from convlens.models.published import SIDE
 from convlens.models.user_file import require_module
 from convlens.runs.onnx_runs import names_onnx
 from convlens.runs.opening import (
@@ -42,7 +44,7 @@ from convlens.training.defaults import choose_recipe
 from convlens.training.devices import CPU
 from convlens.training.distributed.ranks import SINGLE_PROCESS, Ranks
 from convlens.training.new_classes import match_classes
-from convlens.training.transfer import backbones
+from convlens.training.transfer import backbones, default_nets
 from convlens.training.transfer.frozen_features import count_copies, frozen_sha256
 from convlens.training.validation_split import (
     NONE,
@@ -191,12 +193,20 @@ def prepare(request: Request, progress: Progress) -> Job:
     if spec is not None and not isinstance(spec, str):
         require_module(spec, "fit's first argument")
     shape = _pretrained_shape(request, base)
+    is_open = spec is None and request.recipe is None  # the net is for convlens to choose
+    if is_open and shape:
+        request, shape = _with_default_net(request, shape, progress)
     weights = None if shape or not request.weights else read_weights(request.weights, spec)
     data = _load(request, base, shape, progress)
     if base and base.classes != data.classes:
         match_classes(base, data.classes, progress)
 
-    choices = dict(request.choices)
+    if is_open and not (shape or weights or "size" in request.reading):
+        on_one_cpu = not request.hardware
+        if net := default_nets.net_for_small_images(data, request.choices, on_one_cpu, progress):
+            request, shape = _with_pretrained(request, net), data.shape
+
+    spec, choices = request.model, dict(request.choices)
     if spec is not None:
         choices["model"] = spec if isinstance(spec, str) else type(spec).__name__
     if shape:
@@ -238,7 +248,24 @@ def training_shape(data: Any, reading: dict[str, Any]) -> ImageShape | None:
 
     `reading` holds only the readers' options that the user chose, such as `size`.
     """
-    return _pretrained_shape(Request(None, data, None, {}, reading), None)
+    shape = _pretrained_shape(Request(None, data, None, {}, reading), None)
+    return shape if "size" in reading else shape and default_nets.PHOTO_SHAPE
+
+
+def _with_default_net(
+    request: Request, shape: ImageShape, progress: Progress
+) -> tuple[Request, ImageShape]:
+    is_photo = "size" not in request.reading and shape == (3, SIDE, SIDE)
+    is_small = not is_photo and min(shape[1:]) < backbones.MIN_PHOTO
+    net = default_nets.default_net(is_small, request.weights, progress)
+    if is_photo and net == default_nets.PHOTO_NET:
+        shape = default_nets.PHOTO_SHAPE
+        request = replace(request, reading=request.reading | {"size": list(shape[1:])})
+    return _with_pretrained(request, net), shape
+
+
+def _with_pretrained(request: Request, net: str) -> Request:
+    return replace(request, model=net, choices=request.choices | {"pretrained": True})
 
 
 def _open_base(spec: str, request: Request) -> Run:
@@ -259,7 +286,10 @@ def _pretrained_shape(request: Request, base: Run | None) -> ImageShape | None:
     if base is None:
         spec = request.model or (request.recipe.model if request.recipe else None)
         weights = request.weights or (request.recipe.weights if request.recipe else None)
-        return backbones.pretrained_shape(spec, weights, asked, request.data, request.reading)
+        is_classic = spec is None or spec in IMAGENET_NETS
+        enlarges = bool(request.recipe.enlarge) if request.recipe else is_classic
+        source, reading = request.data, request.reading
+        return backbones.pretrained_shape(spec, weights, asked, source, reading, enlarges)
     was_pretrained = base.recipe is not None and base.recipe.pretrained
     if asked and not was_pretrained:
         raise ArgumentError(
@@ -274,13 +304,19 @@ def _pretrained_model(
 ) -> tuple[nn.Module, dict[str, Any]]:
     """The model, and what the recipe should say of it."""
     spec, resumed = request.model, request.recipe
-    spec = spec or (resumed.model if resumed else backbones.DEFAULT_NET)
+    spec = spec or (resumed.model if resumed else None)
+    assert spec is not None
     if isinstance(spec, str) and spec in IMAGENET_NETS:
+        is_small = "size" not in request.reading and min(data.shape[1:]) < backbones.MIN_PHOTO
+        side = backbones.enlarged_side(request.choices.get("fine_tune", False)) if is_small else 0
+        side = resumed.enlarge if resumed else side
         if resumed and resumed.fine_tune:  # the checkpoint holds every weight
-            return _own_or_new(spec, data), {}
-        weights = request.weights or (resumed.weights if resumed else None)
-        model, source = backbones.pretrained_net(spec, weights, len(data.classes))
-        return model, {"model": spec, "pretrained": True, "weights": source}
+            model, source = _own_or_new(spec, data), resumed.weights
+        else:
+            weights = request.weights or (resumed.weights if resumed else None)
+            model, source = backbones.pretrained_net(spec, weights, len(data.classes))
+        facts = {"model": spec, "pretrained": True, "weights": source, "enlarge": side}
+        return Enlarged(model, side) if side else model, facts
     model = base.model if base else _own_or_new(spec, data)
     if request.weights:
         model.load_state_dict(read_weights(request.weights))

@@ -51,7 +51,8 @@ def make_trainer(job: Job, progress: Progress) -> Trainer:
     batches, learner = _on_hardware(job, batches)
     if not job.recipe.fine_tune:
         return Trainer(job.model, batches, learner)
-    if job.base is None and job.request.recipe is None:  # or else its last layer has learned
+    # A resumed run's last layer has learned, as has an earlier run's on the same classes.
+    if job.request.recipe is None and (job.base is None or job.has_new_classes):
         _train_last_layer(job, progress)
     return _FineTuner(_FrozenBatchNorms(job.model), batches, learner)
 
@@ -95,4 +96,5 @@ def _train_last_layer(job: Job, progress: Progress) -> None:
 
 
 def _features(job: Job, recipe: Recipe, progress: Progress) -> FeatureBatches:
-    return FeatureBatches(job.model, job.data.train, job.preprocessing, recipe, progress)
+    split, is_trained = job.data.train, job.base is not None
+    return FeatureBatches(job.model, split, job.preprocessing, recipe, progress, is_trained)

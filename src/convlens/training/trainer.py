@@ -78,7 +78,7 @@ class Trainer:
 
     def train(self, interrupt: Interrupt | None = None) -> Iterator[None]:
         """Takes the steps that remain, and yields after each. Ctrl-C undoes a slow one."""
-        self.model.train()
+        self.model.train(not self._is_finished)
         can_undo, seconds = type(self.learner) is Learner, math.inf  # no ranks, and no device
         while self.steps < self.total_steps:
             epoch, step = divmod(self.steps, self.batches.per_epoch)

@@ -24,10 +24,11 @@ from convlens.models.pretrained import (
 from convlens.models.published import PUBLISHED, SIDE, Weights, published_weights
 from convlens.runs.opening import File, read_weights, run_of_weights
 
-DEFAULT_NET = "resnet18"
 MIN_PHOTO = 96
 # ImageNet's nets shrink an image 32 times, so a small one is enlarged, if not all the way.
-ENLARGED_SIDE = 128
+# One more than a multiple of 32 centres every strided window, and adds a row and a column of cells.
+FROZEN_SIDE, FINE_TUNED_SIDE = 129, 161
+STORED_SIDE = 128  # where the model cannot do the enlarging, the images are stored at this size
 
 
 def pretrained_shape(
@@ -36,10 +37,16 @@ def pretrained_shape(
     asked: bool | None,
     source: Any,
     reading: dict[str, Any],
+    enlarges: bool,
 ) -> ImageShape | None:
-    """The input of the pretrained net that this job starts from, or None if it starts from none."""
+    """The input of the pretrained net that this job starts from, or None if it starts from none.
+
+    With `enlarges`, small images keep their size, since the model will enlarge them.
+    """
     if asked is None and isinstance(model, nn.Module):
         asked = imagenet_source(model) is not None and _has_trainable_head(model)
+    if asked is None and weights and (run := run_of_weights(weights)) and run.recipe:
+        asked = bool(run.recipe.enlarge and model in (None, run.recipe.model)) or None
     if asked is False or not (asked or starts_pretrained_by_default(model, weights)):
         return None
     has_own_weights = bool(weights) and model in IMAGENET_NETS
@@ -49,9 +56,20 @@ def pretrained_shape(
         sides = reading["size"] if np.ndim(reading["size"]) else [reading["size"]] * 2
         Reading(size=tuple(sides))  # refuses what is not a size
         return (3, sides[0], sides[1]) if asked or min(sides) >= MIN_PHOTO else None
-    if min(stored_size(source, reading)) >= MIN_PHOTO:
+    height, width = stored_size(source, reading)
+    if min(height, width) >= MIN_PHOTO:
         return (3, SIDE, SIDE)
-    return (3, ENLARGED_SIDE, ENLARGED_SIDE) if asked else None
+    if not asked:
+        return None
+    if not (enlarges and height):
+        return (3, STORED_SIDE, STORED_SIDE)
+    if isinstance(source, Data):
+        return (3, height, width)
+    return (3, *Reading().choose_size((height, width)))
+
+
+def enlarged_side(fine_tune: bool) -> int:
+    return FINE_TUNED_SIDE if fine_tune else FROZEN_SIDE
 
 
 def starts_pretrained_by_default(model: nn.Module | str | None, weights: File | None) -> bool:
@@ -77,13 +95,13 @@ class _SizeProbe(Reading):
 def stored_size(source: Any, reading: dict[str, Any]) -> tuple[int, ...]:
     """The typical (H, W) of the images as they are stored, from a look at a few of them.
 
-    It is (0, 0) for the named sets, which are all small, and for what `data.load` will refuse.
+    It is (0, 0) for what `data.load` will refuse.
     """
     if isinstance(source, Data):
         return source.shape[1:]
     is_name = isinstance(source, str) and source in ("sample", *NAMED_SETS)
     if is_name and (source == "sample" or not Path(source).exists()):
-        return (0, 0)
+        return (32, 32) if source == "cifar10" else (28, 28)  # which need not be downloaded yet
     try:
         with suppress(ConvlensError):
             read_subsets(source, None, _SizeProbe(survey={}, **reading))
