@@ -106,11 +106,12 @@ def test_train_with_no_argument_ends_with_commands_to_try():
 
 def test_evaluate():
     result = as_json("evaluate", "run", "photos")
-    assert (result["images"], result["classes"]) == (16, CLASSES)
-    assert result["accuracy"] == np.trace(result["confusion"]) / 16 > 0.9
+    tested = len(as_json("inspect", "photos")["test_names"])
+    assert (result["images"], result["classes"]) == (tested, CLASSES)
+    assert result["accuracy"] == np.trace(result["confusion"]) / tested > 0.9
     shown = run("evaluate", "run", "photos")
     assert "[red]猫" in shown.stdout
-    assert "Left out 64 images" in shown.stderr
+    assert f"Left out {80 - tested} images" in shown.stderr
 
 
 def test_predict():
@@ -160,7 +161,10 @@ def test_a_model_from_a_file_opens_again_without_it():
     expected = as_json("summary", "net.py:Net", "--input", "1x16x16")
     Path("net.py").unlink()
     assert as_json("summary", folder)["parameters"] == expected["parameters"] == 514
-    assert as_json("evaluate", folder, "photos")["images"] == 16
+    assert (
+        as_json("evaluate", folder, "photos")["images"]
+        == as_json("inspect", "photos")["test_images"]
+    )
 
 
 def test_summary():
