@@ -89,7 +89,7 @@ def test_a_filter_allocates_nothing_before_it_refuses():
 
 @pytest.mark.parametrize(
     ("words", "shape"),
-    [("d", [3, 224, 224]), ("d --size 40", [3, 40, 40]), ("sample --size 96", [3, 96, 96])],
+    [("d", [3, 192, 192]), ("d --size 40", [3, 40, 40]), ("sample --size 96", [3, 96, 96])],
 )
 def test_inspect_states_the_size_that_train_uses(words, shape):
     assert as_json("inspect", *words.split())["shape"] == shape

@@ -27,7 +27,7 @@ def train(
         bool | None,
         Option(
             "--pretrained/--no-pretrained",
-            help="Start from a net that learned ImageNet. By default, for images of 96 pixels up.",
+            help="Start from a net that learned ImageNet. By default, for photos.",
             show_default=False,
         ),
     ] = None,

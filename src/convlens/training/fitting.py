@@ -86,7 +86,7 @@ def fit(
         seed: For the split, a new model's weights, the images' order and dropout. 0 by default.
         weights: A state dict's file to start from.
         pretrained: Start from a net that has learned ImageNet, and train only its last layer.
-            By default this is done for images of 96 pixels or more.
+            By default this is done for images of 96 pixels or more, and for small colour photos.
         fine_tune: Then unfreeze the rest of that net, and train it all at a low rate.
         best: Try several nets, sizes and fine-tuning, and train the best by validation.
         resume: Go on with the unfinished run in `out`, or with the newest one in `runs`.
