@@ -36,7 +36,8 @@ class Field(NamedTuple):
     def span(self, cell: int) -> Span:
         """One cell's own field. A cell outside the row is one of padding."""
         repeats, place = divmod(cell, len(self.pattern))
-        span, shift = self.pattern[place], round(repeats * len(self.pattern) * self.stride)
+        pixels, cells = self.stride.as_integer_ratio()  # multiplying fractions is slow
+        span, shift = self.pattern[place], round(repeats * len(self.pattern) * pixels / cells)
         return span and (span[0] + shift, span[1] + shift)
 
     def hull(self, cells: Sequence[int]) -> Span:
@@ -71,6 +72,8 @@ class Field(NamedTuple):
 
 def joined(fields: Sequence[Field]) -> Field:
     """The fields after an elementwise operation on these rows. A row of one cell is broadcast."""
+    if len(fields) == 1 and fields[0].stride:
+        return fields[0]
     count = max(field.length for field in fields)
     fields = [field if field.length == count else field.pooled() for field in fields]
     common = _hull(field.common for field in fields)
