@@ -24,6 +24,7 @@ def evaluate(
     encoding: options.Encoding = None,
     skip_bad: options.SkipBad = False,
     label_column: options.LabelColumn = None,
+    group_column: options.GroupColumn = None,
     pixel_order: options.PixelOrder = None,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
@@ -39,7 +40,7 @@ def evaluate(
     options.require_page(out)
     guard = Guard("evaluate", overwrite, model=[model, weights], sources=[data], encoding=encoding)
     guard.check(out)
-    reading = options.reading(encoding, skip_bad, label_column, pixel_order)
+    reading = options.reading(encoding, skip_bad, label_column, pixel_order, group_column)
     run = _run_for(data, reading, model, weights, sizing.checked_input(input_shape, model))
     result = run.evaluate(data, **reading)
     if out:

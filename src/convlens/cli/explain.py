@@ -70,6 +70,9 @@ def explain(
     import convlens.explain
     from convlens.explain.inputs import prepare_inputs
     from convlens.figures.saving import checked_path
+    from convlens.graph.probabilities import probability_text
+    from convlens.runs.familiarity import UNFAMILIAR
+    from convlens.runs.features import FeatureExtractor
     from convlens.runs.opening import open_model
     from convlens.runs.progress import Progress
     from convlens.runs.text import printable
@@ -93,15 +96,22 @@ def explain(
         images = [prepare_inputs(run, image).only_one("explain")]
         notices += images[0].notices
         facts["label"], facts["probability"] = images[0].ranking(1)[0]
+        facts["unfamiliar"] = False
+        if run.reference:
+            _, features = FeatureExtractor(run.model)(images[0].x)
+            facts["unfamiliar"] = bool(run.reference.is_unfamiliar(features)[0])
     Progress().say(*notices)
     result = getattr(convlens.explain, name)(run, *images, **given)
-    result.remark = "" if is_trained else UNTRAINED
+    warning = f"Unfamiliar. {UNFAMILIAR}" if facts.get("unfamiliar") else ""
+    result.remark = warning if is_trained else UNTRAINED
     with guard.writing(out):
         result.save(out)
     if json:
         return as_json(facts)
-    said = f"{printable(facts['label'])} ({facts['probability']:.1%})\n" if "label" in facts else ""
-    return f"{said}The picture is in {out}."
+    lines = [warning, f"The picture is in {out}."]
+    if "label" in facts:
+        lines.insert(0, f"{printable(facts['label'])} ({probability_text(facts['probability'])})")
+    return "\n".join(filter(None, lines))
 
 
 def _checked(show: View, taken: list[str], given: dict[str, Any]) -> dict[str, Any]:

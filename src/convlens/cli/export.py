@@ -39,4 +39,5 @@ def export(
         f"The model is in {out}.\n"
         f'Its "input" is float32 (N, {sizes}), with pixels of 0 to 1. '
         f'Its "output" is (N, {len(run.classes)}), a score for each class.'
+        + (" The scores are calibrated, as in `predict`." if run.calibration else "")
     )

@@ -18,6 +18,9 @@ def predict(
     csv: Annotated[
         Path | None, Option(metavar="FILE", help="Write the labels as a table for Excel.")
     ] = None,
+    top: Annotated[
+        int | None, Option(metavar="N", min=1, help="List the N likeliest classes of each image.")
+    ] = None,
     weights: options.Weights = None,
     input_shape: options.Input = None,
     encoding: options.Encoding = None,
@@ -33,19 +36,21 @@ def predict(
     """
     from convlens.data.reading import counted
     from convlens.runs.opening import open_model
-    from convlens.runs.predictions import as_table, write_csv
+    from convlens.runs.predictions import as_table, unfamiliar_notices, write_csv
+    from convlens.runs.progress import Progress
 
     guard = Guard("predict", overwrite, model=[model, weights], sources=paths, encoding=encoding)
     guard.check(csv)
     run = open_model(model, weights, sizing.checked_input(input_shape, model)).to_run()
     predictions = run.predict(
-        paths, **options.reading(encoding, skip_bad, label_column, pixel_order)
+        paths, top=top or 1, **options.reading(encoding, skip_bad, label_column, pixel_order)
     )
+    Progress().say(*unfamiliar_notices(predictions))
     if csv:
         with guard.writing(csv):
             write_csv(predictions, csv)
     if json:
-        return as_json([prediction._asdict() for prediction in predictions])
+        return as_json([prediction.to_json(top is not None) for prediction in predictions])
     if csv:
         return f"The labels of {counted(len(predictions), 'image')} are in {csv}."
     return as_table(predictions)

@@ -192,6 +192,15 @@ def _softmax(scores: Array, unit: int, is_log: bool) -> Json:
     }
 
 
+def calibrated_softmax(logits: Array, unit: int, temperature: float) -> Json:
+    found = _softmax(logits / temperature, unit, is_log=False)
+    first = (
+        f"Each score is first divided by {temperature:.3g}, the temperature at which the "
+        "probabilities matched how often the net was right on validation images."
+    )
+    return found | {"sentence": f"{first} {found['sentence']}"}
+
+
 def _elementwise(operation: Operation, operands: list[Any], cell: Cell) -> Json:
     given = [operand for operand in operands if operand is not None]
     rank = max(map(np.ndim, given))

@@ -20,9 +20,12 @@ from convlens.figures.scales import signed_colours
 from convlens.graph.ir import Ref
 from convlens.graph.operation import Array
 from convlens.graph.ops.softmax import Softmax
-from convlens.graph.probabilities import probabilities, require_finite
+from convlens.graph.probabilities import as_logits, probabilities, require_finite
+from convlens.runs.features import as_rows, last_features
+from convlens.runs.intervals import with_interval
 from convlens.training import Run
 
+OUTPUTS = Ref("outputs")  # the model's own, before any calibration
 MAX_RANKED = 10
 OUTLIERS = 0.002  # this share of a large layer's cells may lie past the colour scale's ends
 FAINTEST = 0.02  # a map below this share of its layer's largest cell is not brightened further
@@ -51,12 +54,13 @@ class Network:
         self.rows = self.diagram.rows
 
     def describe(self) -> Json:
-        run = self.run
+        run, result = self.run, self.run.result
         return self.diagram.to_json() | {
             "name": self.name,
             "trained": self.is_trained,
             "parameters": sum(parameter.numel() for parameter in run.model.parameters()),
             "accuracy": run.test_accuracy,
+            "accuracyText": result and with_interval(result.accuracy, result.accuracy_interval),
             "classes": run.classes,
             "ownScales": self.diagram.is_folded,
             "strokes": run.preprocessing.strokes is not None,
@@ -78,10 +82,13 @@ class Network:
         scene = self.scene(request)
         pairs = rows_of(request.get("layers", []), "layers", 2)
         firsts = dict(self._channel(*pair) for pair in pairs)
-        values = self.values(scene, [self.rows[at].ref for at in firsts])
-        current = unchanged = values[PROBABILITIES][0]
+        reference = self.run.reference
+        features = [last_features(self.probe.traced)] if reference else []
+        values = all_on = self.values(scene, [*features, *(self.rows[at].ref for at in firsts)])
         if scene.off:
-            unchanged = self.values(scene._replace(off={}), [])[PROBABILITIES][0]
+            all_on = self.values(scene._replace(off={}), features)
+        current, unchanged = values[PROBABILITIES][0], all_on[PROBABILITIES][0]
+        unfamiliar = reference and reference.is_unfamiliar(as_rows(all_on[features[0]]))[0]
         maps = {}
         for at, first in firsts.items():
             row = self.rows[at]
@@ -92,7 +99,7 @@ class Network:
             {"unit": unit, "probability": plain(current[unit]), "before": plain(unchanged[unit])}
             for unit in np.argsort(-current, kind="stable")[:MAX_RANKED].tolist()
         ]
-        return {"picture": pack_picture(scene.pixels), "ranked": ranked, "maps": maps}
+        return {"picture": pack_picture(scene.pixels), "ranked": ranked, "unfamiliar": bool(unfamiliar), "maps": maps}
 
     def cell(self, request: Json) -> Json:
         """The arithmetic of a `cell`, which is a row, a channel, y and x."""
@@ -138,7 +145,8 @@ class Network:
         changes = {ref: switch_off(channels) for ref, channels in scene.off.items()}
         seen = self.probe.run(x, set(refs) - {PROBABILITIES}, changes)
         outputs = require_finite(seen.output).reshape(1, -1)
-        return seen.values | {PROBABILITIES: probabilities(outputs, self.run.output_kind)}
+        shares = probabilities(outputs, self.run.output_kind, self.run.calibration)
+        return seen.values | {PROBABILITIES: shares, OUTPUTS: outputs}
 
     def needed_for(self, at: int) -> list[Ref]:
         """What `explain` reads for a row."""
@@ -153,6 +161,10 @@ class Network:
             found = {"sentence": "This channel is switched off, so it holds zeros.", "formula": []}
         elif at == 0:
             found = arithmetic.pixel(scene.pixels, self.run.preprocessing, cell)
+        elif row.ref == PROBABILITIES and self.run.calibration:
+            logits = as_logits(values[OUTPUTS], self.run.output_kind)
+            temperature = float(self.run.calibration.temperature_of(logits)[0, 0])
+            found = arithmetic.calibrated_softmax(logits[0], cell.channel, temperature)
         else:
             node = self.diagram.node(row)
             operands = [values[x] if isinstance(x, Ref) else x for x in self._operands(at)]

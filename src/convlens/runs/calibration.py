@@ -1,4 +1,4 @@
-"""Fits a run's probabilities to how often it is right on images that it did not train on."""
+"""From held-out images, a run learns how sure to be, and which images are unfamiliar."""
 
 import math
 from collections.abc import Callable
@@ -8,10 +8,14 @@ import numpy as np
 from convlens.data import Split
 from convlens.graph.operation import Array
 from convlens.graph.probabilities import Calibration, as_logits
+from convlens.runs.evaluation import logits_and_features
+from convlens.runs.familiarity import Reference
+from convlens.runs.features import Floats
 from convlens.runs.held_out import HeldOut
 from convlens.runs.run import Run
 
 TEMPERATURES = (0.02, 500.0)  # the range that is searched
+REFERENCE_IMAGES = 2000
 SEARCH_STEPS = 18
 MAX_LOGITS = 1_000_000  # the fit uses a sample of the images, where they have more than this
 # With class weights, a class's temperature is the common one times its weight to one of these.
@@ -32,6 +36,37 @@ def calibrate(run: Run, held_out: HeldOut | None, train: Split) -> None:
             run.recipe.class_weights if run.recipe else None,
         )
     run.set_calibration(calibration)
+    run.reference = _reference(run, held_out, train)
+
+
+def _reference(run: Run, held_out: HeldOut | None, train: Split) -> Reference | None:
+    """None without held-out images: training images lie too near each other to set a threshold."""
+    if held_out is None or not len(held_out.split):
+        return None
+    split, known = held_out.split, held_out.features
+
+    def features_of(images: Split, rows: Array) -> Floats:
+        if known is not None and images is split:
+            return known[rows]
+        return logits_and_features(run.model, run.preprocessing, images.take(rows).images)[1]
+
+    asked = np.sort(np.random.default_rng(0).permutation(len(split))[:REFERENCE_IMAGES])
+    groups = np.arange(len(split)) if split.groups is None else split.groups
+    source = split if held_out.is_cross_validated else train
+    kept = _spread_over_classes(source.labels)
+    # After cross-validation the reference holds these very images, so each one's group is hidden.
+    left_out = groups[asked, None] == groups[kept] if held_out.is_cross_validated else None
+    reference = Reference.of(features_of(source, kept))
+    distances = reference.distances(features_of(split, asked), left_out)
+    return reference.with_threshold(distances, len(set(groups[asked].tolist())))
+
+
+def _spread_over_classes(labels: Array) -> Array:
+    """Rows for the reference: every class's first image, then every second one, and so on."""
+    rows = np.random.default_rng(0).permutation(len(labels))
+    rows = rows[np.argsort(labels[rows], kind="stable")]
+    places = np.arange(len(rows)) - np.searchsorted(labels[rows], labels[rows])
+    return np.sort(rows[np.argsort(places, kind="stable")[:REFERENCE_IMAGES]])
 
 
 def fit_calibration(

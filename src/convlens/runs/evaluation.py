@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from convlens.autograd.tracing import in_mode
 from convlens.data import Preprocessing, Split
 from convlens.data.store import Images, Pixels
 from convlens.graph.probabilities import Calibration, OutputKind, probabilities, require_finite
+from convlens.runs.familiarity import Reference
 from convlens.runs.features import FeatureExtractor, Floats
 from convlens.runs.results import ConfusedPair, Evaluation, Mistake, Outcomes
 
@@ -30,10 +32,13 @@ def evaluate(
     classes: list[str],
     kind: OutputKind = "unknown",
     calibration: Calibration | None = None,
+    reference: Reference | None = None,
     leaked: NDArray[np.bool_] | None = None,
 ) -> Evaluation:
-    predicted, confidence = classify(model, preprocessing, split.images, kind, calibration)
-    outcomes = Outcomes(split.labels, predicted, confidence, split.groups, leaked)
+    ranking = Ranker(model, preprocessing, kind, calibration, reference)(split.images)
+    predicted, confidence = ranking.classes[:, 0], ranking.probabilities[:, 0]
+    unfamiliar = ranking.unfamiliar if reference else None
+    outcomes = Outcomes(split.labels, predicted, confidence, split.groups, leaked, unfamiliar)
     names = [] if leaked is None else [split.names[row] for row in np.flatnonzero(leaked).tolist()]
     result = Evaluation.of_outcomes(classes, outcomes, names)
 
@@ -51,21 +56,58 @@ def evaluate(
     return result
 
 
+class Ranking(NamedTuple):
+    """For each image, its likeliest classes in order."""
+
+    classes: NDArray[np.intp]  # (N, top)
+    probabilities: NDArray[np.float64]  # (N, top)
+    unfamiliar: NDArray[np.bool_]  # (N,)
+
+
+class Ranker:
+    """From images to their `Ranking`, a batch at a time: all logits at once may be too many."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        preprocessing: Preprocessing,
+        kind: OutputKind = "unknown",
+        calibration: Calibration | None = None,
+        reference: Reference | None = None,
+    ) -> None:
+        self.model, self.preprocessing, self.kind = model, preprocessing, kind
+        self.calibration, self.reference = calibration, reference
+        self.extract = FeatureExtractor(model)
+
+    def __call__(self, images: Images, top: int = 1) -> Ranking:
+        ranking = Ranking(
+            np.empty((len(images), top), np.intp),
+            np.empty((len(images), top)),
+            np.zeros(len(images), bool),
+        )
+        with evaluating(self.model):
+            for rows in batch_slices(len(images), self.preprocessing):
+                if self.reference is None:
+                    outputs = scores(self.model, self.preprocessing, images[rows])
+                else:
+                    outputs, features = self.extract(self.preprocessing(images[rows]))
+                    ranking.unfamiliar[rows] = self.reference.is_unfamiliar(features)
+                if top == 1:
+                    best = outputs.argmax(axis=1, keepdims=True)
+                else:
+                    best = np.argsort(-outputs, axis=1, kind="stable")[:, :top]
+                shares = probabilities(outputs, self.kind, self.calibration)
+                ranking.classes[rows] = best
+                ranking.probabilities[rows] = np.take_along_axis(shares, best, axis=1)
+        return ranking
+
+
 def classify(
-    model: nn.Module,
-    preprocessing: Preprocessing,
-    images: Images,
-    kind: OutputKind = "unknown",
-    calibration: Calibration | None = None,
+    model: nn.Module, preprocessing: Preprocessing, images: Images, kind: OutputKind = "unknown"
 ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    """Each image's predicted class, and the probability of that class."""
-    predicted, confidence = np.empty(len(images), np.intp), np.empty(len(images))
-    with evaluating(model):
-        for rows in batch_slices(len(images), preprocessing):
-            outputs = scores(model, preprocessing, images[rows])
-            predicted[rows] = outputs.argmax(axis=1)
-            confidence[rows] = probabilities(outputs, kind, calibration).max(axis=1)
-    return predicted, confidence
+    """Each image's predicted class, and the uncalibrated probability of that class."""
+    ranking = Ranker(model, preprocessing, kind)(images)
+    return ranking.classes[:, 0], ranking.probabilities[:, 0]
 
 
 def logits_and_features(

@@ -7,6 +7,7 @@ from convlens.graph.operation import Shape
 from convlens.interop import to_onnx
 from convlens.interop.extras import require_extra
 from convlens.models.imagenet import imagenet_classes_for, imagenet_preprocessing
+from convlens.runs.calibrated_model import Calibrated
 from convlens.runs.progress import Progress
 from convlens.runs.run import Run
 from convlens.runs.saving import checked_image_shape, class_names, inspect_outputs
@@ -39,4 +40,5 @@ def open_onnx(path: Path, shape: Shape | None = None) -> Run:
 
 
 def export_run(run: Run, path: Path) -> None:
-    to_onnx(run.model, run.input_shape, path, preprocessing=run.preprocessing, classes=run.classes)
+    model = Calibrated(run) if run.calibration else run.model
+    to_onnx(model, run.input_shape, path, preprocessing=run.preprocessing, classes=run.classes)

@@ -93,6 +93,7 @@ def open_model(
         run = open_onnx(Path(spec), shape) if names_onnx(spec) else load_run(spec)
         if weights is not None:
             run.model.load_state_dict(read_weights(weights))
+            _follow_weights(run, run_of_weights(weights))
         _require_own_shape(run, shape)
         return OpenedModel(spec, run.model, run.input_shape, weights, run=run)
 
@@ -120,8 +121,15 @@ def open_model(
         else:
             model = build_model(spec, shape, DEFAULT_CLASSES)
     if source:
-        source = Run(model, source.classes, source.preprocessing, trained_on=source.trained_on)
-    return OpenedModel(spec, model, shape, weights, is_trained, source)
+        run = Run(model, source.classes, source.preprocessing, trained_on=source.trained_on)
+        _follow_weights(run, source)
+    return OpenedModel(spec, model, shape, weights, is_trained, run if source else None)
+
+
+def _follow_weights(run: Run, source: Run | None) -> None:
+    """A calibration and a reference hold only for the weights that they were made with."""
+    run.set_calibration(source.calibration if source else None)
+    run.reference = source.reference if source else None
 
 
 def names_a_run(spec: str) -> bool:

@@ -48,6 +48,7 @@ class Outcomes(NamedTuple):
     confidence: NDArray[np.floating[Any]] | None = None  # the predicted class's probability
     groups: NDArray[np.integer[Any]] | None = None
     leaked: NDArray[np.bool_] | None = None
+    unfamiliar: NDArray[np.bool_] | None = None
 
 
 class Evaluation:
@@ -68,6 +69,7 @@ class Evaluation:
         true, predicted, images = confusion
         self.outcomes = Outcomes(true.repeat(images), predicted.repeat(images))
         self.leaked_names: list[str] = []
+        self.notices: list[str] = []  # on the data, from `Run.evaluate`
 
     @classmethod
     def of_outcomes(
@@ -173,6 +175,12 @@ class Evaluation:
         bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
         return float(np.abs(np.bincount(bins, self.is_right - confidence)).sum() / self.images)
 
+    @property
+    def unfamiliar_share(self) -> float | None:
+        """Of the test images. None if the run cannot tell."""
+        unfamiliar = self.outcomes.unfamiliar
+        return None if unfamiliar is None else float(unfamiliar.mean())
+
     @cached_property
     def without_leaks(self) -> "Evaluation | None":
         """The results without the leaked images. None if there are none, or no others."""
@@ -208,6 +216,7 @@ class Evaluation:
             "counts": self.counts,
             "commonest_class_accuracy": self.commonest_class_accuracy,
             "calibration_error": self.calibration_error,
+            "unfamiliar_share": self.unfamiliar_share,
             "leaked_names": self.leaked_names,
             "without_leaks": clean._scores() if clean else None,
         }

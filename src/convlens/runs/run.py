@@ -1,6 +1,7 @@
 """A trained model, with all that is needed to use it."""
 
 from dataclasses import asdict, dataclass, field
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,11 @@ from numpy.typing import NDArray
 
 import convlens.data
 from convlens import nn
-from convlens.data import Preprocessing, Split
-from convlens.errors import DataError
+from convlens.data import Data, Preprocessing, Split
+from convlens.errors import ArgumentError, DataError
 from convlens.graph.probabilities import Calibration, OutputKind
-from convlens.runs.evaluation import Evaluation, batch_size_for, classify, evaluate
+from convlens.runs.evaluation import Evaluation, Ranker, batch_size_for, evaluate
+from convlens.runs.familiarity import Reference
 from convlens.runs.folder import CURVES, REPORT
 from convlens.runs.intervals import with_interval
 from convlens.runs.predictions import Prediction
@@ -31,6 +33,7 @@ class Run:
         path: The run's folder.
         recipe, data, history: How and on what `fit` trained it, and each epoch's loss and accuracy.
         result: The `Evaluation` on the test split, at the end of `fit`.
+        notices: All that `fit` remarked on the data, the training and the result.
     """
 
     model: nn.Module
@@ -45,6 +48,8 @@ class Run:
     output_kind: OutputKind = "unknown"  # logits or probabilities
     notices: list[str] = field(default_factory=list)  # on the data, the training and the result
     calibration: Calibration | None = None
+    reference: Reference | None = None  # tells which images are unfamiliar
+    validated_on: NDArray[np.uint64] | None = None  # those of `trained_on` that were held out
 
     def __post_init__(self) -> None:
         self.set_calibration(self.calibration)
@@ -62,15 +67,16 @@ class Run:
     def test_accuracy(self) -> float | None:
         return self.result.accuracy if self.result else None
 
-    def predict(self, images: Any, **reading: Any) -> list[Prediction]:
+    def predict(self, images: Any, *, top: int = 1, **reading: Any) -> list[Prediction]:
         """Classifies images, which are resized and normalised as the training images were.
 
         Args:
             images: Files, folders, zips, tables of pixels, Pillow images or arrays: one, or a list.
+            top: How many of the likeliest classes each prediction lists in its `top`.
             reading: The readers' options, such as `skip_bad=True`.
 
         Returns:
-            A `(path, label, probability)` for each image. The probability is the label's softmax.
+            A `(path, label, probability)` for each image, which also has `unfamiliar` and `top`.
 
         Example:
             >>> model = nn.Sequential(nn.Flatten(), nn.Linear(8 * 8, 2))
@@ -78,18 +84,37 @@ class Run:
             >>> predictions = run.predict(np.zeros((3, 8, 8), np.uint8))
             >>> len(predictions), predictions[0].label in run.classes
             (3, True)
+            >>> sorted(label for label, _ in run.predict(np.zeros((8, 8), np.uint8), top=2)[0].top)
+            ['cat', 'dog']
         """
+        if not isinstance(top, Integral) or top < 1:
+            raise ArgumentError(f"top must be a whole number, 1 or more, but got {top!r}.")
+        rank = self.ranker()
         size = batch_size_for(self.preprocessing)
         batches = convlens.data.read_batches(images, self.preprocessing, batch_size=size, **reading)
         predictions: list[Prediction] = []
         for names, pixels, notices in batches:
             Progress().say(*notices)
-            labels, confidence = classify(
-                self.model, self.preprocessing, pixels, self.output_kind, self.calibration
-            )
-            classes = [self.classes[label] for label in labels]
-            predictions += map(Prediction, names, classes, confidence.tolist())
+            columns = [column.tolist() for column in rank(pixels, min(top, len(self.classes)))]
+            for name, labels, shares, unfamiliar in zip(names, *columns, strict=True):
+                ranked = list(zip([self.classes[label] for label in labels], shares, strict=True))
+                predictions.append(Prediction(name, *ranked[0], unfamiliar=unfamiliar, top=ranked))
         return predictions
+
+    def ranker(self) -> Ranker:
+        """What `predict` applies to images once they are read."""
+        settings = self.output_kind, self.calibration, self.reference
+        return Ranker(self.model, self.preprocessing, *settings)
+
+    def load_test(self, data: Any, **reading: Any) -> Data:
+        """The images that may test the run, split and grouped as they were in training."""
+        if reading.get("group_column") is None:
+            reading["group_column"] = self.data.get("reading", {}).get("group_column")
+        if "split" in self.data:
+            reading["split_version"] = self.data["split"].get("version", 1)
+        return convlens.data.load_test(
+            data, self.preprocessing, self.classes, trained_on=self.trained_on, **reading
+        )
 
     def evaluate(self, data: Any, **reading: Any) -> Evaluation:
         """Scores the data's test split or, if it has none, all that the run did not train on.
@@ -110,23 +135,19 @@ class Run:
             ({'cat': 3, 'dog': 3}, (2, 2))
         """
         with Progress() as progress:
-            loaded = convlens.data.load_test(
-                data,
-                self.preprocessing,
-                self.classes,
-                trained_on=self.trained_on,
-                progress=progress.reading,
-                **reading,
-            )
-            progress.say(*loaded.notices)
+            loaded = self.load_test(data, progress=progress.reading, **reading)
+            notices = list(loaded.notices)
             if self.trained_on is None and loaded.split["method"] == "none":
-                progress.say(
+                notices.append(
                     "It is not known which images the model was trained on, so all are scored. "
                     "Any that it has seen flatter the result."
                 )
+            progress.say(*notices)
         if not len(loaded.test):
             raise DataError(f"{loaded.source} has no images to test on.\n  Name other images.")
-        return self.score(loaded.test, loaded.leaked)
+        result = self.score(loaded.test, loaded.leaked)
+        result.notices = notices
+        return result
 
     def score(self, split: Split, leaked: NDArray[np.bool_] | None = None) -> Evaluation:
         """Scores images that are loaded already, at the run's size and with its labels.
@@ -143,7 +164,7 @@ class Run:
             >>> low < result.accuracy < high
             True
         """
-        settings = self.classes, self.output_kind, self.calibration
+        settings = self.classes, self.output_kind, self.calibration, self.reference
         return evaluate(self.model, self.preprocessing, split, *settings, leaked)
 
     def to_json(self) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from convlens.models.user_file import require_module
 from convlens.nn.graph_module import freeze, thaw
 from convlens.runs import folder as folders
 from convlens.runs.confusion import SparseConfusion
+from convlens.runs.familiarity import Reference
 from convlens.runs.folder import ARRAYS, CURVES, FORMAT, GRAPH, MANIFEST, WEIGHTS
 from convlens.runs.recipe import Recipe
 from convlens.runs.results import Evaluation, Outcomes
@@ -140,6 +141,10 @@ def write_run(run: Run, serialized: SerializedGraph, curves: bytes | None = None
     arrays = dict(serialized.constants)
     if run.trained_on is not None:
         arrays["trained_on"] = run.trained_on
+    if run.validated_on is not None:
+        arrays["validated_on"] = run.validated_on
+    if run.reference is not None:
+        arrays["reference"] = run.reference.features
     if run.result is not None:
         arrays |= _result_arrays(run.result)
     weights = {key: read(tensor) for key, tensor in run.model.state_dict().items()}
@@ -154,6 +159,7 @@ def write_run(run: Run, serialized: SerializedGraph, curves: bytes | None = None
         "history": run.history,
         "notices": run.notices,
         "temperatures": run.calibration.temperatures if run.calibration else None,
+        "unfamiliar_distance": run.reference.threshold if run.reference else None,
         "test_accuracy": run.test_accuracy,
         "test_accuracy_interval": run.result.accuracy_interval if run.result else None,
         "leaked_names": run.result.leaked_names if run.result else [],
@@ -216,7 +222,9 @@ def load_run(path: str | os.PathLike[str]) -> Run:
             history=list(manifest["history"]),
             result=_stored_result(classes, arrays, manifest.get("leaked_names", [])),
             trained_on=arrays.get("trained_on"),
+            validated_on=arrays.get("validated_on"),
             output_kind=kind,
+            reference=_stored_reference(manifest.get("unfamiliar_distance"), arrays),
             notices=list(manifest.get("notices", [])),
             calibration=_stored_calibration(manifest.get("temperatures"), outputs),
         )
@@ -237,6 +245,10 @@ def _stored_calibration(temperatures: list[float] | None, classes: int) -> Calib
     if len(temperatures) not in (1, classes) or not all(0 < t < np.inf for t in temperatures):
         raise ValueError("its temperatures are not one number above 0, or one for each class")
     return Calibration(tuple(temperatures))
+
+
+def _stored_reference(threshold: float | None, arrays: dict[str, Array]) -> Reference | None:
+    return None if threshold is None else Reference(arrays["reference"], float(threshold))
 
 
 def _stored_result(

@@ -40,6 +40,7 @@ def read_again(run: Run, place: str) -> Data:
     seed = run.data["split"].get("seed", 0)
     reading = {name: value for name, value in run.data["reading"].items() if name != "size"}
     reading["value_range"] = run.preprocessing.value_range
+    reading["split_version"] = run.data["split"].get("version", 1)
     return convlens.data.load(place, shape=run.input_shape, seed=seed, **reading)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from convlens.graph.probabilities import probability_text
 from convlens.explain.inputs import Inputs
 from convlens.explain.receptive_fields.extents import receptive_fields
 from convlens.explain.traced_layers import titled
@@ -113,7 +114,7 @@ class HeatMap(layout.Visualization):
         return overlays.with_heat(photo, self.shown(index), self.is_signed)
 
     def panel(self, index: int = 0, side: int = SIDE) -> Drawing:
-        label = f"{self.labels[index]} ({self.probabilities[index]:.1%})"
+        label = f"{self.labels[index]} ({probability_text(self.probabilities[index])})"
         meaning = self.meaning
         if not self.raw[index].any():
             meaning = "Empty: no evidence for it."

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from convlens.graph.probabilities import probability_text
 from convlens.explain.attribution import methods
 from convlens.explain.attribution.heat_maps import HeatMap, photo_panel
 from convlens.explain.attribution.occlusion import occlusion
@@ -28,7 +29,7 @@ class Overview(layout.Visualization):
         return f"Overview({self.heat_maps[0].labels[0]!r})"
 
     def draw(self) -> Drawing:
-        best, *others = [f"{name} ({share:.1%})" for name, share in self.inputs.ranking()]
+        best, *others = [f"{name} ({probability_text(share)})" for name, share in self.inputs.ranking()]
         heading = [layout.text(f"The model says: {best}", 16, 830, is_bold=True)]
         heading += [layout.text(f"Then {', '.join(others)}.", 12, 830)] if others else []
         size = "×".join(map(str, self.inputs.x.shape[1:]))

@@ -1,7 +1,7 @@
 // The class probabilities, the heat map, and the channels that are switched off.
 
 import { ask, coalesced, stored } from "./api.js";
-import { $, el, percent } from "./dom.js";
+import { $, el, percent, probabilityText } from "./dom.js";
 import { paintHeat, paintPicture } from "./paint.js";
 import { isList, net, on, scene, toggleChannel } from "./state.js";
 
@@ -31,13 +31,14 @@ function makeBar() {
   return bar;
 }
 
-function showAnswer({ ranked, picture }) {
+function showAnswer({ ranked, picture, unfamiliar }) {
   best = ranked[0].unit;
   const [label, share] = $("#answer").children;
   label.textContent = net.classes[best];
   const letters = net.classes[best].length;
   label.className = letters > 4 ? "long" : letters > 1 ? "long word" : "";
-  share.textContent = percent(ranked[0].probability);
+  share.textContent = probabilityText(ranked[0].probability);
+  $("#unfamiliar").hidden = !unfamiliar;
   $("#answer").dataset.probability = ranked[0].probability;
   const truth = net.examples[scene.example]?.truth;
   $("#truth").textContent =
@@ -48,7 +49,7 @@ function showAnswer({ ranked, picture }) {
     const { unit, probability, before } = listed[at];
     bar.unit = unit;
     bar.name.textContent = bar.node.title = net.classes[unit];
-    bar.share.textContent = percent(probability);
+    bar.share.textContent = probabilityText(probability);
     bar.fill.style.width = percent(probability);
     bar.before.style.left = percent(before);
     bar.before.hidden = !scene.off.length;

@@ -26,6 +26,9 @@ export function written(value, digits = 3) {
 }
 
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
+// No prediction is certain, so none is rounded to 100% or to 0%.
+export const probabilityText = (share) =>
+  ({ "100.0%": ">99.9%", "0.0%": "<0.1%" })[percent(share)] ?? percent(share);
 
 // Marks one of a row of buttons as the chosen one.
 export function press(buttons, chosen) {

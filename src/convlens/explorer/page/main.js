@@ -2,7 +2,7 @@
 
 import { startAnswer } from "./answer.js";
 import { ask, coalesced, stored } from "./api.js";
-import { $, el, percent, press, say } from "./dom.js";
+import { $, el, press, say } from "./dom.js";
 import { startInput } from "./input.js";
 import { startInspector } from "./inspector.js";
 import { startLayers, wantedLayers } from "./layers.js";
@@ -28,7 +28,7 @@ function setTheme(isDark) {
 function startHeader() {
   document.title = `${net.name} · convlens`;
   const facts = [`${net.parameters.toLocaleString("en")} parameters`];
-  if (net.accuracy !== null) facts.push(`${percent(net.accuracy)} test accuracy`);
+  if (net.accuracy !== null) facts.push(`test accuracy ${net.accuracyText}`);
   $("#model").append(
     el("b", {}, net.name),
     net.trained ? "" : el("mark", {}, "untrained"),
