@@ -43,14 +43,14 @@ class Row:
 
 
 class Diagram:
-    def __init__(self, traced: Traced) -> None:
+    def __init__(self, traced: Traced, is_calibrated: bool = False) -> None:
         self.traced = traced
         self.image = traced.shapes[INPUT][1:]
         self.rows = [Row(INPUT, "input", "Input", self.image)]
         self.row_of = {INPUT: 0}  # also for values that are a row's, flattened or passed on
         self._nodes: dict[Ref, Node] = {}
         self._add_layers()
-        self._add_probabilities()
+        self._add_probabilities(is_calibrated)
         self.is_folded = len(self.rows) > MOST_UNFOLDED
 
     def node(self, row: Row) -> Node | None:
@@ -92,10 +92,13 @@ class Diagram:
                 behind[ref] = {len(self.rows)}
                 self.rows.append(row)
 
-    def _add_probabilities(self) -> None:
+    def _add_probabilities(self, is_calibrated: bool) -> None:
         scores = self.row_of.get(self.traced.graph.output, len(self.rows) - 1)
         last = self.node(self.rows[scores])
-        if not (last and isinstance(last.operation, Softmax) and scores == len(self.rows) - 1):
+        ends_in_softmax = (
+            last and isinstance(last.operation, Softmax) and scores == len(self.rows) - 1
+        )
+        if is_calibrated or not ends_in_softmax:
             row = Row(PROBABILITIES, "probabilities", "Softmax", self.rows[scores].shape)
             row.sources, row.field = [{"layer": scores, "wires": None}], self.rows[scores].field
             self.rows.append(row)

@@ -28,9 +28,7 @@ def from_files(run: Run, paths: list[Any]) -> list[Json]:
 def from_data(run: Run, source: Any) -> list[Json]:
     """Test images. Where their classes are not the model's, none is called a mistake."""
     try:
-        test = convlens.data.load_test(
-            source, run.preprocessing, run.classes, trained_on=run.trained_on
-        ).test
+        test = run.load_test(source).test
     except DataError:
         value_range = run.preprocessing.value_range
         data = convlens.data.load(source, shape=run.input_shape, value_range=value_range)

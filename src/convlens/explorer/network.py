@@ -50,7 +50,7 @@ class Network:
         self.run, self.name, self.examples = run, name, examples
         self.training_data, self.is_trained = training_data, is_trained
         self.probe = Probe(run.model, (1, *run.input_shape))
-        self.diagram = Diagram(self.probe.traced)
+        self.diagram = Diagram(self.probe.traced, run.calibration is not None)
         self.rows = self.diagram.rows
 
     def describe(self) -> Json:
@@ -99,7 +99,12 @@ class Network:
             {"unit": unit, "probability": plain(current[unit]), "before": plain(unchanged[unit])}
             for unit in np.argsort(-current, kind="stable")[:MAX_RANKED].tolist()
         ]
-        return {"picture": pack_picture(scene.pixels), "ranked": ranked, "unfamiliar": bool(unfamiliar), "maps": maps}
+        return {
+            "picture": pack_picture(scene.pixels),
+            "ranked": ranked,
+            "unfamiliar": bool(unfamiliar),
+            "maps": maps,
+        }
 
     def cell(self, request: Json) -> Json:
         """The arithmetic of a `cell`, which is a row, a channel, y and x."""

@@ -4,9 +4,9 @@ import numpy as np
 
 from convlens import nn
 from convlens.autograd import Tensor, wrap
+from convlens.autograd.tracing import trace
 from convlens.graph.logits import final_activation
 from convlens.graph.probabilities import SMALLEST_PROBABILITY, are_probabilities
-from convlens.autograd.tracing import trace
 from convlens.runs.evaluation import evaluating, scores
 from convlens.runs.run import Run
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from convlens.graph.probabilities import probability_text
 from convlens.explain.inputs import Inputs
 from convlens.explain.receptive_fields.extents import receptive_fields
 from convlens.explain.traced_layers import titled
 from convlens.figures import layout, overlays
 from convlens.figures.drawing import Drawing
 from convlens.graph.operation import Array
+from convlens.graph.probabilities import probability_text
 
 SIDE = 256  # of a panel
 MAX_DRAWN = 24

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from convlens.graph.probabilities import probability_text
 from convlens.explain.attribution import methods
 from convlens.explain.attribution.heat_maps import HeatMap, photo_panel
 from convlens.explain.attribution.occlusion import occlusion
@@ -14,6 +13,7 @@ from convlens.explain.inputs import Inputs, prepare_inputs
 from convlens.explain.traced_layers import TracedLayer
 from convlens.figures import layout
 from convlens.figures.drawing import Drawing
+from convlens.graph.probabilities import probability_text
 
 PANEL = 198
 MAX_LAYERS = 8
@@ -29,7 +29,9 @@ class Overview(layout.Visualization):
         return f"Overview({self.heat_maps[0].labels[0]!r})"
 
     def draw(self) -> Drawing:
-        best, *others = [f"{name} ({probability_text(share)})" for name, share in self.inputs.ranking()]
+        best, *others = [
+            f"{name} ({probability_text(share)})" for name, share in self.inputs.ranking()
+        ]
         heading = [layout.text(f"The model says: {best}", 16, 830, is_bold=True)]
         heading += [layout.text(f"Then {', '.join(others)}.", 12, 830)] if others else []
         size = "×".join(map(str, self.inputs.x.shape[1:]))
