@@ -119,7 +119,11 @@ def test_predict():
     assert len(predictions) == 81
     assert np.mean([p["label"] == Path(p["path"]).parent.name for p in predictions]) > 0.9
     assert all(0.5 <= p["probability"] <= 1 for p in predictions)
-    assert Path("labels.csv").read_bytes().startswith(b"\xef\xbb\xbfpath,label,probability\r\n")
+    assert (
+        Path("labels.csv")
+        .read_bytes()
+        .startswith(b"\xef\xbb\xbfpath,label,probability,unfamiliar\r\n")
+    )
     with Path("labels.csv").open(encoding="utf-8-sig", newline="") as stream:
         assert {row["label"] for row in csv.DictReader(stream)} == {"'=1+1", "[red]猫"}
     assert run("predict", "run", "photos", "--csv", "labels.csv").exit_code == 0
@@ -129,13 +133,13 @@ def test_predict():
 def test_no_name_is_a_formula(name):
     write_csv([Prediction(name, name, 0.5)], "out.csv")
     with Path("out.csv").open(encoding="utf-8-sig", newline="") as stream:
-        assert list(csv.reader(stream))[1] == ["'" + name, "'" + name, "0.5"]
+        assert list(csv.reader(stream))[1] == ["'" + name, "'" + name, "0.5", "false"]
 
 
 def test_names_line_up_and_cannot_steer_the_terminal():
     rows = [Prediction("猫猫.png", "a", 1), Prediction("\x1b[2J.png", "b", 0.5)]
     assert as_table(rows).splitlines()[1:] == [
-        "猫猫.png     a           100.0%",
+        "猫猫.png     a           >99.9%",
         "\\x1b[2J.png  b            50.0%",
     ]
 
