@@ -1,13 +1,10 @@
-import base64
-import io
 import json
 import shlex
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from pages import HOSTILE, Page
 from toy_data import bars, weights_of, write_class_folders
 from typer.testing import CliRunner
 
@@ -16,37 +13,18 @@ from convlens import nn
 from convlens.cli.app import app
 from convlens.data import Split
 from convlens.runs import evaluation
+from convlens.runs.intervals import percent, percent_range
 from convlens.runs.report import page, pictures
 from convlens.runs.report.scores import Scores
 from convlens.training import Evaluation
 
-HOSTILE = ['"><script>alert(1)</script>', "猫 {{ 7*7 }} &amp; <img src=x>"]
-
-
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.texts = [], []
-        self.feed(text.read_text("utf-8") if isinstance(text, Path) else text.decode())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.texts.append(data)
-
-    def images(self, alt):
-        sources = [a["src"] for tag, a in self.tags if tag == "img" and a["alt"].startswith(alt)]
-        contents = [base64.b64decode(source.partition(",")[2]) for source in sources]
-        return [np.asarray(Image.open(io.BytesIO(content))) for content in contents]
-
-    @property
-    def command(self):
-        return next(text for text in self.texts if text.startswith(("convlens ", "convlens.fit")))
-
 
 def command(*words):
     return CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)
+
+
+def shown_accuracy(result):
+    return percent(result.accuracy, result.accuracy_interval)
 
 
 def with_wrong_labels(names=("a", "b")):
@@ -88,7 +66,7 @@ def test_precision_is_by_column_and_recall_by_row():
         ("b", 4 / 6),
         ("a", 0.75),
     ]
-    assert scores.confusions()[0] == ("b", "a", 2, 2 / 6)
+    assert result.confused_pairs[0][:3] == (1, 0, 2)
     assert [cell.images for cell in scores.cells()[1]] == [2, 4, 0]
 
 
@@ -98,15 +76,45 @@ def test_a_run_has_a_report_with_every_part(monkeypatch, most_macs, word):
     run = fit()
     report = Page(run.path / "report.html")
     assert str(run.path / "report.html") in str(run)
-    assert {f"{run.test_accuracy:.2%}", "Confusion matrix", "Precision", "Conv2d"} <= {
+    assert {shown_accuracy(run.result), "Confusion matrix", "Precision", "Conv2d"} <= {
         *report.texts
     }
     assert word in "".join(report.texts)
-    assert len(report.images("The training")) == 2
+    assert len(report.images(("The loss", "The accuracy"))) == 2
     assert len(report.images("Kernel")) == 8
     shown = report.images("A test image")
     assert len(shown) == len(report.images("Its heat map")) == 3
     assert np.array_equal(shown[0], run.result.mistakes[0].image[..., 0])
+
+
+def test_the_report_carries_the_split_the_leaks_the_pairs_and_every_notice():
+    (images, labels), (tests, truths) = with_wrong_labels()
+    tests[10:14], truths[10:14] = images[:4], labels[:4]
+    run = fit(data=((images, labels), (tests, truths)))
+    report, result = Page(run.path / "report.html"), run.result
+    assert len(result.leaked_names) == 4
+    assert run.notices
+    for words in (
+        *(" ".join(notice.split()) for notice in run.notices),
+        *result.leaked_names,
+        run.data["split"]["description"],
+        run.data["validation"]["description"],
+        f"95% interval: {percent_range(result.accuracy_interval)}",
+        f"{shown_accuracy(result.without_leaks)} without the 4 leaked images",
+        f"the two) is {result.calibration_error:.0%}",
+        "a taken for b",
+    ):
+        assert words in report.text
+    assert len(report.images("A confused image")) == 3
+    assert sum(each.images for each in Scores(result).reliability()) == result.images
+
+
+def test_long_class_names_are_shown_whole_and_number_the_columns():
+    names = [f"surface defect on the left flank, of kind {letter}" for letter in "AB"]
+    report = Page(fit(data=with_wrong_labels(names)).path / "report.html")
+    assert {*names} <= {*report.texts}
+    assert "ellipsis" not in report.text
+    assert "Classes are numbered" in report.text
 
 
 def test_users_text_stays_text_and_nothing_is_fetched():
@@ -118,10 +126,7 @@ def test_users_text_stays_text_and_nothing_is_fetched():
     for text in (run.path / "report.html", page.render(run, *HOSTILE, run.result, HOSTILE[0])):
         report = Page(text)
         assert {*HOSTILE, "<script>"} <= {*report.texts}
-        for tag, attributes in report.tags:
-            assert tag not in ("script", "link", "a")
-            assert "onclick" not in attributes
-            assert attributes.get("src", "data:").startswith("data:")
+        assert report.is_inert()
     assert "a&amp;b" in Page(run.path / "report.html").texts
 
 
@@ -195,8 +200,8 @@ def test_evaluate_writes_a_report_only_when_asked():
     run = fit()
     before = {path: path.read_bytes() for path in run.path.iterdir()}
     result = command("evaluate", run.path, folder, "--skip-bad", "--out", "to/it.html", "--json")
-    report = Page(Path("to/it.html"))
-    assert f"{json.loads(result.stdout)['accuracy']:.2%}" in report.texts
+    report, found = Page(Path("to/it.html")), json.loads(result.stdout)
+    assert percent(found["accuracy"], found["accuracy_interval"]) in report.texts
     assert shlex.split(report.command)[1:] == ["evaluate", str(run.path), "bars", "--skip-bad"]
 
     refused = command("evaluate", run.path, folder, "--out", run.path / "run.json")
@@ -208,4 +213,4 @@ def test_evaluate_writes_a_report_only_when_asked():
 def test_a_run_of_format_1_gets_a_report():
     run = convlens.load_run(Path(__file__).parent / "format-1")
     report = Page(page.render(run, "old", "data", run.result, ""))
-    assert {*run.classes, f"{run.test_accuracy:.2%}"} <= {*report.texts}
+    assert {*run.classes, shown_accuracy(run.result)} <= {*report.texts}

@@ -2,28 +2,28 @@
 
 from pathlib import Path
 
-import jinja2
-from markupsafe import Markup
-
 from convlens import files
-from convlens.data.reading import counted
 from convlens.explain import summary
 from convlens.figures.inline import address
 from convlens.runs import folder as folders
 from convlens.runs.evaluation import Evaluation
+from convlens.runs.report.paths import PathShortener
 from convlens.runs.report.pictures import first_kernels, heat_method, mistake_cards
+from convlens.runs.report.rendering import render_page
 from convlens.runs.report.scores import Scores
 from convlens.runs.run import Run
-from convlens.runs.text import printable
-from convlens.version import __version__
 
 
-def add_report(run: Run, source: str, command: str) -> None:
-    """Puts the report into the folder of a run that has just been trained."""
+def add_report(run: Run, source: str, command: str, is_typed: bool = True) -> None:
+    """Puts the report into the folder of a run that has just been trained.
+
+    A resumed run may have `source` from its checkpoint, as an absolute path that nobody typed.
+    """
     assert run.path is not None
     name = str(folders.destination(run.path))
-    page = render(run, name, source, run.result, command)
-    folders.write_whole(run.path, {folders.REPORT: page})
+    if not is_typed:
+        name, source, command = map(_shortener(run, source), (name, source, command))
+    folders.write_whole(run.path, {folders.REPORT: render(run, name, source, run.result, command)})
 
 
 def write_report(
@@ -36,35 +36,24 @@ def write_report(
 def render(run: Run, name: str, source: str, result: Evaluation | None, command: str) -> bytes:
     curves = run.path / folders.CURVES if run.path else None
     layers = summary(run.model, run.input_shape)
-    method = heat_method(layers.macs)
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {"counted": counted, "share": _share, "printable": printable}
-    template = environment.from_string(_resource("page.html"))
-    page = template.render(
-        style=Markup(_resource("page.css")),
-        version=__version__,
+    return render_page(
+        Path(__file__).with_name("page.html"),
+        _shortener(run, source),
         name=name,
         source=source,
-        # People pass a report on, so it leaves out the folders above their data.
-        trained_on=Path(run.data.get("source") or "").name,
         command=command,
         run=run,
         result=result,
+        notices=list(dict.fromkeys([*run.notices])),
+        image_side=max(run.input_shape[1:]),
         scores=Scores(result) if result else None,
-        cards=mistake_cards(run, result.mistakes, method) if result else [],
-        method=method,
+        cards=mistake_cards(run, result.mistakes, heat_method(layers.macs)) if result else [],
         curves=address(curves.read_bytes(), "png") if curves and curves.is_file() else None,
         kernels=first_kernels(run.model, run.input_shape[0]),
         layers=layers,
     )
-    return page.encode(errors="backslashreplace")  # a file's name need not be valid Unicode
 
 
-def _resource(name: str) -> str:
-    return Path(__file__).with_name(name).read_text("utf-8")
-
-
-def _share(value: float | None, digits: int = 1) -> str:
-    return "–" if value is None else f"{value:.{digits}%}"
+def _shortener(run: Run, source: str) -> PathShortener:
+    weights = run.recipe.weights if run.recipe else None
+    return PathShortener([source, run.data.get("source"), run.path, weights])

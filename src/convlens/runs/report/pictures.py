@@ -1,8 +1,9 @@
 """The report's small pictures: mistakes with their heat maps, and the first layer's kernels."""
 
 from contextlib import suppress
-from pathlib import PurePath
 from typing import NamedTuple
+
+import numpy as np
 
 from convlens import explain, nn
 from convlens.autograd import read
@@ -20,7 +21,6 @@ MAX_MACS_TO_OCCLUDE = 3_000_000
 
 class Card(NamedTuple):
     mistake: Mistake
-    short_name: str
     image: str
     heat: str | None
     method: str | None
@@ -41,23 +41,23 @@ def heat_method(macs: int) -> str:
 
 
 def mistake_cards(run: Run, mistakes: list[Mistake], method: str) -> list[Card]:
-    cards = []
-    for mistake in mistakes:
-        short_name = "/".join(PurePath(mistake.name).parts[-2:])
-        card = Card(mistake, short_name, photo_address(mistake.image), None, None)
-        with suppress(ConvlensError):  # as for a model that has no gradient
-            heat = _heat_map(run, mistake, method)
-            overlay = with_heat(Photo(mistake.image), heat.shown(), heat.is_signed)
-            card = card._replace(heat=photo_address(overlay), method=heat.method)
-        cards.append(card)
+    cards = [Card(mistake, photo_address(mistake.image), None, None) for mistake in mistakes]
+    if not mistakes:
+        return cards
+    with suppress(ConvlensError):  # as for a model that has no gradient
+        heat = _heat_maps(run, mistakes, method)
+        for index, card in enumerate(cards):
+            overlay = with_heat(Photo(card.mistake.image), heat.shown(index), heat.is_signed)
+            cards[index] = card._replace(heat=photo_address(overlay), method=heat.method)
     return cards
 
 
-def _heat_map(run: Run, mistake: Mistake, method: str) -> explain.HeatMap:
-    x = run.preprocessing(mistake.image[None])
+def _heat_maps(run: Run, mistakes: list[Mistake], method: str) -> explain.HeatMap:
+    """As one batch, so that the model is traced and planned once."""
+    x = run.preprocessing(np.stack([mistake.image for mistake in mistakes]))
     # A grey patch on blank paper is a new mark, so occlusion would find evidence there.
-    function = explain.heat_map if has_plain_background(x)[0] else getattr(explain, method)
-    return function(run, x, mistake.said)
+    function = explain.heat_map if has_plain_background(x).any() else getattr(explain, method)
+    return function(run, x, [mistake.said for mistake in mistakes])
 
 
 def first_kernels(model: nn.Module, channels: int) -> Kernels | None:

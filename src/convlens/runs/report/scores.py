@@ -1,6 +1,7 @@
 """The test results, laid out for the page."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,12 @@ from convlens.figures.inline import png_address
 from convlens.figures.scales import hex_colour, ink_on, signed_colours
 from convlens.runs.confusion import SparseConfusion
 from convlens.runs.evaluation import Evaluation
+from convlens.runs.intervals import Interval, interval
 
 MAX_IN_A_TABLE = 20  # with more classes, the matrix is a picture
 MAX_IN_A_PICTURE = 500  # with more, neighbouring classes share a pixel
-MAX_CONFUSIONS = 10
+MAX_HEADING = 14  # letters; with a longer name, the matrix's columns are numbered
+PROBABILITY_BINS = (0, 0.5, 0.7, 0.9, 0.99, 1)
 
 
 class ClassRow(NamedTuple):
@@ -22,6 +25,8 @@ class ClassRow(NamedTuple):
     precision: float | None
     recall: float | None
     images: int
+    precision_interval: Interval
+    recall_interval: Interval
 
 
 class Cell(NamedTuple):
@@ -30,21 +35,25 @@ class Cell(NamedTuple):
     ink: str
 
 
-class Confusion(NamedTuple):
-    true: str
-    predicted: str
+class Bin(NamedTuple):
+    """The test images whose predictions had a probability in one range."""
+
+    low: float
+    high: float
     images: int
-    share: float  # of the true class's images
+    probability: float  # their mean
+    accuracy: float
+    accuracy_interval: Interval
 
 
 class Scores:
     """Classes that no test image has, and that the model never predicts, are left out."""
 
     def __init__(self, result: Evaluation) -> None:
+        self.result = result
         true, predicted, cells = result.sparse_confusion
         used = np.union1d(true, predicted)
         rows, columns = np.searchsorted(used, true), np.searchsorted(used, predicted)
-        self.sparse = SparseConfusion(rows, columns, cells)
         self.block = block = math.ceil(len(used) / MAX_IN_A_PICTURE)
         blocks = SparseConfusion(rows // block, columns // block, cells)
         self.counts = blocks.matrix(math.ceil(len(used) / block))
@@ -52,9 +61,18 @@ class Scores:
         self.is_large = len(used) > MAX_IN_A_TABLE
         precision, recall, images = result.precision, result.recall, result.counts
         names = [result.classes[index] for index in used]
+        self.is_numbered = self.is_large or max(map(len, names)) > MAX_HEADING
         self.classes = [
-            ClassRow(number, name, precision[name], recall[name], images[name])
-            for number, name in enumerate(names, 1)
+            ClassRow(
+                number,
+                name,
+                precision[name],
+                recall[name],
+                images[name],
+                self._interval(result.outcomes.predicted == index),
+                result.recall_intervals[name] or (0, 1),
+            )
+            for number, (index, name) in enumerate(zip(used, names, strict=True), 1)
         ]
 
     def worst_first(self) -> list[ClassRow]:
@@ -78,16 +96,20 @@ class Scores:
         step = next((step for step in (5, 10, 20, 50, 100) if count <= 10 * step), count // 5)
         return [1, *range(step, count + 1, step)]
 
-    def confusions(self) -> list[Confusion]:
-        """The commonest kinds of mistake."""
-        mistakes = self.sparse.cells()[self.sparse.true != self.sparse.predicted]
-        commonest = np.argsort(-mistakes[:, 2], kind="stable")[:MAX_CONFUSIONS]
-        confusions = []
-        for row, column, images in mistakes[commonest].tolist():
-            own = self.classes[row]
-            other = self.classes[column].name
-            confusions.append(Confusion(own.name, other, images, images / own.images))
-        return confusions
+    def reliability(self) -> list[Bin]:
+        """How often the model was right, by how sure it was. The surest come first."""
+        confidence, is_right = self.result.outcomes.confidence, self.result.is_right
+        if confidence is None:
+            return []
+        places, bins = np.digitize(confidence, PROBABILITY_BINS[1:-1]), []
+        for place, (low, high) in enumerate(pairwise(PROBABILITY_BINS)):
+            if (own := places == place).any():
+                means = float(confidence[own].mean()), float(is_right[own].mean())
+                bins.append(Bin(low, high, int(own.sum()), *means, self._interval(own)))
+        return bins[::-1]
+
+    def _interval(self, is_counted: NDArray[np.bool_]) -> Interval:
+        return interval(self.result.is_right[is_counted], self.result.groups[is_counted])
 
     def _colours(self) -> NDArray[np.uint8]:
         """Blue for right and orange for wrong. The root lets a small share be seen."""
