@@ -15,6 +15,7 @@ _MODULES = (
 )
 _HOMES = {
     "Run": "runs.run",
+    "audit": "auditing",
     "compare": "experiments",
     "fit": "training",
     "load_run": "runs.saving",
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from convlens import optim as optim
     from convlens import transforms as transforms
     from convlens import utils as utils
+    from convlens.auditing import audit as audit
     from convlens.autograd.names import *  # noqa: F403
     from convlens.experiments import compare as compare
     from convlens.explain import summary as summary

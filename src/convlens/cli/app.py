@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import convlens
+from convlens.cli.audit import audit
 from convlens.cli.compare import WithModelList, compare
 from convlens.cli.evaluate import evaluate
 from convlens.cli.explain import explain
@@ -48,7 +49,7 @@ def _add(name: str, command: Callable[..., str], **settings: Any) -> None:
     app.command(name, **settings)(reporting(command, lambda: options_lacked_by(name)))
 
 
-for command in (train, evaluate, predict, inspect, summary, explain, explore, export, steps):
+for command in (train, evaluate, predict, inspect, audit, summary, explain, explore, export, steps):
     _add(command.__name__, command)
 _add("compare", compare, cls=WithModelList)
 _add("filter", filter_images, context_settings=SETTINGS)

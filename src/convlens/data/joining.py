@@ -25,6 +25,7 @@ def joined(data: Data) -> Split:
         np.concatenate([split.labels for split in splits]),
         [name for split in splits for name in split.names],
         _end_to_end([split.groups for split in splits]),
+        _end_to_end([split.copies for split in splits]),
     )
 
 

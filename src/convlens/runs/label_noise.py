@@ -16,11 +16,13 @@ TEMPERATURES = np.geomspace(0.1, 30, 30)
 NOISE_RATES = np.geomspace(0.003, 0.3, 16)
 MIN_PROBABILITY = 0.1  # of being wrong, for a label to be worth a look
 LIKELY = 0.5
+MIN_LISTED = 20  # once a label is likely wrong: a few cases fix the noise rate only roughly
 
 
 class Rivals(NamedTuple):
     """For each image, the classes that the model likes best apart from its label."""
 
+    labels: NDArray[np.int64]  # (N,)
     best: NDArray[np.intp]  # (N,)
     margins: NDArray[np.float32]  # (N, up to RIVALS): their logits less the label's, falling
 
@@ -30,13 +32,14 @@ class Rivals(NamedTuple):
         margins = (logits - logits[rows, labels, None]).astype(np.float32)
         margins[rows, labels] = -np.inf
         count = min(RIVALS, logits.shape[1] - 1)
-        return cls(margins.argmax(axis=1), -np.sort(-margins, axis=1)[:, :count])
+        return cls(labels, margins.argmax(axis=1), -np.sort(-margins, axis=1)[:, :count])
 
 
 def suspects(rivals: Rivals, classes: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
     """The rows whose labels are in doubt, worst first, and each one's probability of being wrong.
 
     Example:
+        >>> from convlens.runs.label_noise import Rivals, suspects
         >>> logits = np.tile([[4.0, -4.0], [-4.0, 4.0]], (20, 1))
         >>> labels = np.arange(40) % 2
         >>> labels[7] = 0
@@ -44,13 +47,20 @@ def suspects(rivals: Rivals, classes: int) -> tuple[NDArray[np.intp], NDArray[np
         [7]
     """
     temperature, rate = _fit(rivals.margins, classes)
-    rows = np.flatnonzero(rivals.margins[:, 0] > 0)
+    rows = np.flatnonzero((rivals.margins[:, 0] > 0) & is_learned(rivals, classes)[rivals.labels])
     log_odds = np.logaddexp.reduce(rivals.margins[rows] / temperature, axis=1, dtype=np.float64)
     log_odds += np.log(rate / (classes - 1) / (1 - rate))
     order = np.argsort(-log_odds, kind="stable")
     probabilities = np.exp(-np.logaddexp(0, -log_odds[order]))
     is_listed = probabilities >= MIN_PROBABILITY
+    is_listed[:MIN_LISTED] |= (probabilities >= LIKELY).any()
     return rows[order][is_listed], probabilities[is_listed]
+
+
+def is_learned(rivals: Rivals, classes: int) -> NDArray[np.bool_]:
+    """For each class, whether the model recognises it well enough to doubt its labels."""
+    right = np.bincount(rivals.labels, rivals.margins[:, 0] < 0, classes)
+    return right > max(1 / 3, 1.25 / classes) * np.bincount(rivals.labels, minlength=classes)
 
 
 def _fit(margins: NDArray[np.float32], classes: int) -> tuple[float, float]:
