@@ -44,9 +44,13 @@ def compare(name=None, data=None, **options):
     return convlens.compare(name, data or bars(), verbose=False, **{"epochs": 1} | options)
 
 
-def result(name, accuracies, losses=(1.0,), parameters=100, seconds=1.0):
-    trials = [Trial(seed, x, seconds, list(losses)) for seed, x in enumerate(accuracies)]
-    return Result(name, parameters, running.PLAIN, len(losses), trials)
+def result(name, accuracies, losses=(1.0,), parameters=100, seconds=1.0, images=1000, group=1):
+    rows = np.arange(images)
+    trials = [
+        Trial(seed, rows < round(x * images), seconds, list(losses))
+        for seed, x in enumerate(accuracies)
+    ]
+    return Result(name, parameters, running.PLAIN, len(losses), trials, rows // group)
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
@@ -118,13 +122,24 @@ def test_conclusions_follow_the_results():
     def said(mlp, cnn, **cost):
         return conclude(EXPERIMENTS["mlp-vs-cnn"], [result("M", mlp), result("C", cnn, **cost)])
 
-    assert said([0.8, 0.82], [0.9, 0.92])[0].startswith('"C" scored 10.00 points above "M"')
-    assert said([0.9, 0.92], [0.8, 0.82])[0].startswith('"M" scored 10.00 points above "C"')
+    assert said([0.8, 0.82], [0.9, 0.92])[0].startswith('"C" scored 10 points above "M"')
+    assert said([0.9, 0.92], [0.8, 0.82])[0].startswith('"M" scored 10 points above "C"')
     assert "no clear winner" in said([0.8, 0.91], [0.9, 0.92])[0]
     assert "scored the same" in said([1, 1], [1, 1])[0]
     first, last = said([0.8], [0.9], parameters=50, seconds=120)
-    assert first.endswith('"M". It has 0.5× the parameters, and took 120× the time.')
+    assert first.endswith("0.001). The winner has 0.5× the parameters, and took 120× the time.")
     assert "one seed" in last
+
+
+@pytest.mark.parametrize(
+    ("images", "group", "is_clear"), [(1000, 1, True), (40, 1, False), (1000, 50, False)]
+)
+def test_a_gap_needs_enough_groups_behind_it(images, group, is_clear):
+    results = [
+        result(name, [x, x], images=images, group=group) for name, x in (("M", 0.8), ("C", 0.9))
+    ]
+    [sentence] = conclude(EXPERIMENTS["mlp-vs-cnn"], results)
+    assert ("no clear winner" not in sentence) == is_clear
 
 
 def test_the_race_names_the_step_at_which_the_worst_final_loss_was_reached():

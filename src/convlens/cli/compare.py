@@ -33,14 +33,26 @@ def compare(
     experiment: Annotated[str | None, Argument(metavar="EXPERIMENT", help=EXPERIMENT_HELP)] = None,
     data: Annotated[
         str | None,
-        Argument(metavar="DATA", help=f"{options.DATA_HELP} By default, the shipped digits."),
+        Argument(
+            metavar="DATA",
+            help=f"{options.DATA_HELP} By default, the first run's data, or the shipped digits.",
+        ),
     ] = None,
     models: Annotated[
         list[str] | None,
-        Option(metavar="A B ...", help="Built-in names or file.py:Name, in place of EXPERIMENT."),
+        Option(
+            metavar="A B ...",
+            help="In place of EXPERIMENT: runs, .onnx files, built-in names or file.py:Name.",
+        ),
     ] = None,
-    seeds: Annotated[int, Option(metavar="N", help="How often each net is trained.")] = 3,
+    seeds: Annotated[int, Option(metavar="N", help="How often a new net is trained.")] = 3,
     epochs: Annotated[int | None, Option(metavar="N", help="Passes over the images.")] = None,
+    pretrained: Annotated[
+        bool | None,
+        Option(
+            help="Give nets with published weights only a new last layer. By default, as train."
+        ),
+    ] = None,
     size: options.Size = None,
     out: Annotated[
         Path | None,
@@ -49,33 +61,38 @@ def compare(
     encoding: options.Encoding = None,
     skip_bad: options.SkipBad = False,
     label_column: options.LabelColumn = None,
+    group_column: options.GroupColumn = None,
     pixel_order: options.PixelOrder = None,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> str:
-    """Train nets that differ in one thing, and see whether it matters.
+    """Score nets on the same test images, and see whether they differ.
 
-    Each net is trained with several seeds. You get a table with the mean and the spread, and a
-    figure with the loss curves.
+    An EXPERIMENT trains nets that differ in one thing, each with several seeds. --models also takes
+    saved runs and pretrained nets. You get a table with intervals, a paired test and a figure.
     """
     from convlens import experiments
     from convlens.experiments.catalog import EXPERIMENTS
+    from convlens.experiments.models import checked_names, default_data, is_saved
     from convlens.figures.saving import checked_path
     from convlens.runs.progress import Progress
 
     if models and data is None and experiment not in EXPERIMENTS:
         experiment, data = None, experiment
+    if models and data is None and experiment is None:
+        data = default_data(checked_names(models))
     guard = Guard("compare", overwrite, model=models or (), sources=[data], encoding=encoding)
     guard.check(out and checked_path(out))
-    reading = options.reading(encoding, skip_bad, label_column, pixel_order)
+    reading = options.reading(encoding, skip_bad, label_column, pixel_order, group_column)
     chosen = EXPERIMENTS.get(experiment or "")
-    nets = chosen.variants if chosen else models or []
+    nets = chosen.variants if chosen else [name for name in models or () if not is_saved(name)]
     comparison = experiments.compare(
         experiment,
         data,
         models=models or None,
         seeds=seeds,
         epochs=epochs,
+        pretrained=pretrained,
         size=sizing.checked_size(size, data or "sample", reading, nets),
         **reading,
     )

@@ -9,12 +9,13 @@ import numpy as np
 
 from convlens.data.reading import counted
 from convlens.experiments.catalog import Experiment
-from convlens.experiments.conclusions import conclude
+from convlens.experiments.conclusions import Difference, conclude, differences
 from convlens.experiments.results import Result
 from convlens.figures.comparisons import Curve, Series, draw_comparison
 from convlens.figures.drawing import Drawing
 from convlens.figures.inline import address
 from convlens.figures.layout import Visualization
+from convlens.runs.intervals import percent, percent_range
 from convlens.runs.text import printable, table
 
 TEXT_WIDTH = 80
@@ -33,7 +34,15 @@ class Comparison(Visualization):
 
     @property
     def seeds(self) -> int:
-        return len(self.results[0].trials)
+        return max(len(result.trials) for result in self.results)
+
+    @property
+    def test_groups(self) -> int:
+        return len(np.unique(self.results[0].groups))
+
+    @property
+    def differences(self) -> list[Difference]:
+        return differences(self.experiment, self.results)
 
     @property
     def conclusions(self) -> list[str]:
@@ -45,36 +54,61 @@ class Comparison(Visualization):
             "data": self.source,
             "train_images": self.train_images,
             "test_images": self.test_images,
+            "test_groups": self.test_groups,
             "seeds": self.seeds,
             "results": [result.to_json() for result in self.results],
+            "differences": [difference.to_json() for difference in self.differences],
             "conclusions": self.conclusions,
         }
 
     def draw(self) -> Drawing:
         """The loss curves, beside each seed's test accuracy or the accuracy by distance."""
-        title = f"{self.experiment.question}  ({counted(self.seeds, 'seed')} each)"
-        return draw_comparison([_series(result) for result in self.results], title)
+        title = self.experiment.question
+        if self.seeds > 1:
+            title += f"  ({self.seeds} seeds)"
+        verdicts = list(map(_verdict, self.differences))
+        return draw_comparison([_series(result) for result in self.results], title, verdicts)
 
     def __repr__(self) -> str:
-        rows = [["Net", "Parameters", "Test accuracy", "Training loss", "Time"]]
-        for result in self.results:
-            spread = "" if result.spread is None else f" ± {100 * result.spread:5.2f}"
-            loss = "-" if result.final_loss is None else f"{result.final_loss:.3f}"
-            time = "-" if result.seconds is None else f"{result.seconds:.2f} s"
-            accuracy = f"{result.test_accuracy:.2%}{spread}"
-            rows.append([result.name, f"{result.parameters:,}", accuracy, loss, time])
-        key = f"Tested on {counted(self.test_images, 'image')} of {self.source}."
+        headings = ["Net", "Parameters", "Test accuracy", "95% interval", "Seeds", "Loss", "Time"]
+        columns = zip(headings, *map(_cells, self.results), strict=True)
+        rows = list(zip(*(each for each in columns if set(each[1:]) != {"-"}), strict=True))
+        key = f"Tested on {counted(self.test_images, 'image')} of {self.source}"
+        if self.test_groups < self.test_images:
+            key += f", which count as {counted(self.test_groups, 'group')}"
+        key += "."
         if self.seeds > 1:
-            key += f" Accuracy is the mean ± standard deviation of {self.seeds} seeds."
-        key += " Time is that of one training."
+            key += f" Accuracy is the mean of {self.seeds} seeds, and Seeds is their range."
+        if "Loss" in rows[0]:
+            key += " Loss is the final training loss."
+        if "Time" in rows[0]:
+            key += " Time is that of one training."
         conclusions = "\n".join(_wrapped(sentence, "- ") for sentence in self.conclusions)
         return "\n\n".join([self.experiment.question, table(rows), _wrapped(key), conclusions])
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         png, size = self._repr_png_()
-        image = f'<img src="{address(png, "png")}" width="{size["width"]}" alt="The loss curves">'
+        image = f'<img src="{address(png, "png")}" width="{size["width"]}" alt="The comparison">'
         page = f"<pre>{html.escape(repr(self))}</pre>{image}"
         return {"text/plain": repr(self), "text/html": page}
+
+
+def _cells(result: Result) -> list[str]:
+    ends = result.interval
+    seeds = [percent(pick(result.accuracies), ends) for pick in (min, max)]
+    return [
+        result.name,
+        f"{result.parameters:,}",
+        percent(result.test_accuracy, ends),
+        percent_range(ends),
+        " to ".join(seeds) if len(result.trials) > 1 else "-",
+        "-" if result.final_loss is None else f"{result.final_loss:.3f}",
+        "-" if result.seconds is None else f"{result.seconds:.2f} s",
+    ]
+
+
+def _verdict(difference: Difference) -> tuple[str, str, bool]:
+    return printable(difference.better.name), printable(difference.worse.name), difference.is_clear
 
 
 def _series(result: Result) -> Series:
@@ -84,8 +118,9 @@ def _series(result: Result) -> Series:
         if scores
     ]
     name = printable(result.name) + (f" ({result.diverged} diverged)" if result.diverged else "")
-    losses = [Curve(*result.curve(trial)) for trial in result.trials]
-    return Series(name, losses, result.accuracies, by_distance)
+    losses = [Curve(*result.curve(trial)) for trial in result.trials if result.steps]
+    score = percent(result.test_accuracy, result.interval)
+    return Series(name, losses, result.accuracies, by_distance, result.interval, score)
 
 
 def _wrapped(text: str, bullet: str = "") -> str:

@@ -1,17 +1,58 @@
 """Sentences that say what the results show, and no more than they show."""
 
+import math
+from typing import Any, NamedTuple
+
 from convlens.experiments.catalog import Experiment
 from convlens.experiments.results import Result
+from convlens.experiments.significance import paired_p_value
+from convlens.runs.intervals import percent
 
 NOTABLE_RATIO = 1.25
+SIGNIFICANCE = 0.05
 
 
-def conclude(experiment: Experiment, results: list[Result]) -> list[str]:
-    pairs = [(results[a], results[b]) for a, b in experiment.pairs]
+class Difference(NamedTuple):
+    """Two nets, the higher score first."""
+
+    better: Result
+    worse: Result
+    p_value: float
+    level: float  # that the p-value must be below
+
+    @property
+    def gap(self) -> float:
+        return self.better.test_accuracy - self.worse.test_accuracy
+
+    @property
+    def seeds_overlap(self) -> bool:
+        return min(self.better.accuracies) <= max(self.worse.accuracies)
+
+    @property
+    def is_clear(self) -> bool:
+        """Neither the luck of the test images nor that of the seeds explains it."""
+        return self.p_value < self.level and not self.seeds_overlap
+
+    def to_json(self) -> dict[str, Any]:
+        names = [self.better.name, self.worse.name]
+        return {"models": names, "gap": self.gap, "p_value": self.p_value, "differ": self.is_clear}
+
+
+def differences(experiment: Experiment, results: list[Result]) -> list[Difference]:
+    pairs, level = [(results[a], results[b]) for a, b in experiment.pairs], SIGNIFICANCE
     if not pairs:
         best, *others = sorted(results, key=lambda result: -result.test_accuracy)
         pairs = [(best, other) for other in others]
-    sentences = [_compared(*pair) for pair in pairs]
+        level /= math.comb(len(results), 2)  # Bonferroni's correction: any could have been best
+    ranked = [sorted(pair, key=lambda result: -result.test_accuracy) for pair in pairs]
+    return [
+        Difference(one, other, paired_p_value(one.is_right, other.is_right, one.groups), level)
+        for one, other in ranked
+    ]
+
+
+def conclude(experiment: Experiment, results: list[Result]) -> list[str]:
+    sentences = list(map(_compared, differences(experiment, results)))
     if experiment.compares_convergence:
         sentences += _convergence(results)
     if experiment.has_canvas:
@@ -22,27 +63,35 @@ def conclude(experiment: Experiment, results: list[Result]) -> list[str]:
                 f'"{result.name}" diverged with {result.diverged} of {len(result.trials)} seeds: '
                 "its numbers became NaN or infinite. Each such training counts as 0%."
             )
-    if len(results[0].trials) == 1:
-        sentences.append("With one seed, any of these gaps may be chance.")
+    if any(result.kind == "scratch" and len(result.trials) == 1 for result in results):
+        sentences.append("With one seed, any of these gaps may be the luck of that training.")
     return sentences
 
 
-def _compared(one: Result, other: Result) -> str:
-    worse, better = sorted([one, other], key=lambda result: result.test_accuracy)
-    gap = f"{100 * (better.test_accuracy - worse.test_accuracy):.2f}"
-    if float(gap) == 0:
-        return f'"{one.name}" and "{other.name}" scored the same.'
-    if min(better.accuracies) <= max(worse.accuracies):
+def _compared(difference: Difference) -> str:
+    better, worse, p_value, level = difference
+    if math.isclose(difference.gap, 0, abs_tol=1e-9):
+        return f'"{better.name}" and "{worse.name}" scored the same.'
+    gap = percent(difference.gap, better.interval).removesuffix("%")
+    gap += " point" if gap == "1" else " points"
+    test = "paired test: p " + ("< 0.001" if p_value < 0.001 else f"= {p_value:.2g}")
+    if not difference.is_clear:
+        reason = f"the luck of the test images could explain that ({test})"
+        if p_value < level:
+            reason = "their seeds' scores overlap"
+        elif p_value < SIGNIFICANCE:
+            reason = f"among so many nets, luck could explain that ({test})"
         return (
-            f'There is no clear winner between "{one.name}" and "{other.name}": '
-            f"their means are {gap} points apart, but their seeds' scores overlap."
+            f'There is no clear winner between "{better.name}" and "{worse.name}": '
+            f"they are {gap} apart, but {reason}."
         )
-    sentence = f'"{better.name}" scored {gap} points above "{worse.name}"'
-    if len(better.trials) > 1:
-        sentence += ", and its worst seed beat the other's best"
+    sentence = f'"{better.name}" scored {gap} above "{worse.name}". They differ by more than '
+    sentence += f"chance ({test})"
+    if len(better.trials) > 1 and len(worse.trials) > 1:
+        sentence += ", with every seed"
     if not _is_notable(better.parameters, worse.parameters):
         return f"{sentence}."
-    cost = f"It has {_times(better.parameters / worse.parameters)} the parameters"
+    cost = f"The winner has {_times(better.parameters / worse.parameters)} the parameters"
     if better.seconds and worse.seconds and _is_notable(better.seconds, worse.seconds):
         cost += f", and took {_times(better.seconds / worse.seconds)} the time"
     return f"{sentence}. {cost}."
@@ -73,8 +122,8 @@ def _when_moved(result: Result) -> str:
     accuracies = result.accuracy_by_distance
     farthest = max(accuracies)
     return (
-        f'"{result.name}" scored {accuracies[0]:.1%} at the centre, and '
-        f"{accuracies[farthest]:.1%} at {farthest} pixels from it."
+        f'"{result.name}" scored {accuracies[0]:.0%} at the centre, and '
+        f"{accuracies[farthest]:.0%} at {farthest} pixels from it."
     )
 
 

@@ -6,30 +6,48 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from convlens.runs.intervals import Interval, interval
 from convlens.runs.recipe import Recipe
 
 POINTS_ON_A_CURVE = 40
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
     """One training. If it diverged it labels nothing, so its accuracies are 0."""
 
     seed: int
-    test_accuracy: float
-    seconds: float  # without the first step, which may include compiling
+    is_right: NDArray[np.bool_]  # for each test image
+    seconds: float | None  # without the first step, which may include compiling
     losses: list[float]  # of each step taken
     has_diverged: bool = False
     accuracy_by_distance: dict[int, float] = field(default_factory=dict)
 
+    @property
+    def test_accuracy(self) -> float:
+        return float(self.is_right.mean())
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Result:
     name: str
     parameters: int
-    recipe: Recipe
+    recipe: Recipe | None
     steps: int
     trials: list[Trial]
+    groups: NDArray[np.int64]  # of the test images
+    kind: str = "scratch"  # or "pretrained", with a new last layer; or "saved", scored as it is
+
+    @property
+    def is_right(self) -> NDArray[np.bool_]:
+        """(seeds, test images)."""
+        return np.array([trial.is_right for trial in self.trials])
+
+    @property
+    def interval(self) -> Interval:
+        """The mean of the seeds' 95% intervals: more seeds do not make more test images."""
+        low, high = np.mean([interval(each, self.groups) for each in self.is_right], axis=0)
+        return float(low), float(high)
 
     @property
     def accuracies(self) -> list[float]:
@@ -55,13 +73,13 @@ class Result:
     @property
     def seconds(self) -> float | None:
         """The median time of a training that finished."""
-        times = [trial.seconds for trial in self.finished]
+        times = [trial.seconds for trial in self.finished if trial.seconds is not None]
         return float(np.median(times)) if times else None
 
     @property
     def final_loss(self) -> float | None:
         """The mean loss at the end of the curves that finished."""
-        ends = [self.curve(trial)[1][-1] for trial in self.finished]
+        ends = [self.curve(trial)[1][-1] for trial in self.finished if trial.losses]
         return float(np.mean(ends)) if ends else None
 
     @property
@@ -88,12 +106,15 @@ class Result:
         return int(curves[0][0][is_there.argmax()]) if is_there.any() else None
 
     def to_json(self) -> dict[str, Any]:
-        recipe = asdict(self.recipe)
-        del recipe["seed"]
+        recipe = asdict(self.recipe) if self.recipe else None
+        if recipe and self.kind == "scratch":
+            del recipe["seed"]
         facts = {
             "name": self.name,
+            "kind": self.kind,
             "parameters": self.parameters,
             "test_accuracy": self.test_accuracy,
+            "test_accuracy_interval": list(self.interval),
             "test_accuracy_std": self.spread,
             "test_accuracies": self.accuracies,
             "diverged": self.diverged,

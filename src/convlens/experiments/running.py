@@ -1,6 +1,5 @@
 """Trains each variant of an experiment with each seed, in the loop that `fit` uses."""
 
-import os
 import textwrap
 import time
 from collections.abc import Sequence
@@ -19,11 +18,10 @@ from convlens.errors import ArgumentError, DataError, RunError
 from convlens.experiments.canvas import Canvas
 from convlens.experiments.catalog import EXPERIMENTS, Experiment, Variant
 from convlens.experiments.comparison import Comparison
+from convlens.experiments.models import ReadyModels, checked_names, default_data, from_scratch
 from convlens.experiments.results import Result, Trial
-from convlens.models.catalog import BUILT_IN
-from convlens.models.user_file import names_a_file
 from convlens.runs.evaluation import evaluate
-from convlens.runs.opening import build_model, canonical_name
+from convlens.runs.intervals import percent
 from convlens.runs.progress import Progress, duration
 from convlens.runs.recipe import Recipe, checked_choices
 from convlens.runs.saving import class_names, inspect_outputs
@@ -43,21 +41,26 @@ def compare(
     experiment: str | None = None,
     data: Any = None,
     *,
-    models: Sequence[str] | None = None,
+    models: Sequence[Any] | None = None,
     seeds: int = 3,
     epochs: int | None = None,
+    pretrained: bool | None = None,
     verbose: bool = True,
     **reading: Any,
 ) -> Comparison:
-    """Trains several nets from scratch, each with several seeds, and sets them side by side.
+    """Scores several nets on the same test images, and says whether they differ.
 
     Args:
         experiment: "mlp-vs-cnn", "shift", "batchnorm", "optimizers" or "depth".
-        data: Anything that `convlens.data.load` takes. By default, the shipped digits.
-        models: In place of an experiment, two or more built-in names or "file.py:Name".
-        seeds: How many times each net is trained, with the seeds 0, 1 and so on.
+        data: Anything that `convlens.data.load` takes. By default, what the first saved run was
+            trained on, or else the shipped digits.
+        models: In place of an experiment, two or more of: built-in names, "file.py:Name", runs
+            or their folders, and ONNX files. Runs and ONNX files are scored as they are.
+        seeds: How many times a new net is trained, with the seeds 0, 1 and so on.
         epochs: By default, about as many steps whatever the data. For `models`, as in `fit`
             with `pretrained=False`.
+        pretrained: Whether those of `models` that have published weights start from them, and
+            train only a new last layer. By default, as in `fit`.
         verbose: Show the progress on standard error.
         reading: The options of `convlens.data.load`, such as `size=32`.
 
@@ -72,51 +75,57 @@ def compare(
         >>> [(result.name, len(result.accuracies)) for result in found.results]
         [('mlp', 3), ('one-block', 3)]
     """
-    chosen = _choose(experiment, models)
+    _check_choice(experiment, models)
+    names = [] if models is None else checked_names(models)
     choices = checked_choices(epochs=epochs)
     if not isinstance(seeds, Integral) or seeds < 1:
         raise ArgumentError(f"The seeds must be a whole number, 1 or more, but got {seeds!r}.")
+    source = default_data(names) if data is None else data
+    ready = ReadyModels(names, source, reading, pretrained)
+    chosen = EXPERIMENTS[experiment] if experiment else _among([x for x in names if x not in ready])
     with Progress(verbose) as progress:
-        loaded = _load("sample" if data is None else data, chosen, reading, progress)
-        runner = _Runner(chosen, loaded, choices, progress)
-        progress.say(*runner.describe(seeds))
-        results = [runner.train(variant, seeds) for variant in chosen.variants]
+        if not chosen.variants:
+            reading = ready.reading | ready.sizing
+        loaded = _load(source, chosen, reading, progress)
+        if ready:
+            common = ready.read_tests(loaded, bool(chosen.variants), progress)
+            loaded = common.arranged(loaded)
+            if common.left_out:
+                progress.say(
+                    f"Left out {counted(common.left_out, 'image')} that a run trained on, counting "
+                    "their copies and their groups."
+                )
+        results = {}
+        if chosen.variants:
+            runner = _Runner(chosen, loaded, choices, progress)
+            progress.say(*runner.describe(seeds))
+            results = {variant.name: runner.train(variant, seeds) for variant in chosen.variants}
+        in_order = [
+            ready.score(name, common, epochs, progress) if name in ready else results[name]
+            for name in names or results
+        ]
     sizes = len(loaded.train), len(loaded.test)
-    return Comparison(experiment or "models", chosen, loaded.source, *sizes, results)
+    return Comparison(experiment or "models", chosen, loaded.source, *sizes, in_order)
 
 
-def _choose(name: str | None, models: Sequence[str] | None) -> Experiment:
+def _check_choice(name: str | None, models: Sequence[Any] | None) -> None:
     if models is not None and name is not None:
         raise ArgumentError(f"{name} has nets of its own.\n  Leave out either it or --models.")
     if models is not None:
-        return _among(models)
+        return
     if not isinstance(name, str) or name not in EXPERIMENTS:
         problem = "Name an experiment" if name is None else f"There is no experiment called {name}"
         raise ArgumentError(
-            f"{problem}.\n  Choose one of {', '.join(EXPERIMENTS)}, or --models A B."
+            f"{problem}.\n  Choose one of {', '.join(EXPERIMENTS)}, or --models A B, "
+            "which also takes runs."
         )
-    return EXPERIMENTS[name]
 
 
-def _among(models: Sequence[str]) -> Experiment:
-    specs = [models] if isinstance(models, str) else list(models)
-    if not all(isinstance(spec, str | os.PathLike) for spec in specs):
-        raise ArgumentError(
-            'Each seed needs a new net, so models are given by name: "mlp" or "file.py:Name".'
-        )
-    specs = list(dict.fromkeys(canonical_name(os.fspath(spec)) for spec in specs))
-    for spec in specs:
-        if spec not in BUILT_IN and not names_a_file(spec):
-            raise ArgumentError(
-                f"{spec} is not a model that can be built afresh for each seed.\n"
-                f"  Give file.py:Name, or one of {', '.join(BUILT_IN)}. DATA goes before --models."
-            )
-    if len(specs) < 2:
-        raise ArgumentError("A comparison needs two different models, as in --models mlp lenet5.")
+def _among(names: Sequence[str]) -> Experiment:
     return Experiment(
         "Which model is best?",
-        "Each is trained from scratch, with the recipe of `train --no-pretrained`.",
-        [Variant(spec, partial(build_model, spec)) for spec in specs],
+        "Each new net is trained from scratch, with the recipe of `train --no-pretrained`.",
+        list(map(from_scratch, names)),
         pairs=[],
         steps=None,
     )
@@ -180,12 +189,16 @@ class _Runner:
                 batches = Batches(self.data.train, self.preprocessing, replace(recipe, seed=seed))
                 trainer = Trainer(model, batches, has_momentum=variant.has_momentum)
                 trials.append(self._trial(trainer, f"{variant.name}, seed {seed}"))
+        parameters = sum(parameter.numel() for parameter in model.parameters())
+        test = self.data.test
+        groups = np.arange(len(test)) if test.groups is None else test.groups
+        result = Result(variant.name, parameters, recipe, trainer.total_steps, trials, groups)
+        ends = result.interval
         scores = ", ".join(
-            "diverged" if t.has_diverged else f"{t.test_accuracy:.2%}" for t in trials
+            "diverged" if t.has_diverged else percent(t.test_accuracy, ends) for t in trials
         )
         self.progress.say(f"{variant.name}: {scores}  ({duration(time.monotonic() - started)})")
-        parameters = sum(parameter.numel() for parameter in model.parameters())
-        return Result(variant.name, parameters, recipe, trainer.total_steps, trials)
+        return result
 
     def _build(self, variant: Variant) -> nn.Module:
         return variant.build(self.data.shape, len(self.data.classes))
@@ -207,8 +220,9 @@ class _Runner:
                 times.append(time.perf_counter())
                 self.progress.training(title, trainer.losses, trainer.total_steps)
             trainer.finish()
-            accuracy = test(self.data.test).accuracy
+            is_right = test(self.data.test).is_right
             by_distance = {distance: test(split).accuracy for distance, split in self.moved.items()}
         except RunError:  # the loss, the weights or the outputs are no longer finite
-            return Trial(seed, 0.0, 0.0, trainer.losses, True, dict.fromkeys(self.moved, 0.0))
-        return Trial(seed, accuracy, times[-1] - times[0], trainer.losses, False, by_distance)
+            never = np.zeros(len(self.data.test), bool)
+            return Trial(seed, never, 0.0, trainer.losses, True, dict.fromkeys(self.moved, 0.0))
+        return Trial(seed, is_right, times[-1] - times[0], trainer.losses, False, by_distance)

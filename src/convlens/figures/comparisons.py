@@ -20,15 +20,37 @@ class Curve(NamedTuple):
 
 
 class Series(NamedTuple):
-    """One net. Each list has an entry for each seed, but `by_distance` may be empty."""
+    """One net. Each list has an entry for each seed, but the curves may be missing."""
 
     name: str
     losses: list[Curve]
     accuracies: list[float]
     by_distance: list[Curve]
+    interval: tuple[float, float]
+    score: str  # the mean accuracy, with the digits that it deserves
 
 
-def draw_comparison(nets: Sequence[Series], title: str) -> Drawing:
+def draw_comparison(
+    nets: Sequence[Series], title: str, verdicts: Sequence[tuple[str, str, bool]]
+) -> Drawing:
+    """A verdict is the higher scorer's name, the other's, and whether they clearly differ."""
+    panels = [_distance_plot(nets) if nets[0].by_distance else _accuracy_plot(nets)]
+    if any(net.losses for net in nets):
+        panels.insert(0, _loss_plot(nets))
+    plots = layout.rows(panels, 24, width=np.inf)
+    legend = layout.rows([_legend_entry(*entry) for entry in enumerate(nets)], 16, plots.width)
+    lines = [
+        f'"{_short(one)}" beats "{_short(other)}" by more than chance.'
+        if is_clear
+        else f'No clear winner between "{_short(one)}" and "{_short(other)}".'
+        for one, other, is_clear in verdicts
+    ]
+    legends = [legend] if len(panels) > 1 else []
+    notes = layout.column([layout.text(line) for line in lines], 4)
+    return layout.column([layout.text(title, 16), plots, *legends, notes], 12)
+
+
+def _loss_plot(nets: Sequence[Series]) -> Plot:
     curves = [curve for net in nets for curve in net.losses if len(curve.x)]
     curves = curves or [Curve(np.ones(1), np.ones(1))]  # all diverged at their first step
     values = np.maximum(np.concatenate([y for _, y in curves]), MIN_LOSS)
@@ -37,17 +59,14 @@ def draw_comparison(nets: Sequence[Series], title: str) -> Drawing:
     steps = count_axis(max(x[-1] for x, _ in curves))
     losses = Plot("Training loss", steps, log_axis(values.min(), max(top, values.min())), "Step")
     _draw_seeds(losses, [net.losses for net in nets])
+    return losses
 
-    if nets[0].by_distance:
-        distances = count_axis(nets[0].by_distance[0].x[-1])
-        percent = linear_axis(0, 100, "%")
-        accuracies = Plot("Test accuracy", distances, percent, "Pixels moved from the centre")
-        _draw_seeds(accuracies, [[Curve(x, 100 * y) for x, y in net.by_distance] for net in nets])
-    else:
-        accuracies = _accuracy_plot(nets)
-    plots = layout.rows([losses, accuracies], 24, width=np.inf)
-    legend = layout.rows([_legend_entry(*entry) for entry in enumerate(nets)], 16, plots.width)
-    return layout.column([layout.text(title, 16), plots, legend], 12)
+
+def _distance_plot(nets: Sequence[Series]) -> Plot:
+    distances, percent = count_axis(nets[0].by_distance[0].x[-1]), linear_axis(0, 100, "%")
+    plot = Plot("Test accuracy", distances, percent, "Pixels moved from the centre")
+    _draw_seeds(plot, [[Curve(x, 100 * y) for x, y in net.by_distance] for net in nets])
+    return plot
 
 
 def _colour(index: int) -> str:
@@ -62,6 +81,8 @@ def _dot_size(index: int) -> int:
 def _draw_seeds(plot: Plot, nets: Sequence[Sequence[Curve]]) -> None:
     """A faint line for each seed, and a strong one for their mean, as far as all of them go."""
     for index, seeds in enumerate(nets):
+        if not seeds:
+            continue
         for x, y in seeds:
             plot.line(x, y, _colour(index), width=0.8, opacity=0.35)
         x = min((curve.x for curve in seeds), key=len)
@@ -72,15 +93,19 @@ def _draw_seeds(plot: Plot, nets: Sequence[Sequence[Curve]]) -> None:
 
 
 def _accuracy_plot(nets: Sequence[Series]) -> Plot:
-    scores = 100 * np.array([net.accuracies for net in nets])
-    percent = linear_axis(min(scores.min(), 99.9), scores.max(), "%", min_step=0.01)
+    ends = 100 * np.concatenate([[*net.accuracies, *net.interval] for net in nets])
+    percent = linear_axis(min(ends.min(), 99.9), ends.max(), "%", min_step=0.01)
     names = Axis(-len(nets) + 0.5, 0.7, {-row: _short(net.name) for row, net in enumerate(nets)})
-    plot = Plot("Test accuracy: each seed, and the mean", percent, names, "")
-    for row, seeds in enumerate(scores):
+    has_seeds = any(len(net.accuracies) > 1 for net in nets)
+    key = "A bar is the 95% interval" + (", and a dot is a seed" if has_seeds else "")
+    plot = Plot("Test accuracy", percent, names, key)
+    for row, net in enumerate(nets):
+        seeds = 100 * np.array(net.accuracies)
+        plot.line(100 * np.array(net.interval), [-row, -row], _colour(row), width=4, opacity=0.4)
         plot.dots(seeds, [-row] * len(seeds), _colour(row), opacity=0.55)
         x, y = plot.position(seeds.mean(), -row)
         plot.shapes.append(Polyline(x, y, ((0, -8), (0, 8)), _colour(row), 2))
-        plot.text(x, y - 17, f"{seeds.mean():.2f}%")
+        plot.text(x, y - 17, net.score)
     return plot
 
 
