@@ -149,6 +149,21 @@ def test_the_folds_choose_a_better_weight_decay():
     assert np.array_equal(heads.logits(20), logits)
 
 
+def test_a_frozen_run_that_is_trained_further_is_validated(weights):
+    images, labels = bars(60, side=32)
+    first = fit("resnet18", (images, labels), weights=weights, size=32, pretrained=True)
+    tuned = fit(first.path, (images, labels), epochs=1)
+    assert tuned.recipe.fine_tune
+    assert tuned.history[0]["val_accuracy"] >= 0.7
+
+    blank = np.random.default_rng(1).integers(0, 100, (30, 32, 32), dtype=np.uint8)
+    more = fit(first.path, (np.concatenate([images, blank]), [*labels, *[2] * 30]))
+    assert (more.classes, more.recipe.is_frozen) == (["0", "1", "2"], True)
+    assert more.history[0]["train_accuracy"] > 0.6  # the old classes are known from the start
+    assert more.history[-1]["val_accuracy"] > 0.8
+    assert load_run(more.path).result.recall["2"] > 0.8
+
+
 def test_a_frozen_net_trains_on_all_and_validates_on_all(weights):
     options = {"weights": weights, "size": 32, "pretrained": True}
     run = fit("resnet18", bars(40, side=32), weight_decay=0.123, **options)

@@ -16,7 +16,7 @@ from convlens.training.job import Job
 from convlens.training.trainer import Trainer
 
 # Skill is the share of the way from chance to a perfect score.
-GUESSING_SKILL = 0.3  # below this, a score whose interval reaches down to chance is called guessing
+GUESSING_SKILL = 0.2  # below this, a score whose interval reaches down to chance is called guessing
 UNDERFIT_SKILL = 0.6
 OVERFIT_GAP = 0.3  # of training accuracy over validation accuracy
 MEMORISED, MEMORISED_GAP = (

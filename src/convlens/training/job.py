@@ -43,7 +43,7 @@ from convlens.training.callbacks import Callback
 from convlens.training.defaults import choose_recipe
 from convlens.training.devices import CPU
 from convlens.training.distributed.ranks import SINGLE_PROCESS, Ranks
-from convlens.training.new_classes import match_classes
+from convlens.training.new_classes import forget_last_layer, match_classes, relearns_last_layer
 from convlens.training.transfer import backbones, default_nets
 from convlens.training.transfer.frozen_features import count_copies, frozen_sha256
 from convlens.training.validation_split import (
@@ -102,7 +102,11 @@ class Job:
 
     @property
     def has_new_classes(self) -> bool:
-        return self.base is not None and not set(self.data.classes) <= set(self.base.classes)
+        """Whether the run that is trained further has outputs that are yet to be learned."""
+        if self.base is None:
+            return False
+        is_known = set(self.data.classes) <= set(self.base.classes)
+        return not is_known or relearns_last_layer(self.base, self.loaded, self.recipe)
 
     @property
     def chooses_decay(self) -> bool:
@@ -234,10 +238,15 @@ def prepare(request: Request, progress: Progress) -> Job:
         progress.notice(
             "The loss has a softmax of its own: the model learns better without Softmax."
         )
-    serialized = SerializedGraph.of(model, data.shape)
     divided, validation = replace(data, validation=None), ValidationPlan()
     if request.split_version > 1:
-        divided, validation = split_for_validation(data, recipe, base, progress)
+        forgets = base is not None and relearns_last_layer(base, data, recipe)
+        if base and forgets:
+            forget_last_layer(base, len(data.classes))
+        divided, validation = split_for_validation(
+            data, recipe, None if forgets else base, progress
+        )
+    serialized = SerializedGraph.of(model, data.shape)
     return Job(
         request, divided, preprocessing, recipe, model, serialized, base, kind, data, validation
     )
@@ -320,12 +329,21 @@ def _pretrained_model(
     model = base.model if base else _own_or_new(spec, data)
     if request.weights:
         model.load_state_dict(read_weights(request.weights))
+    if base and _stays_frozen(request, base, data):
+        return model, {"pretrained": True, "weights": str(base.path)}
     if base and request.choices.get("fine_tune") is False:
         raise ArgumentError(f"All layers of {base.path} go on learning.\n  Leave out fine_tune.")
     name = spec if isinstance(spec, str) else type(spec).__name__
     source = str(base.path) if base else backbones.require_pretrained(model, name)
     fine_tune = base is not None or backbones.has_unfrozen_body(model)
     return model, {"pretrained": True, "weights": source, "fine_tune": fine_tune}
+
+
+def _stays_frozen(request: Request, base: Run, data: Data) -> bool:
+    """Other classes need only another last layer. For the same ones, that has no more to learn."""
+    is_frozen = base.recipe is not None and base.recipe.is_frozen
+    wants_more = request.choices.get("fine_tune") or request.hardware
+    return is_frozen and base.classes != data.classes and not wants_more
 
 
 def _load(request: Request, base: Run | None, shape: ImageShape | None, progress: Progress) -> Data:

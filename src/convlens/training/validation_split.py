@@ -42,7 +42,7 @@ def split_for_validation(
     train, held = data.train, None
     if recipe.is_frozen:
         labels = train.labels[has_several_groups(train)]
-        folds = min(FOLDS, len(labels))
+        folds = min(FOLDS, len(train) if train.groups is None else len(np.unique(train.groups)))
         description = f"The training images also validate, by {folds}-fold cross-validation."
         plan = ValidationPlan(CROSS_VALIDATION, len(labels), description)
     else:
