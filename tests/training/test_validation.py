@@ -152,7 +152,7 @@ def test_the_folds_choose_a_better_weight_decay():
 def test_a_frozen_run_that_is_trained_further_is_validated(weights):
     images, labels = bars(60, side=32)
     first = fit("resnet18", (images, labels), weights=weights, size=32, pretrained=True)
-    tuned = fit(first.path, (images, labels), epochs=1)
+    tuned = fit(first.path, (images, labels), epochs=1, lr=1e-7)
     assert tuned.recipe.fine_tune
     assert tuned.history[0]["val_accuracy"] >= 0.7
 

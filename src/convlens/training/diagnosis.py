@@ -91,8 +91,10 @@ def _overfitting(
     # A loss that is near zero can rise by any factor through a single image.
     has_risen = last["val_loss"] > OVERFIT_LOSS_RISE * best["val_loss"] + 0.05
     recipe, late = job.recipe, history[2 * len(history) // 3 - 1]
-    # A last layer can usually fit all of its images, and is none the worse for it.
-    has_memorised = late["train_accuracy"] >= MEMORISED and not recipe.is_frozen
+    has_memorised = late["train_accuracy"] >= MEMORISED
+    # A last layer usually fits all its images, and its loss follows a scale that calibration sets.
+    if recipe.is_frozen:
+        has_risen = has_memorised = False
     if training - accuracy < (MEMORISED_GAP if has_memorised else OVERFIT_GAP) and not has_risen:
         return None
     advice = ["more images"]
