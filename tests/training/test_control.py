@@ -127,6 +127,18 @@ def test_old_classes_keep_their_outputs_by_name():
     np.testing.assert_allclose(after[:, 1], before.mean(axis=1), atol=1e-5)
 
 
+def test_a_run_learns_a_new_class_and_is_validated_on_unseen_images():
+    first = fit(None, digits(1, 4, 7), epochs=2)
+    second = load_run(fit(first.path, digits(0, 1, 7), epochs=3, seed=1).path)
+    assert second.classes == ["0", "1", "7"]
+    assert min(second.result.recall.values()) > 0.8
+    assert any("did not know 0" in notice for notice in second.notices)
+    assert any("has no 4" in notice for notice in second.notices)
+    learned = np.setdiff1d(first.trained_on, first.validated_on)
+    assert len(second.validated_on) > 20
+    assert not np.isin(second.validated_on, learned).any()
+
+
 def test_a_model_without_a_last_linear_layer_keeps_its_classes():
     first = fit(nn.Sequential(nn.Conv2d(1, 2, 28), nn.Flatten()), digits(1, 4), epochs=1)
     with pytest.raises(ArgumentError, match="does not end in a linear layer"):

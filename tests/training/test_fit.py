@@ -94,7 +94,7 @@ def test_a_rare_class_is_learned_and_shown():
     assert run.recipe.class_weights == [1, 19]
     assert run.result.recall["1"] >= 0.9
     assert run.result.counts == {"0": 190, "1": 10}
-    assert 'Always guessing "0" would score 95.00%' in str(run)
+    assert 'Always guessing "0" would score 95%' in str(run)
 
 
 def test_data_too_small_for_a_test_part():

@@ -113,7 +113,9 @@ def test_resuming_is_exact(weights, fine_tune, monkeypatch):
     options |= {"epochs": 1, "batch_size": 6}
     stop_after(2, monkeypatch, **options)
     resumed = fit(None, DATA, out="run", resume=True)
-    assert weights_of(resumed) == weights_of(fit(None, DATA, **options))
+    unbroken = fit(None, DATA, **options)
+    assert weights_of(resumed) == weights_of(unbroken)
+    assert (resumed.history, resumed.recipe) == (unbroken.history, unbroken.recipe)
 
 
 def test_resuming_refuses_other_frozen_weights(weights, monkeypatch):

@@ -47,6 +47,7 @@ from convlens.training.new_classes import forget_last_layer, match_classes, rele
 from convlens.training.transfer import backbones, default_nets
 from convlens.training.transfer.frozen_features import count_copies, frozen_sha256
 from convlens.training.validation_split import (
+    HELD_OUT,
     NONE,
     ValidationPlan,
     split_for_validation,
@@ -154,6 +155,8 @@ class Job:
         }
         run = Run(self.model, data.classes, self.preprocessing, folder, self.recipe, facts)
         run.trained_on, run.output_kind = trained_on, self.output_kind
+        if self.validation.method == HELD_OUT and data.validation is not None:
+            run.validated_on = data.validation.fingerprints
         return run
 
     def _source_for_run(self) -> str:

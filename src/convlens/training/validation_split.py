@@ -85,6 +85,8 @@ def _hold_out(train: Split, seed: int, base: Run | None) -> tuple[Split, Split]:
     is_held = np.zeros(len(train), bool)
     if base is not None and base.trained_on is not None:
         # What the earlier run learned from cannot validate this one. What it held out still can.
+        if base.validated_on is not None:
+            is_held = np.isin(train.fingerprints, base.validated_on)
         is_kept |= np.isin(train.fingerprints, base.trained_on) & ~is_held
     is_free = ~with_group_mates(train, is_kept | is_held)
     if is_free.all():
