@@ -55,7 +55,7 @@ def test_the_pretrained_resnet(tmp_path):
 
 @pytest.mark.pretrained
 def test_fine_tuning(tmp_path, shared):
-    weights_or_skip("resnet18")
+    weights_or_skip("efficientnet_b0")
     with zipfile.ZipFile(shared / "ants-bees.zip") as archive:
         for kind in ("ants", "bees"):
             (tmp_path / "photos" / kind).mkdir(parents=True)

@@ -102,7 +102,8 @@ def _overfitting(
         kinds = dict.fromkeys([*recipe.augmentations, "shifts", "crops", "turns"])
         advice.append(f"--augment {','.join(kinds)}")
     if has_risen:
-        advice.append(f"--epochs {best['epoch']}")
+        # By itself, --epochs has small photos train a net from scratch.
+        advice.append(f"{'--pretrained ' * bool(job.recipe.enlarge)}--epochs {best['epoch']}")
     elif not recipe.is_frozen:
         advice.append(f"--weight-decay {4 * recipe.weight_decay or 0.0005:.2g}")
     rise = f", and its validation loss was lowest after epoch {best['epoch']}" if has_risen else ""
