@@ -128,10 +128,11 @@ def test_offline_it_says_so_and_still_works(monkeypatch):
     monkeypatch.setattr(Weights, "path", out_of_reach)
     images, labels = bars(100)
     labels[4] = 1
-    data = images[..., None].repeat(3, axis=3), labels
+    photos = [Image.fromarray(x).resize((32, 32), Image.Resampling.BICUBIC) for x in images]
+    data = np.array([photo.convert("RGB") for photo in photos]), labels
     found = audit(data)
     assert any("could not be downloaded" in notice for notice in found.notices)
-    assert np.array_equal(found.images[found.suspect_labels[0].image.row][..., 0], images[4])
+    assert np.array_equal(found.images[found.suspect_labels[0].image.row], data[0][4])
     with pytest.raises(DownloadError):
         audit(data, pretrained=True)
 

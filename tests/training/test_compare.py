@@ -79,8 +79,6 @@ def test_models_train_as_fit_trains_them_and_the_callers_random_numbers_stay():
     convlens.manual_seed(5)
     trials = compare(data=data, models=["mlp", "one_block"], seeds=2).results[1].trials
     assert convlens.rand(1).item() == expected
-    data = convlens.data.load(data)
-    data = replace(data, validation=data.train)  # or else `fit` would hold some images out
     run = convlens.fit("one-block", data, epochs=1, seed=1, verbose=False)
     assert np.mean(trials[1].losses) == run.history[0]["train_loss"]
     assert trials[1].test_accuracy == run.test_accuracy

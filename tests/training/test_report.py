@@ -102,6 +102,7 @@ def test_the_report_carries_the_split_the_leaks_the_pairs_and_every_notice():
         f"95% interval: {percent_range(result.accuracy_interval)}",
         f"{shown_accuracy(result.without_leaks)} without the 4 leaked images",
         f"the two) is {result.calibration_error:.0%}",
+        "of the test images are unfamiliar",
         "a taken for b",
     ):
         assert words in report.text

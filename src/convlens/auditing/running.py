@@ -20,12 +20,13 @@ from convlens.errors import DownloadError
 from convlens.models.published import SIDE
 from convlens.runs.label_noise import is_learned, suspects
 from convlens.runs.progress import Progress
+from convlens.training.default_nets import looks_like_photos
+from convlens.training.defaults import is_small_grey
 from convlens.training.transfer import backbones
 
 MAX_LEARNED = 20_000  # images that a classifier learns from
 FENCE = 2.5  # interquartile ranges
 OUTLIER_SIMILARITY = 0.6  # of the median image's
-MAX_SMALL_GREY = 48  # the side of images that are too unlike photos for a pretrained net
 
 
 def audit(
@@ -36,8 +37,8 @@ def audit(
     Args:
         data: Anything that `convlens.data.load` takes. All its splits are checked, and nothing
             is changed.
-        pretrained: Judge the images with a pretrained net. By default this is done for all but
-            small grey images, if the weights are within reach. Otherwise a small CNN is trained.
+        pretrained: Judge the images with a pretrained net. By default this is done for photos,
+            if the weights are within reach. Otherwise a small CNN is trained.
         verbose: Show the notices and the progress on standard error.
         reading: The options of `convlens.data.load`, such as `group_column="patient"`.
 
@@ -106,7 +107,7 @@ def _load(
             notices,
         )
     data = convlens.data.load(source, progress=progress.reading, **reading)
-    if pretrained is None and data.shape[0] == 1 and max(data.shape[1:]) <= MAX_SMALL_GREY:
+    if pretrained is None and (is_small_grey(data) or not looks_like_photos(data)):
         pretrained = False
     return data, *_pretrained_net(pretrained)
 

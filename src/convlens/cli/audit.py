@@ -17,7 +17,7 @@ def audit(
     ] = None,
     pretrained: Annotated[
         bool | None,
-        Option(help="Judge with a pretrained net. By default, all but small grey images are."),
+        Option(help="Judge with a pretrained net. By default, photos are."),
     ] = None,
     size: options.Size = None,
     encoding: options.Encoding = None,

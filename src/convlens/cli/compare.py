@@ -50,7 +50,7 @@ def compare(
     pretrained: Annotated[
         bool | None,
         Option(
-            help="Give nets with published weights only a new last layer. By default, as train."
+            help="Give nets with published weights only a new last layer. By default, on photos."
         ),
     ] = None,
     size: options.Size = None,

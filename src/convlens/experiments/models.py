@@ -19,7 +19,7 @@ from convlens.experiments.catalog import Variant
 from convlens.experiments.common_split import CommonSplit
 from convlens.experiments.results import Result, Trial
 from convlens.models.catalog import BUILT_IN
-from convlens.models.published import PUBLISHED, imagenet_classes
+from convlens.models.published import PUBLISHED, SIDE, imagenet_classes
 from convlens.models.user_file import names_a_file
 from convlens.runs import opening
 from convlens.runs.folder import is_finished
@@ -27,6 +27,7 @@ from convlens.runs.onnx_runs import names_onnx
 from convlens.runs.progress import Progress
 from convlens.runs.run import Run
 from convlens.runs.training_data import places_of
+from convlens.training.default_nets import looks_like_photos
 from convlens.training.fitting import fit
 from convlens.training.job import training_shape
 
@@ -79,11 +80,14 @@ class ReadyModels:
         self.reading = {name: value for name, value in given.items() if name != "size"}
         self.runs = {name: opening.open_model(name).to_run() for name in names if is_saved(name)}
         published = [name for name in names if name in PUBLISHED and name not in self.runs]
-        shape = training_shape(source, given) if published else None
-        self.pretrained = published if (shape if pretrained is None else pretrained) else []
+        are_large = bool(published and training_shape(source, given))
+        if pretrained is None and published and not are_large:
+            small = convlens.data.load(source, **given)
+            pretrained = small.shape[0] == 3 and looks_like_photos(small)
+        self.pretrained = published if pretrained or pretrained is None else []
         self.size = given.get("size")
         # How the pretrained nets read the images or, if there are none, the first saved model.
-        self.sizing: dict[str, Any] = {"shape": shape} if shape else {"size": self.size}
+        self.sizing: dict[str, Any] = {"size": self.size or (SIDE if are_large else None)}
         if self.runs and not self.pretrained:
             self.sizing = {"shape": next(iter(self.runs.values())).input_shape}
 

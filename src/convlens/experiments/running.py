@@ -29,6 +29,7 @@ from convlens.training.batches import Batches, count_batches
 from convlens.training.defaults import choose_recipe
 from convlens.training.seeding import seeded
 from convlens.training.trainer import Trainer
+from convlens.training.validation_split import split_for_validation
 
 # Nothing but the plain loss, so that a curve shows only what the experiment changes.
 PLAIN = Recipe("", 1, batch_size=64, lr=5e-3, optimizer="adam", weight_decay=0, label_smoothing=0)
@@ -60,7 +61,7 @@ def compare(
         epochs: By default, about as many steps whatever the data. For `models`, as in `fit`
             with `pretrained=False`.
         pretrained: Whether those of `models` that have published weights start from them, and
-            train only a new last layer. By default, as in `fit`.
+            train only a new last layer. By default they do on photos.
         verbose: Show the progress on standard error.
         reading: The options of `convlens.data.load`, such as `size=32`.
 
@@ -186,7 +187,7 @@ class _Runner:
         for seed in range(seeds):
             with seeded(seed):
                 model = self._build(variant)
-                batches = Batches(self.data.train, self.preprocessing, replace(recipe, seed=seed))
+                batches = self._batches(replace(recipe, seed=seed))
                 trainer = Trainer(model, batches, has_momentum=variant.has_momentum)
                 trials.append(self._trial(trainer, f"{variant.name}, seed {seed}"))
         parameters = sum(parameter.numel() for parameter in model.parameters())
@@ -199,6 +200,12 @@ class _Runner:
         )
         self.progress.say(f"{variant.name}: {scores}  ({duration(time.monotonic() - started)})")
         return result
+
+    def _batches(self, recipe: Recipe) -> Batches:
+        data = self.data
+        if self.experiment.steps is None:  # without what `fit` holds out, to equal its runs
+            data, _ = split_for_validation(data, recipe, None, Progress(shown=False))
+        return Batches(data.train, self.preprocessing, recipe)
 
     def _build(self, variant: Variant) -> nn.Module:
         return variant.build(self.data.shape, len(self.data.classes))

@@ -44,7 +44,7 @@ def render(run: Run, name: str, source: str, result: Evaluation | None, command:
         command=command,
         run=run,
         result=result,
-        notices=list(dict.fromkeys([*run.notices])),
+        notices=list(dict.fromkeys([*run.notices, *(result.notices if result else ())])),
         image_side=max(run.input_shape[1:]),
         scores=Scores(result) if result else None,
         cards=mistake_cards(run, result.mistakes, heat_method(layers.macs)) if result else [],
