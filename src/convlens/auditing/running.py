@@ -20,9 +20,9 @@ from convlens.errors import DownloadError
 from convlens.models.published import SIDE
 from convlens.runs.label_noise import is_learned, suspects
 from convlens.runs.progress import Progress
-from convlens.training.default_nets import looks_like_photos
 from convlens.training.defaults import is_small_grey
 from convlens.training.transfer import backbones
+from convlens.training.transfer.default_nets import looks_like_photos
 
 MAX_LEARNED = 20_000  # images that a classifier learns from
 FENCE = 2.5  # interquartile ranges

@@ -27,9 +27,9 @@ from convlens.runs.onnx_runs import names_onnx
 from convlens.runs.progress import Progress
 from convlens.runs.run import Run
 from convlens.runs.training_data import places_of
-from convlens.training.default_nets import looks_like_photos
 from convlens.training.fitting import fit
 from convlens.training.job import training_shape
+from convlens.training.transfer.default_nets import looks_like_photos
 
 
 def checked_names(models: Sequence[Any]) -> list[str]:
