@@ -184,3 +184,11 @@ def test_holding_out_and_folding_keep_groups_whole(rows, seed):
     fold_of = folds(split, 3, seed)
     assert len(set(zip(groups, fold_of, strict=True))) == len(set(groups))
     assert len(set(fold_of)) == min(3, len(set(groups)))
+
+
+def test_a_named_label_column_counts_for_more_than_the_folders(tmp_path):
+    write_folders(tmp_path, {"part1": 8, "part2": 8})
+    rows = [[f"part{n % 2 + 1}/{n // 2}.png", "ab"[n // 8], n // 2] for n in range(16)]
+    write_table(tmp_path / "metadata.csv", [["file", "dx", "lesion_id"], *rows])
+    data = load(tmp_path, label_column="dx")
+    assert (data.classes, data.split["groups"]) == (["a", "b"], 8)

@@ -74,10 +74,11 @@ def draw(
         if len(own) < 2:
             continue
         total = sizes[own].sum()
+        # The margin keeps rounding errors from deciding a tie.
+        least, most = (share - slack) * total - 1e-6, (share + slack) * total + 1e-6
         by_lot = sizes[own[lots[own] < share]].sum()
-        wanted = np.clip(by_lot, (share - slack) * total, (share + slack) * total)
-        wanted += 0.01 * np.sign(share * total - wanted)  # a tie goes towards the share
-        is_drawn[own[_fill(sizes[own], float(wanted))]] = True
+        wanted = float(np.clip(by_lot, least, most))
+        is_drawn[own[_fill(sizes[own].tolist(), wanted, least, most)]] = True
     # A class that is only in mixed groups could be drawn whole, and never learned.
     kept = np.bincount(labels, ~is_drawn[groups])
     for label in np.flatnonzero((np.bincount(labels) > 0) & (kept == 0)):
@@ -85,17 +86,23 @@ def draw(
     return is_drawn[groups]
 
 
-def _fill(sizes: NDArray[np.intp], wanted: float) -> list[int]:
-    """The first groups that come nearest to `wanted` images: at least one, and never all."""
-    drawn = list(range(np.searchsorted(np.cumsum(sizes), wanted, "right")))
-    missing = wanted - sizes[drawn].sum()
-    for place in range(len(drawn), len(sizes)):
-        if missing <= 0.5:
+def _fill(sizes: list[int], wanted: float, least: float, most: float) -> list[int]:
+    """The first groups that come nearest to `wanted` images: at least one, and never all.
+
+    A count from `least` to `most` is better than any other.
+    """
+
+    def error(count: int) -> tuple[bool, float]:
+        return not least <= count <= most, abs(count - wanted)
+
+    drawn, count = [], 0
+    for place, size in enumerate(sizes):
+        if count >= wanted:
             break
-        if sizes[place] < 2 * missing:
+        if count + size <= wanted or error(count + size) < error(count):
             drawn.append(place)
-            missing -= sizes[place]
-    return drawn[: len(sizes) - 1] or [int(sizes.argmin())]
+            count += size
+    return drawn[: len(sizes) - 1] or [sizes.index(min(sizes))]
 
 
 def _numbered_groups(split: Split) -> NDArray[np.int64]:

@@ -22,7 +22,9 @@ from convlens.kernels.runtime.threads import allowed_cores
 
 MEASURED_FILES = 101
 FILES_PER_BLOCK = 256
-ORIGINAL_SIDE = fitting.least_side((224, 224))  # so that photos are usually decoded only once
+# How far a JPEG is reduced for its thumbnail and digest. Changing it changes splits. At the usual
+# size for photos, one decoding serves both purposes.
+ORIGINAL_SIDE = 384
 FIRST_FRAME = "only the first of several frames is read"
 
 

@@ -64,6 +64,13 @@ def read_named_images(table: Table, reading: Reading) -> dict[Role, RawSplit] | 
 
 def _tables_of_labels(sheets: list[File], images: list[File], reading: Reading) -> list[Table]:
     """Beside class folders, a table must plainly be the labels: by its name and by its cells."""
+    if reading.label_column is not None and reading.split_version > 1:
+        # Or by the user's word, as where the folders are only the parts of a download.
+        heading = str(reading.label_column).casefold()
+        tables = [Table(file, reading) for file in sheets]
+        named = [it for it in tables if heading in map(str.casefold, it.head[0].cells)]
+        if named and not heading.isdecimal():
+            return named
     tables = [
         Table(file, reading)
         for file in sheets
