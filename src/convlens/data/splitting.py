@@ -41,9 +41,9 @@ def folds(split: Split, count: int, seed: int) -> NDArray[np.int64]:
     totals = [0] * count
     # Large groups go first, so that small ones can even out the folds.
     order = np.random.default_rng(seed).random(len(sizes)) - sizes
-    for own in _groups_by_class(groups, split.labels, order):
+    for own, own_sizes in _groups_by_class(groups, split.labels, order):
         filled = [0] * count
-        for group, size in zip(own.tolist(), sizes[own].tolist(), strict=True):
+        for group, size in zip(own.tolist(), own_sizes.tolist(), strict=True):
             _, _, fold = min(zip(filled, totals, range(count), strict=True))
             fold_of[group] = fold
             filled[fold] += size
@@ -68,17 +68,16 @@ def draw(
         slack: How far from `share` a class may end up. Within that, a group is drawn if its lot
             is below `share`, whatever other groups there are.
     """
-    sizes = np.bincount(groups)
-    is_drawn = np.zeros(len(sizes), bool)
-    for own in _groups_by_class(groups, labels, lots):
+    is_drawn = np.zeros(len(lots), bool)
+    for own, sizes in _groups_by_class(groups, labels, lots):
         if len(own) < 2:
             continue
-        total = sizes[own].sum()
+        total = sizes.sum()
         # The margin keeps rounding errors from deciding a tie.
         least, most = (share - slack) * total - 1e-6, (share + slack) * total + 1e-6
-        by_lot = sizes[own[lots[own] < share]].sum()
+        by_lot = sizes[lots[own] < share].sum()
         wanted = float(np.clip(by_lot, least, most))
-        is_drawn[own[_fill(sizes[own].tolist(), wanted, least, most)]] = True
+        is_drawn[own[_fill(sizes.tolist(), wanted, least, most)]] = True
     # A class that is only in mixed groups could be drawn whole, and never learned.
     kept = np.bincount(labels, ~is_drawn[groups])
     for label in np.flatnonzero((np.bincount(labels) > 0) & (kept == 0)):
@@ -113,11 +112,16 @@ def _numbered_groups(split: Split) -> NDArray[np.int64]:
 
 def _groups_by_class(
     groups: NDArray[np.int64], labels: NDArray[np.int64], order: NDArray[Any]
-) -> Iterator[NDArray[np.intp]]:
-    """Each class's groups, sorted by `order`. A mixed group counts for its rarest class."""
+) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+    """Each class's groups, sorted by `order`, and how many images of the class each one holds.
+
+    A mixed group counts for its rarest class.
+    """
     rank_of_class = np.argsort(np.argsort(np.bincount(labels), kind="stable"))
     ranks = np.full(len(order), len(rank_of_class))
     np.minimum.at(ranks, groups, rank_of_class[labels])
+    sizes = np.bincount(groups[rank_of_class[labels] == ranks[groups]])
     in_order = np.argsort(order)
     by_class = in_order[np.argsort(ranks[in_order], kind="stable")]
-    yield from np.split(by_class, np.cumsum(np.bincount(ranks))[:-1])
+    for own in np.split(by_class, np.cumsum(np.bincount(ranks))[:-1]):
+        yield own, sizes[own]
