@@ -1,6 +1,7 @@
 import errno
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 from toy_data import bars, weights_of
 
-from convlens import fit, load_run, models
+from convlens import fit, load, load_run, models, nn
 from convlens.errors import RunError
 from convlens.runs.progress import Progress
 from convlens.runs.recipe import OPTIMIZERS
@@ -153,6 +154,21 @@ def test_a_damaged_checkpoint_is_refused(place, monkeypatch):
     Path("run/checkpoint.safetensors").write_bytes(content)
     with pytest.raises(RunError, match=r"checkpoint\.safetensors is damaged"):
         fit(None, DATA, out="run", resume=True)
+
+
+def test_a_checkpoint_of_format_1_ends_as_the_release_would():
+    """The release stopped it at step 6 of 16. Here it is stopped once more."""
+    stored = Path(__file__).parent / "format-1-checkpoint"
+    Path("run").mkdir()
+    shutil.copy(stored / "checkpoint.safetensors", "run")
+    layers = nn.Conv2d(1, 2, 3, bias=False), nn.BatchNorm2d(2), nn.Tanh(), nn.Flatten()
+    model, data = nn.Sequential(*layers, nn.Linear(72, 2)), bars(60, side=8)
+    with pytest.raises(ZeroDivisionError):
+        fit(model, data, out="run", resume=True, callbacks=[lambda x: 1 / (x["epoch"] - 3)])
+    run = fit(model, data, out="run", resume=True)
+    for key, expected in load(stored / "final-weights.safetensors").items():
+        np.testing.assert_allclose(model.state_dict()[key].numpy(), expected.numpy(), atol=1e-5)
+    assert [entry["val_loss"] for entry in run.history] == [None] * 4
 
 
 def test_nothing_to_resume():

@@ -1,5 +1,6 @@
 """The learning curves of a run."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -70,6 +71,7 @@ def _legend(plot: Plot, series: list[tuple[str, str]]) -> None:
 
 def _averaged(values: Sequence[float], epochs: int) -> tuple[list[float], list[float]]:
     """Means of neighbouring steps, each with the epoch at which its last step ended."""
-    groups = np.array_split(np.array(values), min(len(values), MAX_POINTS))
+    size = math.ceil(len(values) / MAX_POINTS)
+    groups = np.array_split(np.array(values), len(values) // size)
     ends = np.cumsum([len(group) for group in groups]) * epochs / len(values)
     return ends.tolist(), [float(group.mean()) for group in groups]
