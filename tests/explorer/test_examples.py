@@ -32,12 +32,13 @@ def project(request, tmp_path, monkeypatch):
 
 
 def as_released(project):
-    """With the path as it was typed, and no checksum."""
+    """With the path as it was typed, no checksum and no validation."""
     path = project / "runs/1/run.json"
     manifest = json.loads(path.read_text("utf-8"))
     data = manifest["data"]
     data["source"] = str(Path(data["source"]).relative_to(project.resolve()))
     del data["sha256"]
+    data["train_images"] += data.pop("validation_images")
     path.write_text(json.dumps(manifest), "utf-8")
 
 
