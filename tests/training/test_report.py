@@ -110,6 +110,25 @@ def test_the_report_carries_the_split_the_leaks_the_pairs_and_every_notice():
     assert sum(each.images for each in Scores(result).reliability()) == result.images
 
 
+def test_no_absolute_path_that_was_not_typed():
+    folder = write_class_folders(Path("bars"))
+    (folder / "across" / "notes.doc").touch()
+
+    def stop(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit("mlp", "bars", out="resumed", callbacks=stop)
+    convlens.fit(out="resumed", resume=True, verbose=False)
+    convlens.fit("mlp", "sample", epochs=1, out="digits", verbose=False)
+    command("evaluate", "resumed", "bars", "--out", "again.html")
+    for name in ("resumed/report.html", "again.html", "digits/report.html"):
+        text = Page(Path(name)).text
+        assert str(Path.cwd()) not in text
+        assert str(Path(convlens.__file__).parent) not in text
+        assert ("bars/across/notes.doc" in text) == ("digits" not in name)
+
+
 def test_long_class_names_are_shown_whole_and_number_the_columns():
     names = [f"surface defect on the left flank, of kind {letter}" for letter in "AB"]
     report = Page(fit(data=with_wrong_labels(names)).path / "report.html")

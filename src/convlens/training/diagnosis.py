@@ -19,10 +19,8 @@ from convlens.training.trainer import Trainer
 GUESSING_SKILL = 0.2  # below this, a score whose interval reaches down to chance is called guessing
 UNDERFIT_SKILL = 0.6
 OVERFIT_GAP = 0.3  # of training accuracy over validation accuracy
-MEMORISED, MEMORISED_GAP = (
-    0.99,
-    0.1,
-)  # a smaller gap counts once this accuracy has long been reached
+MEMORISED_GAP = 0.15  # counts where the net had learned its images by heart long before the end
+MEMORISED = 0.99  # the training accuracy that shows that
 OVERFIT_LOSS_RISE = 1.25  # of the last validation loss over the lowest
 MIN_IMAGES = 10
 DEAD_SHARE = 0.9  # of a layer's units

@@ -258,7 +258,7 @@ def _add_report(run: Run, job: Job, progress: Progress) -> None:
         from convlens.runs.report import add_report
         from convlens.training.command import training_command
 
-        add_report(run, job.data.source, training_command(job))
+        add_report(run, job.data.source, training_command(job), is_typed=job.request.recipe is None)
     except Exception as error:
         cause = str(error).partition("\n")[0]
         progress.say(f"The run is saved, but has no report. {type(error).__name__}: {cause}")

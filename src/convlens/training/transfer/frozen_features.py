@@ -18,6 +18,7 @@ from convlens.training.batches import Batches, Indices, Labels
 from convlens.training.transfer.fold_heads import Floats, FoldHeads
 
 IMAGES_IN_A_BATCH = 16
+SMALL_IMAGES_IN_A_BATCH = 40  # with 16, recording the model in Python takes a tenth of the time
 AUGMENTED_COPIES = 4
 DEVIATION_FLOOR = 0.1  # of the mean deviation, so that a nearly constant feature is not magnified
 FEATURE_NORM = 5  # of a typical feature vector once it is scaled; about that of ResNet-18's own
@@ -113,12 +114,13 @@ def _features(model: nn.Module, batches: Batches, copies: int, progress: Progres
     split = batches.split
     _, layer = last_linear(model)
     features = np.empty((1 + copies, len(split), layer.in_features), np.float32)
+    step = SMALL_IMAGES_IN_A_BATCH if batches.recipe.enlarge else IMAGES_IN_A_BATCH
     inputs: list[Tensor] = []
     hook = layer.register_forward_pre_hook(lambda _, given: inputs.extend(given))
     try:
         with evaluating(model):
-            for start in range(0, len(split), IMAGES_IN_A_BATCH):
-                rows = np.arange(start, min(start + IMAGES_IN_A_BATCH, len(split)))
+            for start in range(0, len(split), step):
+                rows = np.arange(start, min(start + step, len(split)))
                 views = [split.images[rows]]
                 if copies == 1:
                     views.append(views[0][:, :, ::-1])
