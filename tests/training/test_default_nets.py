@@ -11,6 +11,7 @@ from convlens.errors import ArgumentError, DownloadError
 from convlens.models import published
 from convlens.models.blocks import Enlarged
 from convlens.models.catalog import IMAGENET_NETS
+from convlens.runs.opening import open_model
 from convlens.runs.progress import Progress
 from convlens.runs.saving import inspect_outputs
 from convlens.training import best
@@ -68,9 +69,10 @@ def test_small_photos_are_enlarged_by_the_model_alone(cached):
     assert run.input_shape == (3, 32, 32)
     assert list(run.model.state_dict()) == list(models.mobilenet_v3_large().state_dict())
     images = convlens.tensor(run.preprocessing(SMALL_PHOTOS[0][:3]))
+    by_weights = open_model("mobilenet_v3_large", weights=run.path).model
     with convlens.no_grad():
-        opened, trained = load_run(run.path).model(images), run.model(images)
-    np.testing.assert_allclose(opened.numpy(), trained.numpy(), atol=1e-3)
+        for model in (load_run(run.path).model, by_weights):
+            np.testing.assert_allclose(model(images).numpy(), run.model(images).numpy(), atol=1e-3)
     assert fit(None, SMALL_PHOTOS, weights=run.path).recipe.enlarge == run.recipe.enlarge
 
 

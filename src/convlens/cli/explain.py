@@ -98,7 +98,7 @@ def explain(
         facts["label"], facts["probability"] = images[0].ranking(1)[0]
         facts["unfamiliar"] = False
         if run.reference:
-            _, features = FeatureExtractor(run.model)(images[0].x)
+            _, features = FeatureExtractor(run.model, run.reference.before_head)(images[0].x)
             facts["unfamiliar"] = bool(run.reference.is_unfamiliar(features)[0])
     Progress().say(*notices)
     result = getattr(convlens.explain, name)(run, *images, **given)

@@ -83,7 +83,7 @@ class Network:
         pairs = rows_of(request.get("layers", []), "layers", 2)
         firsts = dict(self._channel(*pair) for pair in pairs)
         reference = self.run.reference
-        features = [last_features(self.probe.traced)] if reference else []
+        features = [last_features(self.probe.traced, reference.before_head)] if reference else []
         values = all_on = self.values(scene, [*features, *(self.rows[at].ref for at in firsts)])
         if scene.off:
             all_on = self.values(scene._replace(off={}), features)

@@ -16,6 +16,7 @@ from convlens.runs.run import Run
 
 TEMPERATURES = (0.02, 500.0)  # the range that is searched
 REFERENCE_IMAGES = 2000
+THRESHOLD_IMAGES = 1000
 SEARCH_STEPS = 18
 MAX_LOGITS = 1_000_000  # the fit uses a sample of the images, where they have more than this
 # With class weights, a class's temperature is the common one times its weight to one of these.
@@ -43,22 +44,25 @@ def _reference(run: Run, held_out: HeldOut | None, train: Split) -> Reference | 
     """None without held-out images: training images lie too near each other to set a threshold."""
     if held_out is None or not len(held_out.split):
         return None
-    split, known = held_out.split, held_out.features
+    split, known = held_out.split, held_out.features if held_out.is_cross_validated else None
+    # A head that was trained on these classes maps anything at all near to one of them. A frozen
+    # net's has not been, and its features are at hand.
+    before_head = known is None
 
     def features_of(images: Split, rows: Array) -> Floats:
         if known is not None and images is split:
             return known[rows]
-        return logits_and_features(run.model, run.preprocessing, images.take(rows).images)[1]
+        pixels = images.take(rows).images
+        return logits_and_features(run.model, run.preprocessing, pixels, before_head)[1]
 
-    asked = np.sort(np.random.default_rng(0).permutation(len(split))[:REFERENCE_IMAGES])
+    asked = np.sort(np.random.default_rng(0).permutation(len(split))[:THRESHOLD_IMAGES])
     groups = np.arange(len(split)) if split.groups is None else split.groups
     source = split if held_out.is_cross_validated else train
     kept = _spread_over_classes(source.labels)
     # After cross-validation the reference holds these very images, so each one's group is hidden.
     left_out = groups[asked, None] == groups[kept] if held_out.is_cross_validated else None
-    reference = Reference.of(features_of(source, kept))
-    distances = reference.distances(features_of(split, asked), left_out)
-    return reference.with_threshold(distances, len(set(groups[asked].tolist())))
+    features = features_of(source, kept), features_of(split, asked)
+    return Reference.fit(*features, len(set(groups[asked].tolist())), left_out, before_head)
 
 
 def _spread_over_classes(labels: Array) -> Array:
@@ -79,7 +83,7 @@ def fit_calibration(
 
     A net that saw a rare class more often than it occurs is too sure when it names that class.
     Shifting the logits would mend that, but undo the recall that the weights were for. So such
-    classes get a higher temperature.
+    classes get a higher temperature, which can lower their probability as far as a tie.
     """
     doubt = 1 / (groups + 2)
     targets = np.where(logits.argmax(axis=1) == labels, 1 - doubt, doubt)

@@ -21,6 +21,7 @@ from convlens.runs.results import ConfusedPair, Evaluation, Mistake, Outcomes
 __all__ = ["ConfusedPair", "Evaluation", "Mistake"]
 
 PIXELS_IN_A_BATCH = 100_000
+CHECKED_FOR_FAMILIARITY = 500  # test images: for a small net, the check costs more than the net
 MISTAKES_KEPT = 12
 MISTAKES_IN_A_PAIR = 6
 
@@ -35,12 +36,13 @@ def evaluate(
     reference: Reference | None = None,
     leaked: NDArray[np.bool_] | None = None,
 ) -> Evaluation:
-    ranking = Ranker(model, preprocessing, kind, calibration, reference)(split.images)
+    checked = np.random.default_rng(0).permutation(len(split)) < CHECKED_FOR_FAMILIARITY
+    ranking = Ranker(model, preprocessing, kind, calibration, reference)(split.images, 1, checked)
     predicted, confidence = ranking.classes[:, 0], ranking.probabilities[:, 0]
-    unfamiliar = ranking.unfamiliar if reference else None
-    outcomes = Outcomes(split.labels, predicted, confidence, split.groups, leaked, unfamiliar)
+    outcomes = Outcomes(split.labels, predicted, confidence, split.groups, leaked)
     names = [] if leaked is None else [split.names[row] for row in np.flatnonzero(leaked).tolist()]
     result = Evaluation.of_outcomes(classes, outcomes, names)
+    result.unfamiliar_share = float(ranking.unfamiliar[checked].mean()) if reference else None
 
     def mistake(row: int) -> Mistake:
         image = split.images[row].copy()  # a view would keep all the images alive
@@ -77,9 +79,13 @@ class Ranker:
     ) -> None:
         self.model, self.preprocessing, self.kind = model, preprocessing, kind
         self.calibration, self.reference = calibration, reference
-        self.extract = FeatureExtractor(model)
+        self.extract = FeatureExtractor(model, bool(reference and reference.before_head))
 
-    def __call__(self, images: Images, top: int = 1) -> Ranking:
+    def __call__(
+        self, images: Images, top: int = 1, checked: NDArray[np.bool_] | None = None
+    ) -> Ranking:
+        """With `checked`, only those images can be found unfamiliar."""
+        checked = np.ones(len(images), bool) if checked is None else checked
         ranking = Ranking(
             np.empty((len(images), top), np.intp),
             np.empty((len(images), top)),
@@ -91,7 +97,8 @@ class Ranker:
                     outputs = scores(self.model, self.preprocessing, images[rows])
                 else:
                     outputs, features = self.extract(self.preprocessing(images[rows]))
-                    ranking.unfamiliar[rows] = self.reference.is_unfamiliar(features)
+                    some = checked[rows]
+                    ranking.unfamiliar[rows][some] = self.reference.is_unfamiliar(features[some])
                 if top == 1:
                     best = outputs.argmax(axis=1, keepdims=True)
                 else:
@@ -111,10 +118,10 @@ def classify(
 
 
 def logits_and_features(
-    model: nn.Module, preprocessing: Preprocessing, images: Images
+    model: nn.Module, preprocessing: Preprocessing, images: Images, before_head: bool = False
 ) -> tuple[Floats, Floats]:
     """For one image or more: the raw outputs (N, classes), and the last layer's input (N, D)."""
-    extract = FeatureExtractor(model)
+    extract = FeatureExtractor(model, before_head)
     slices = batch_slices(len(images), preprocessing)
     outputs, features = zip(*(extract(preprocessing(images[rows])) for rows in slices), strict=True)
     return np.concatenate(outputs), np.concatenate(features)

@@ -1,7 +1,7 @@
 """Tells whether an image is unlike the training images, by its distance to the nearest ones."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,43 +12,77 @@ from convlens.runs.features import Floats
 
 NEIGHBOUR = 3  # not the nearest: one stray training image should not make its kind familiar
 FALSE_ALARMS = 0.04  # the share of held-out images that lie past the threshold
+MIN_NORM_SPREAD = 0.05
+ROUNDING = 1e-5
 MAX_FEATURES = 2048
 UNFAMILIAR = "This image is unlike the training images, so its label may mean nothing."
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """Some training images' features, and the distance from them that is unfamiliar."""
+    """Some training images' features, and the distance from them that is unfamiliar.
+
+    The distance is the cosine distance to the third-nearest, plus `norm_weight` times how far the
+    features' log norm is from the usual one. A cosine alone misses what barely excites the net.
+    """
 
     features: NDArray[np.int8]  # (N, D); each row has its own scale, which a cosine ignores
+    before_head: bool  # which features these are: see `features.last_features`
+    usual_log_norm: float
+    norm_weight: float = 0.0
     threshold: float = math.inf
 
     @classmethod
-    def of(cls, features: Floats) -> "Reference":
-        rows = _narrowed(features)
-        largest = np.abs(rows).max(axis=1, keepdims=True)
-        return cls(np.rint(127 * rows / np.maximum(largest, 1e-30)).astype(np.int8))
-
-    def with_threshold(self, distances: Floats, groups: int) -> "Reference":
-        """`distances` are those of held-out images. Few groups move the threshold outwards."""
+    def fit(
+        cls,
+        train: Floats,
+        held_out: Floats,
+        groups: int,
+        left_out: NDArray[np.bool_] | None = None,
+        before_head: bool = False,
+    ) -> "Reference":
+        """From features. `left_out[held out, training]` marks the pairs that do not count."""
+        rows = _narrowed(train)
+        largest = np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-30)
+        rounded = np.rint(rows / largest * 127).astype(np.int8)
+        reference = cls(rounded, before_head, float(np.median(_log_norms(train))))
+        cosine, norm = reference._distances(held_out, left_out)
+        # The two count alike among held-out images, unless the norm hardly varies.
+        weight = _spread(cosine) / max(_spread(norm), MIN_NORM_SPREAD)
+        # As in conformal prediction, few groups move the threshold outwards.
         share = min((1 - FALSE_ALARMS) * (groups + 1) / groups, 1)
-        return replace(self, threshold=float(np.quantile(distances, share, method="higher")))
+        threshold = float(np.quantile(cosine + weight * norm, share, method="higher"))
+        return replace(reference, norm_weight=weight, threshold=threshold)
+
+    def is_unfamiliar(self, features: Floats) -> NDArray[np.bool_]:
+        cosine, norm = self._distances(features)
+        return cosine + self.norm_weight * norm > self.threshold + ROUNDING
+
+    def settings(self) -> dict[str, Any]:
+        """All but the features, as JSON."""
+        return {each.name: getattr(self, each.name) for each in fields(self)[1:]}
 
     @cached_property
     def _directions(self) -> Floats:
         return _unit_rows(self.features.astype(np.float32))
 
-    def distances(self, features: Floats, left_out: NDArray[np.bool_] | None = None) -> Floats:
-        """The cosine distance to the third-nearest. `left_out` marks pairs that do not count."""
+    def _distances(
+        self, features: Floats, left_out: NDArray[np.bool_] | None = None
+    ) -> tuple[Floats, Floats]:
         cosines = _unit_rows(_narrowed(features)) @ self._directions.T
         if left_out is not None:
             cosines[left_out] = -1
         for _ in range(NEIGHBOUR - 1):
             cosines[np.arange(len(cosines)), cosines.argmax(axis=1)] = -1
-        return np.asarray(1 - cosines.max(axis=1))
+        return 1 - cosines.max(axis=1), np.abs(_log_norms(features) - self.usual_log_norm)
 
-    def is_unfamiliar(self, features: Floats) -> NDArray[np.bool_]:
-        return self.distances(features) > self.threshold
+
+def _spread(values: Floats) -> float:
+    return float(np.quantile(values, 0.95) - np.median(values))
+
+
+def _log_norms(rows: Floats) -> Floats:
+    return np.asarray(np.log(np.maximum(np.linalg.norm(rows, axis=1), 1e-30)))
 
 
 def _narrowed(features: Floats) -> Floats:

@@ -11,6 +11,7 @@ from convlens.autograd.replay import Replay
 from convlens.autograd.tracing import trace
 from convlens.graph.ir import Ref, Traced, output_refs
 from convlens.graph.operation import Array, Shape
+from convlens.graph.ops.convolution import Conv
 from convlens.graph.probabilities import require_finite
 
 Floats = NDArray[np.float32]
@@ -19,8 +20,8 @@ Floats = NDArray[np.float32]
 class FeatureExtractor:
     """Runs a model by its graph, so it suits any model: a stored one has no `nn.Linear` to hook."""
 
-    def __init__(self, model: nn.Module) -> None:
-        self.model = model
+    def __init__(self, model: nn.Module, before_head: bool = False) -> None:
+        self.model, self.before_head = model, before_head
         self._replays: dict[Shape, tuple[Replay, Ref]] = {}
 
     def __call__(self, x: Array) -> tuple[Floats, Floats]:
@@ -28,14 +29,18 @@ class FeatureExtractor:
         if x.shape not in self._replays:
             traced = trace(self.model, x.shape)
             replay = Replay(traced.graph, self.model.state_dict(keep_vars=True), traced.constants)
-            self._replays[x.shape] = replay, last_features(traced)
+            self._replays[x.shape] = replay, last_features(traced, self.before_head)
         replay, features = self._replays[x.shape]
         values = replay.run(x, {replay.outputs[0], features}, {})
         return require_finite(read(values[replay.outputs[0]])), as_rows(read(values[features]))
 
 
-def last_features(traced: Traced) -> Ref:
-    """The input of the last layer that has a weight matrix or kernels; failing that, the output."""
+def last_features(traced: Traced, before_head: bool = False) -> Ref:
+    """The input of the last layer that has a weight matrix or kernels; failing that, the output.
+
+    The head is the linear layers that follow the last convolution.
+    """
+    follows_convolution = is_in_head = False
     batch = traced.shapes[Ref("input")][0]
     from_image = {Ref("input")}
     found = output_refs(traced.graph.output)[0]
@@ -47,7 +52,11 @@ def last_features(traced: Traced) -> Ref:
         others = [traced.shapes[ref] for ref in node.reads() if ref not in from_image]
         has_matrix = any(math.prod(shape) > max(shape, default=1) for shape in others)
         if has_matrix and traced.shapes[inputs[0]][:1] == (batch,):
-            found = inputs[0]
+            is_convolution = isinstance(node.operation, Conv)
+            if is_convolution or not (before_head and is_in_head):
+                found = inputs[0]
+            follows_convolution |= is_convolution
+            is_in_head = follows_convolution and not is_convolution
     return found
 
 

@@ -71,16 +71,20 @@ def percent(value: float, interval: Interval) -> str:
         >>> percent(0.7121, (0.59, 0.81)), percent(0.9938, (0.992, 0.9952))
         ('71%', '99.4%')
     """
-    half_width = 50 * (interval[1] - interval[0])
-    decimals = 0 if half_width >= 1 else 1 if half_width >= 0.1 else 2
+    decimals = _decimals(interval)
     while 0 < value < 1 and round(100 * value, decimals) in (0, 100) and decimals < 6:
         decimals += 1
     return f"{100 * value:.{decimals}f}%"
 
 
+def _decimals(interval: Interval) -> int:
+    half_width = 50 * (interval[1] - interval[0])
+    return 0 if half_width >= 1 else 1 if half_width >= 0.1 else 2
+
+
 def percent_range(interval: Interval) -> str:
     """Such as "59% to 81%"."""
-    return " to ".join(percent(end, interval) for end in interval)
+    return " to ".join(f"{100 * end:.{_decimals(interval)}f}%" for end in interval)
 
 
 def with_interval(value: float, interval: Interval) -> str:

@@ -13,6 +13,7 @@ from convlens.data.preprocessing import plain_pixels
 from convlens.errors import ArgumentError, ShapeError
 from convlens.graph.operation import Shape
 from convlens.interop import from_onnx
+from convlens.models.blocks import Enlarged
 from convlens.models.catalog import BUILT_IN, IMAGENET_NETS, usual_spelling
 from convlens.models.imagenet import imagenet_classes_for, imagenet_preprocessing
 from convlens.models.pretrained import count_classes
@@ -120,6 +121,8 @@ def open_model(
                 model = build_model(spec, shape, CLASSES)
         else:
             model = build_model(spec, shape, DEFAULT_CLASSES)
+    if source and source.recipe and source.recipe.enlarge and spec in IMAGENET_NETS:
+        model = Enlarged(model, source.recipe.enlarge)
     if source:
         run = Run(model, source.classes, source.preprocessing, trained_on=source.trained_on)
         _follow_weights(run, source)

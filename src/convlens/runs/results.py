@@ -48,7 +48,6 @@ class Outcomes(NamedTuple):
     confidence: NDArray[np.floating[Any]] | None = None  # the predicted class's probability
     groups: NDArray[np.integer[Any]] | None = None
     leaked: NDArray[np.bool_] | None = None
-    unfamiliar: NDArray[np.bool_] | None = None
 
 
 class Evaluation:
@@ -69,6 +68,7 @@ class Evaluation:
         true, predicted, images = confusion
         self.outcomes = Outcomes(true.repeat(images), predicted.repeat(images))
         self.leaked_names: list[str] = []
+        self.unfamiliar_share: float | None = None  # of a sample, if the run can tell
         self.notices: list[str] = []  # on the data, from `Run.evaluate`
 
     @classmethod
@@ -174,12 +174,6 @@ class Evaluation:
             return None
         bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
         return float(np.abs(np.bincount(bins, self.is_right - confidence)).sum() / self.images)
-
-    @property
-    def unfamiliar_share(self) -> float | None:
-        """Of the test images. None if the run cannot tell."""
-        unfamiliar = self.outcomes.unfamiliar
-        return None if unfamiliar is None else float(unfamiliar.mean())
 
     @cached_property
     def without_leaks(self) -> "Evaluation | None":

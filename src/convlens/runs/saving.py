@@ -159,7 +159,8 @@ def write_run(run: Run, serialized: SerializedGraph, curves: bytes | None = None
         "history": run.history,
         "notices": run.notices,
         "temperatures": run.calibration.temperatures if run.calibration else None,
-        "unfamiliar_distance": run.reference.threshold if run.reference else None,
+        "unfamiliar": run.reference.settings() if run.reference else None,
+        "test_unfamiliar_share": run.result.unfamiliar_share if run.result else None,
         "test_accuracy": run.test_accuracy,
         "test_accuracy_interval": run.result.accuracy_interval if run.result else None,
         "leaked_names": run.result.leaked_names if run.result else [],
@@ -220,11 +221,11 @@ def load_run(path: str | os.PathLike[str]) -> Run:
             recipe=Recipe(**manifest["recipe"]) if manifest["recipe"] else None,
             data=dict(manifest["data"]),
             history=list(manifest["history"]),
-            result=_stored_result(classes, arrays, manifest.get("leaked_names", [])),
+            result=_stored_result(classes, arrays, manifest),
             trained_on=arrays.get("trained_on"),
             validated_on=arrays.get("validated_on"),
             output_kind=kind,
-            reference=_stored_reference(manifest.get("unfamiliar_distance"), arrays),
+            reference=_stored_reference(manifest.get("unfamiliar"), arrays),
             notices=list(manifest.get("notices", [])),
             calibration=_stored_calibration(manifest.get("temperatures"), outputs),
         )
@@ -247,17 +248,22 @@ def _stored_calibration(temperatures: list[float] | None, classes: int) -> Calib
     return Calibration(tuple(temperatures))
 
 
-def _stored_reference(threshold: float | None, arrays: dict[str, Array]) -> Reference | None:
-    return None if threshold is None else Reference(arrays["reference"], float(threshold))
+def _stored_reference(stored: dict[str, Any] | None, arrays: dict[str, Array]) -> Reference | None:
+    if stored is None:
+        return None
+    numbers = [float(stored[name]) for name in ("usual_log_norm", "norm_weight", "threshold")]
+    return Reference(arrays["reference"], bool(stored["before_head"]), *numbers)
 
 
 def _stored_result(
-    classes: list[str], arrays: dict[str, Array], leaked_names: list[str]
+    classes: list[str], arrays: dict[str, Array], manifest: dict[str, Any]
 ) -> Evaluation | None:
     """Format 1 has only the confusion matrix."""
     if "test_true" in arrays:
         columns: list[Any] = [arrays.get(f"test_{name}") for name in Outcomes._fields]
-        return Evaluation.of_outcomes(classes, Outcomes(*columns), leaked_names)
+        result = Evaluation.of_outcomes(classes, Outcomes(*columns), manifest["leaked_names"])
+        result.unfamiliar_share = manifest.get("test_unfamiliar_share")
+        return result
     if "confusion_cells" in arrays:
         return Evaluation(classes, SparseConfusion(*arrays["confusion_cells"].T))
     return Evaluation(classes, arrays["confusion"]) if "confusion" in arrays else None
