@@ -230,3 +230,12 @@ def test_the_input_buttons_fit_a_projector_of_1024_pixels(page):
     page.set_viewport_size({"width": 1024, "height": 768})
     page.evaluate("document.querySelector('#ink').hidden = false")  # as for a net of colours
     assert page.locator("#open").evaluate("button => button.scrollWidth <= button.clientWidth")
+
+
+def test_a_scribble_is_unfamiliar_and_a_drawn_digit_is_not(page):
+    draw(page, SEVEN)
+    settle(page)
+    expect(page.locator("#unfamiliar")).to_be_hidden()
+    draw(page, [[(0.15 + 0.7 * (turn % 2), 0.15 + 0.05 * turn) for turn in range(15)]])
+    settle(page)
+    expect(page.locator("#unfamiliar")).to_be_visible()

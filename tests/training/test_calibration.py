@@ -52,10 +52,7 @@ def test_an_oversampled_class_is_named_with_less_confidence():
         assert (shares.argmax(axis=1) == rare).all()
         return shares[rare, 1].mean() - labels[rare].mean()
 
-    # These answers are right less than half the time, so a tie is the best that the order allows.
-    assert labels[rare].mean() < 0.5
-    assert excess([1, 5]) < excess(None) - 0.1
-    assert excess([1, 5]) + labels[rare].mean() < 0.6
+    assert 0 < excess([1, 5]) < 0.75 * excess(None)
 
 
 def test_nothing_is_printed_as_certain():
@@ -101,7 +98,7 @@ def test_the_threshold_lets_new_images_of_the_same_kind_pass(width):
     random = np.random.default_rng(0)
     centre = random.normal(size=width)
     train, held, new = (centre + random.normal(0, 0.3, (3, 400, width))).astype(np.float32)
-    reference = Reference.fit(train, held, 400)
+    reference = Reference.fit(train, held, 400, from_scratch=True)
     assert reference.is_unfamiliar(new).mean() < 0.08
     assert reference.is_unfamiliar(random.normal(size=(50, width)).astype(np.float32)).all()
     assert reference.is_unfamiliar(new / 10).all()

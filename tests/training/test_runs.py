@@ -38,6 +38,24 @@ def test_evaluation_leaves_out_what_the_run_trained_on():
         run.evaluate((images[was_seen], labels[was_seen]))
 
 
+def test_a_run_of_format_2_still_opens():
+    run = load_run(FORMAT_1.with_name("format-2"))
+    expected = json.loads(FORMAT_1.with_name("format-2-predictions.json").read_text())
+    predictions = run.predict(np.array(expected["images"], np.uint8))
+    assert [p.label for p in predictions] == expected["labels"]
+    assert [p.probability for p in predictions] == pytest.approx(expected["probabilities"], 1e-4)
+    assert [p.unfamiliar for p in predictions] == expected["unfamiliar"]
+    assert list(run.result.accuracy_interval) == pytest.approx(expected["accuracy_interval"])
+
+
+def test_a_checkpoint_of_format_1_resumes_to_the_weights_of_an_unbroken_run():
+    stored = shutil.copytree(FORMAT_1.with_name("format-1-checkpoint"), Path("stored"))
+    with np.load(stored / "data.npz") as data:
+        run = convlens.fit(data=(data["images"], data["labels"]), out=stored / "run", resume=True)
+    for key, expected in convlens.load(stored / "finished.safetensors").items():
+        np.testing.assert_allclose(run.model.state_dict()[key].numpy(), expected.numpy(), atol=1e-4)
+
+
 def test_a_run_of_format_1_still_opens():
     run = load_run(FORMAT_1)
     expected = json.loads((FORMAT_1.parent / "format-1-predictions.json").read_text())

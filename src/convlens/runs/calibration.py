@@ -44,16 +44,15 @@ def _reference(run: Run, held_out: HeldOut | None, train: Split) -> Reference | 
     """None without held-out images: training images lie too near each other to set a threshold."""
     if held_out is None or not len(held_out.split):
         return None
-    split, known = held_out.split, held_out.features if held_out.is_cross_validated else None
-    # A head that was trained on these classes maps anything at all near to one of them. A frozen
-    # net's has not been, and its features are at hand.
-    before_head = known is None
+    # A head that learned only these classes maps anything at all near to one of them.
+    from_scratch = not (run.recipe and run.recipe.pretrained)
+    split, known = held_out.split, None if from_scratch else held_out.features
 
     def features_of(images: Split, rows: Array) -> Floats:
         if known is not None and images is split:
             return known[rows]
         pixels = images.take(rows).images
-        return logits_and_features(run.model, run.preprocessing, pixels, before_head)[1]
+        return logits_and_features(run.model, run.preprocessing, pixels, from_scratch)[1]
 
     asked = np.sort(np.random.default_rng(0).permutation(len(split))[:THRESHOLD_IMAGES])
     groups = np.arange(len(split)) if split.groups is None else split.groups
@@ -62,7 +61,7 @@ def _reference(run: Run, held_out: HeldOut | None, train: Split) -> Reference | 
     # After cross-validation the reference holds these very images, so each one's group is hidden.
     left_out = groups[asked, None] == groups[kept] if held_out.is_cross_validated else None
     features = features_of(source, kept), features_of(split, asked)
-    return Reference.fit(*features, len(set(groups[asked].tolist())), left_out, before_head)
+    return Reference.fit(*features, len(set(groups[asked].tolist())), left_out, from_scratch)
 
 
 def _spread_over_classes(labels: Array) -> Array:

@@ -39,16 +39,17 @@ class Reference:
         held_out: Floats,
         groups: int,
         left_out: NDArray[np.bool_] | None = None,
-        before_head: bool = False,
+        from_scratch: bool = False,
     ) -> "Reference":
         """From features. `left_out[held out, training]` marks the pairs that do not count."""
         rows = _narrowed(train)
         largest = np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-30)
         rounded = np.rint(rows / largest * 127).astype(np.int8)
-        reference = cls(rounded, before_head, float(np.median(_log_norms(train))))
+        reference = cls(rounded, from_scratch, float(np.median(_log_norms(train))))
         cosine, norm = reference._distances(held_out, left_out)
-        # The two count alike among held-out images, unless the norm hardly varies.
-        weight = _spread(cosine) / max(_spread(norm), MIN_NORM_SPREAD)
+        # The two count alike among held-out images, unless the norm hardly varies. Anything excites
+        # a pretrained net, so its norm would only add noise.
+        weight = _spread(cosine) / max(_spread(norm), MIN_NORM_SPREAD) if from_scratch else 0.0
         # As in conformal prediction, few groups move the threshold outwards.
         share = min((1 - FALSE_ALARMS) * (groups + 1) / groups, 1)
         threshold = float(np.quantile(cosine + weight * norm, share, method="higher"))
