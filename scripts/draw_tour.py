@@ -46,7 +46,7 @@ def photograph(page, picture):
         *("--headless", "--disable-gpu", "--hide-scrollbars", "--no-first-run"),
         *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
         f"--user-data-dir={picture.parent / 'browser'}",
-        "--window-size=1040,1410",
+        "--window-size=1040,1530",
         f"--screenshot={picture}",
         *(["--no-sandbox"] if is_root else []),
     ]

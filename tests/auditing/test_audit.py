@@ -177,3 +177,14 @@ def test_planted_labels_among_ants_and_bees(shared):
             planted |= {str(path)} if name in moved else set()
     first = {suspect.image.name for suspect in audit("d").suspect_labels[:20]}
     assert len(first & planted) >= 10
+
+
+@pytest.mark.pretrained
+def test_images_beyond_the_sample_are_judged_too(monkeypatch):
+    weights_or_skip(classifiers.PRETRAINED_NET)
+    monkeypatch.setattr(running, "MAX_LEARNED", 100)
+    images, labels = bars(300)
+    labels[::50] = 1
+    found = audit((images, labels), pretrained=True)
+    wrong = {images[row].tobytes() for row in range(0, 300, 50)}
+    assert {found.images[x.image.row].tobytes() for x in found.suspect_labels[:6]} == wrong

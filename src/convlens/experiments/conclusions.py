@@ -72,7 +72,8 @@ def _compared(difference: Difference) -> str:
     better, worse, p_value, level = difference
     if math.isclose(difference.gap, 0, abs_tol=1e-9):
         return f'"{better.name}" and "{worse.name}" scored the same.'
-    gap = percent(difference.gap, better.interval).removesuffix("%")
+    wider = max(better.interval, worse.interval, key=lambda ends: ends[1] - ends[0])
+    gap = percent(difference.gap, wider).removesuffix("%")
     gap += " point" if gap == "1" else " points"
     test = "paired test: p " + ("< 0.001" if p_value < 0.001 else f"= {p_value:.2g}")
     if not difference.is_clear:

@@ -7,11 +7,13 @@ from convlens.data.reading import counted, some_of
 from convlens.runs.held_out import HeldOut
 from convlens.runs.label_noise import LIKELY, Rivals, suspects
 
+MIN_ACCURACY = 0.75  # below it, a model's own mistakes pass for wrong labels
+
 
 def mentions(data: Data, held_out: HeldOut | None) -> list[str]:
     """Sentences on training and validation labels. The readers mention copies and leaks."""
     found = [_in_two_classes(data), _wrong_labels(held_out, data.classes) if held_out else None]
-    return [f"{sentence} `convlens audit` shows them." for sentence in found if sentence]
+    return [f"{sentence} `convlens audit` takes a closer look." for sentence in found if sentence]
 
 
 def _in_two_classes(data: Data) -> str | None:
@@ -27,6 +29,8 @@ def _in_two_classes(data: Data) -> str | None:
 def _wrong_labels(held_out: HeldOut, classes: list[str]) -> str | None:
     split = held_out.split
     rivals = Rivals.of(held_out.logits, split.labels)
+    if np.mean(rivals.margins[:, 0] < 0) < MIN_ACCURACY:
+        return None
     rows, probabilities = suspects(rivals, len(classes))
     names = [
         f"{split.names[row]} ({classes[rivals.best[row]]} rather than {classes[split.labels[row]]})"
