@@ -48,6 +48,6 @@ def test_training_mentions_what_it_has_at_hand_and_nothing_on_clean_data():
     images[3], labels[8] = images[2], 1
     copies, wrong = said(images, labels)
     assert "different classes: 2.png" in copies
-    assert "8.png (a rather than b)" in wrong
+    assert "8.png (labelled b, but like a)" in wrong
     labels[20:38] = 1 - labels[20:38]  # so many that the model, and not the labels, may be at fault
     assert len(said(images, labels)) == 1

@@ -8,6 +8,7 @@ from convlens.runs.held_out import HeldOut
 from convlens.runs.label_noise import LIKELY, Rivals, suspects
 
 MIN_ACCURACY = 0.75  # below it, a model's own mistakes pass for wrong labels
+USUAL_SHARE = 0.003  # of doubtful labels, even in a carefully made set
 
 
 def mentions(data: Data, held_out: HeldOut | None) -> list[str]:
@@ -33,12 +34,13 @@ def _wrong_labels(held_out: HeldOut, classes: list[str]) -> str | None:
         return None
     rows, probabilities = suspects(rivals, len(classes))
     names = [
-        f"{split.names[row]} ({classes[rivals.best[row]]} rather than {classes[split.labels[row]]})"
+        f"{split.names[row]} (labelled {classes[split.labels[row]]}, "
+        f"but like {classes[rivals.best[row]]})"
         for row in rows[probabilities >= LIKELY].tolist()
     ]
-    if not names:
+    if len(names) <= USUAL_SHARE * len(split):
         return None
     among = counted(
         len(split), f"{'training' if held_out.is_cross_validated else 'validation'} image"
     )
-    return f"The labels of {len(names):,} of the {among} look wrong: {some_of(names)}."
+    return f"Of the {among}, {len(names):,} may be mislabelled: {some_of(names)}."
