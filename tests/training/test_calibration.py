@@ -17,7 +17,7 @@ from convlens.explorer.network import Network
 from convlens.explorer.packing import pack_picture
 from convlens.graph.probabilities import Calibration, probabilities, probability_text
 from convlens.runs.calibration import fit_calibration
-from convlens.runs.familiarity import Reference
+from convlens.runs.familiarity import MIN_GROUPS, Reference
 from convlens.runs.opening import open_model
 
 
@@ -134,3 +134,13 @@ def test_the_commands_flag_an_unfamiliar_image():
     assert (path, prediction.unfamiliar, len(prediction.top)) == ("blank.png", True, 10)
     view = Network(run, "net", []).view({"scene": {"picture": pack_picture(0 * digit[..., None])}})
     assert view["unfamiliar"]
+
+
+@pytest.mark.parametrize("count", [MIN_GROUPS, 8, 20, 60])
+def test_few_held_out_images_do_not_make_ordinary_ones_unfamiliar(count):
+    random, flagged = np.random.default_rng(0), []
+    for _ in range(60):
+        rows = random.normal(1, 0.3, (200 + count, 16)).astype(np.float32)
+        reference = Reference.fit(rows[:100], rows[200:], count)
+        flagged.append(reference.is_unfamiliar(rows[100:200]).mean())
+    assert np.mean(flagged) < 0.08

@@ -9,7 +9,7 @@ from convlens.data import Split
 from convlens.graph.operation import Array
 from convlens.graph.probabilities import Calibration, as_logits
 from convlens.runs.evaluation import logits_and_features
-from convlens.runs.familiarity import Reference
+from convlens.runs.familiarity import MIN_GROUPS, Reference
 from convlens.runs.features import Floats
 from convlens.runs.held_out import HeldOut
 from convlens.runs.run import Run
@@ -56,12 +56,14 @@ def _reference(run: Run, held_out: HeldOut | None, train: Split) -> Reference | 
 
     asked = np.sort(np.random.default_rng(0).permutation(len(split))[:THRESHOLD_IMAGES])
     groups = np.arange(len(split)) if split.groups is None else split.groups
+    if (group_count := len(set(groups[asked].tolist()))) < MIN_GROUPS:
+        return None
     source = split if held_out.is_cross_validated else train
     kept = _spread_over_classes(source.labels)
     # After cross-validation the reference holds these very images, so each one's group is hidden.
     left_out = groups[asked, None] == groups[kept] if held_out.is_cross_validated else None
     features = features_of(source, kept), features_of(split, asked)
-    return Reference.fit(*features, len(set(groups[asked].tolist())), left_out, from_scratch)
+    return Reference.fit(*features, group_count, left_out, from_scratch)
 
 
 def _spread_over_classes(labels: Array) -> Array:

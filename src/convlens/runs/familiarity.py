@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from convlens import nn
+from convlens.autograd import read, wrap
 from convlens.runs.features import Floats
 
 NEIGHBOUR = 3  # not the nearest: one stray training image should not make its kind familiar
 FALSE_ALARMS = 0.04  # the share of held-out images that lie past the threshold
 MIN_NORM_SPREAD = 0.05
 ROUNDING = 1e-5
+MIN_GROUPS = 6  # of held-out images; fewer cannot set a threshold
 MAX_FEATURES = 2048
 UNFAMILIAR = "This image is unlike the training images, so its label may mean nothing."
 
@@ -50,9 +53,7 @@ class Reference:
         # The two count alike among held-out images, unless the norm hardly varies. Anything excites
         # a pretrained net, so its norm would only add noise.
         weight = _spread(cosine) / max(_spread(norm), MIN_NORM_SPREAD) if from_scratch else 0.0
-        # As in conformal prediction, few groups move the threshold outwards.
-        share = min((1 - FALSE_ALARMS) * (groups + 1) / groups, 1)
-        threshold = float(np.quantile(cosine + weight * norm, share, method="higher"))
+        threshold = _threshold(cosine + weight * norm, groups)
         return replace(reference, norm_weight=weight, threshold=threshold)
 
     def is_unfamiliar(self, features: Floats) -> NDArray[np.bool_]:
@@ -63,6 +64,11 @@ class Reference:
         """All but the features, as JSON."""
         return {each.name: getattr(self, each.name) for each in fields(self)[1:]}
 
+    @classmethod
+    def from_settings(cls, features: NDArray[np.int8], stored: dict[str, Any]) -> "Reference":
+        numbers = [float(stored[name]) for name in ("usual_log_norm", "norm_weight", "threshold")]
+        return cls(features, bool(stored["before_head"]), *numbers)
+
     @cached_property
     def _directions(self) -> Floats:
         return _unit_rows(self.features.astype(np.float32))
@@ -70,12 +76,24 @@ class Reference:
     def _distances(
         self, features: Floats, left_out: NDArray[np.bool_] | None = None
     ) -> tuple[Floats, Floats]:
-        cosines = _unit_rows(_narrowed(features)) @ self._directions.T
+        # Not NumPy's product, whose threads go on spinning and slow the model's next batch.
+        directions = wrap(_unit_rows(_narrowed(features))), wrap(self._directions)
+        cosines = read(nn.functional.linear(*directions)).copy()
         if left_out is not None:
             cosines[left_out] = -1
         for _ in range(NEIGHBOUR - 1):
             cosines[np.arange(len(cosines)), cosines.argmax(axis=1)] = -1
         return 1 - cosines.max(axis=1), np.abs(_log_norms(features) - self.usual_log_norm)
+
+
+def _threshold(distances: Floats, groups: int) -> float:
+    """The quantile of conformal prediction, which few groups move outwards."""
+    share = (1 - FALSE_ALARMS) * (groups + 1) / groups
+    if share <= 1:
+        return float(np.quantile(distances, share, method="higher"))
+    # One new image in groups + 1 lies past the furthest. The tail is taken to be exponential.
+    scale = (distances.max() - np.median(distances)) / math.log((groups + 1) / 2)
+    return float(distances.max() - scale * math.log(FALSE_ALARMS * (groups + 1)))
 
 
 def _spread(values: Floats) -> float:

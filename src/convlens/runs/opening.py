@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from convlens import nn
-from convlens.autograd import Tensor, serialization
+from convlens.autograd import Tensor, read, serialization
 from convlens.data.preprocessing import plain_pixels
 from convlens.errors import ArgumentError, ShapeError
 from convlens.graph.operation import Shape
@@ -93,8 +95,12 @@ def open_model(
     if names_a_run(spec) or (weights is None and is_finished(Path(spec))):
         run = open_onnx(Path(spec), shape) if names_onnx(spec) else load_run(spec)
         if weights is not None:
+            own = {key: read(x).copy() for key, x in run.model.state_dict().items()}
             run.model.load_state_dict(read_weights(weights))
-            _follow_weights(run, run_of_weights(weights))
+            if not all(
+                np.array_equal(own[key], read(x)) for key, x in run.model.state_dict().items()
+            ):
+                _follow_weights(run, run_of_weights(weights))
         _require_own_shape(run, shape)
         return OpenedModel(spec, run.model, run.input_shape, weights, run=run)
 

@@ -249,10 +249,7 @@ def _stored_calibration(temperatures: list[float] | None, classes: int) -> Calib
 
 
 def _stored_reference(stored: dict[str, Any] | None, arrays: dict[str, Array]) -> Reference | None:
-    if stored is None:
-        return None
-    numbers = [float(stored[name]) for name in ("usual_log_norm", "norm_weight", "threshold")]
-    return Reference(arrays["reference"], bool(stored["before_head"]), *numbers)
+    return None if stored is None else Reference.from_settings(arrays["reference"], stored)
 
 
 def _stored_result(

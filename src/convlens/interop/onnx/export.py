@@ -32,6 +32,7 @@ def export(
     path: Path,
     preprocessing: Preprocessing | None,
     classes: Sequence[str] | None,
+    more_metadata: dict[str, Any] | None = None,
 ) -> None:
     description, arrays = snapshot(model, input_shape)
     shape = tuple(description["input_shape"])
@@ -45,7 +46,7 @@ def export(
     _refuse_visible_writes(graph)
     at_two, at_three = (_infer_all(graph, arrays, (batch, *shape)) for batch in (2, 3))
 
-    w, metadata = Writer(), dict[str, Any](input_shape=shape)
+    w, metadata = Writer(), dict(more_metadata or {}, input_shape=shape)
     x = Value(INPUT_NAME, (2, *shape))
     if preprocessing is not None:
         x = _normalised(w, x, preprocessing)

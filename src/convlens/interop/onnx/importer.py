@@ -47,6 +47,7 @@ class Imported(NamedTuple):
     model: GraphModule
     classes: list[str] | None
     preprocessing: Preprocessing | None
+    metadata: dict[str, str]
 
 
 def import_file(path: Path, input_shape: Shape | None) -> Imported:
@@ -67,7 +68,7 @@ def import_file(path: Path, input_shape: Shape | None) -> Imported:
             preprocessing = Preprocessing.from_json(json.loads(file.metadata["preprocessing"]))
         has_classes = "classes" in file.metadata and "input_shape" in file.metadata
         classes = list(map(str, json.loads(file.metadata["classes"]))) if has_classes else None
-    return Imported(model, classes, preprocessing)
+    return Imported(model, classes, preprocessing, file.metadata)
 
 
 def _input_shape(file: OnnxFile, path: Path, asked: Shape | None) -> Shape:
