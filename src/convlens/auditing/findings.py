@@ -74,7 +74,7 @@ class Audit:
     def checks(self) -> list[str]:
         """The kinds of fault that could be looked for."""
         applies = {"leaks": bool(self.splits), "suspect_labels": self.has_checked_labels}
-        return [kind for kind in HEADINGS if applies.get(kind, True)]
+        return [kind for kind in HEADINGS if applies.get(kind, True) or getattr(self, kind)]
 
     @property
     def leaked(self) -> list[Entry]:

@@ -18,7 +18,7 @@ from convlens.data.joining import joined, named_splits
 from convlens.data.reading import counted, some_of
 from convlens.errors import DownloadError
 from convlens.models.published import SIDE
-from convlens.runs.label_noise import is_learned, suspects
+from convlens.runs.label_noise import is_accurate, is_learned, suspects
 from convlens.runs.progress import Progress
 from convlens.training.defaults import is_small_grey
 from convlens.training.transfer import backbones
@@ -85,7 +85,7 @@ def audit(
         leaks=_mixed(related, "split"),
         suspect_labels=_suspects(judged, entries),
         outliers=_outliers(judged, entries),
-        has_checked_labels=bool(is_learned(judged.rivals, len(everything.classes)).any()),
+        has_checked_labels=is_accurate(judged.rivals),
         notices=[*everything.notices, *notices, *caveats],
     )
 
@@ -184,8 +184,10 @@ def _caveats(judged: OutOfFold, split: Split, classes: list[str]) -> list[str]:
     """Where finding no wrong label would mean little."""
     is_checked = np.zeros(len(split), bool)
     is_checked[judged.rows] = is_learned(judged.rivals, len(classes))[judged.rivals.labels]
-    if is_checked.all():
+    if is_checked.all() and is_accurate(judged.rivals):
         return []
+    if is_checked.all():
+        return ["The classifier is often mistaken on these images, so it misses most wrong labels."]
     names = some_of([classes[label] for label in np.unique(split.labels[~is_checked])], 5)
     return [
         f"The labels of {counted(int((~is_checked).sum()), 'image')} could not be checked: the "

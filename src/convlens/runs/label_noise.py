@@ -16,6 +16,7 @@ TEMPERATURES = np.geomspace(0.1, 30, 30)
 NOISE_RATES = np.geomspace(0.003, 0.3, 16)
 MIN_PROBABILITY = 0.1  # of being wrong, for a label to be worth a look
 LIKELY = 0.5
+MIN_ACCURACY = 0.75
 MIN_LISTED = 20  # once a label is likely wrong: a few cases fix the noise rate only roughly
 
 
@@ -61,6 +62,11 @@ def is_learned(rivals: Rivals, classes: int) -> NDArray[np.bool_]:
     """For each class, whether the model recognises it well enough to doubt its labels."""
     right = np.bincount(rivals.labels, rivals.margins[:, 0] < 0, classes)
     return right > max(1 / 3, 1.25 / classes) * np.bincount(rivals.labels, minlength=classes)
+
+
+def is_accurate(rivals: Rivals) -> bool:
+    """Whether the model is good enough for its doubts, or its lack of them, to mean much."""
+    return int((rivals.margins[:, 0] < 0).sum()) > MIN_ACCURACY * len(rivals.labels)
 
 
 def _fit(margins: NDArray[np.float32], classes: int) -> tuple[float, float]:

@@ -5,9 +5,8 @@ import numpy as np
 from convlens.data import Data
 from convlens.data.reading import counted, some_of
 from convlens.runs.held_out import HeldOut
-from convlens.runs.label_noise import LIKELY, Rivals, suspects
+from convlens.runs.label_noise import LIKELY, Rivals, is_accurate, suspects
 
-MIN_ACCURACY = 0.75  # below it, a model's own mistakes pass for wrong labels
 USUAL_SHARE = 0.003  # of doubtful labels, even in a carefully made set
 
 
@@ -30,7 +29,7 @@ def _in_two_classes(data: Data) -> str | None:
 def _wrong_labels(held_out: HeldOut, classes: list[str]) -> str | None:
     split = held_out.split
     rivals = Rivals.of(held_out.logits, split.labels)
-    if np.mean(rivals.margins[:, 0] < 0) < MIN_ACCURACY:
+    if not is_accurate(rivals):
         return None
     rows, probabilities = suspects(rivals, len(classes))
     names = [
