@@ -39,7 +39,7 @@ def fit(model="one-block", data=None, **options):
 
 
 def test_the_mistakes_are_the_surest_wrong_answers_in_order(monkeypatch):
-    monkeypatch.setattr(evaluation, "PIXELS_IN_A_BATCH", 7 * 16 * 16)
+    monkeypatch.setattr(evaluation, "VALUES_IN_A_BATCH", 7 * 16 * 16)
     run = fit()
     images, _ = bars(60, seed=2)
     labels = np.random.default_rng(0).integers(2, size=60)

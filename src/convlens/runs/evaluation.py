@@ -20,7 +20,7 @@ from convlens.runs.results import ConfusedPair, Evaluation, Mistake, Outcomes
 
 __all__ = ["ConfusedPair", "Evaluation", "Mistake"]
 
-PIXELS_IN_A_BATCH = 100_000
+VALUES_IN_A_BATCH = 120_000
 CHECKED_FOR_FAMILIARITY = 500  # test images: for a small net, the check costs more than the net
 MISTAKES_KEPT = 12
 MISTAKES_IN_A_PAIR = 6
@@ -124,16 +124,19 @@ def logits_and_features(
     extract = FeatureExtractor(model, before_head)
     slices = batch_slices(len(images), preprocessing)
     outputs, features = zip(*(extract(preprocessing(images[rows])) for rows in slices), strict=True)
-    return np.concatenate(outputs), np.concatenate(features)
+    _, firsts = np.unique(np.r_[*slices], return_index=True)
+    return np.concatenate(outputs)[firsts], np.concatenate(features)[firsts]
 
 
 def batch_size_for(preprocessing: Preprocessing) -> int:
-    return min(max(PIXELS_IN_A_BATCH // math.prod(preprocessing.shape[1:]), 16), 256)
+    return min(max(VALUES_IN_A_BATCH // math.prod(preprocessing.shape), 16), 256)
 
 
 def batch_slices(count: int, preprocessing: Preprocessing) -> list[slice]:
-    step = batch_size_for(preprocessing)
-    return [slice(start, start + step) for start in range(0, count, step)]
+    """Batches of one size, so that the model is planned once. The last may repeat a few rows."""
+    step = -(-count // -(-count // batch_size_for(preprocessing))) if count else 1
+    starts = [min(start, count - step) for start in range(0, count, step)]
+    return [slice(start, start + step) for start in starts]
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Many image files as one array, decoded on all cores."""
 
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -37,6 +38,7 @@ class Example(NamedTuple):
 
 
 Listed = list[tuple[Role, str, list[Example]]]  # the splits of a source, each with its name
+QUICK_SECONDS = 3e-4  # for one file. Threads would spend more than that on passing the GIL around
 
 
 class _ColourFoundError(Exception):
@@ -117,11 +119,24 @@ def decode_each(
     most = min(FILES_PER_BLOCK, limits.rows_per_block(3 * size[0] * size[1]))
     start, step = 0, cores
     decode = partial(_decode_one, size=size, reading=reading, with_original=with_originals)
+    durations, is_quick = list[float](), False
+
+    def decode_timed(file: File) -> fitting.Fitted | Ignored:
+        started, result = time.thread_time(), decode(file)
+        durations.append(time.thread_time() - started)
+        return result
+
     pool = ThreadPoolExecutor(cores)  # Pillow releases the GIL while it works
     try:
         while start < len(files):
             block = files[start : start + step]
-            yield from list(pool.map(decode, block))
+            if is_quick:
+                started, results = time.perf_counter(), list(map(decode, block))
+                is_quick = time.perf_counter() - started < QUICK_SECONDS * len(block)
+            else:
+                results = list(pool.map(decode_timed, block))
+                is_quick = median_low(durations[-len(block) :]) < QUICK_SECONDS
+            yield from results
             # Blocks start small, since a first coloured image makes the caller begin again.
             start, step = start + step, max(step, min(4 * step, most))
     finally:
