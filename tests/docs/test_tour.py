@@ -64,7 +64,9 @@ def test_fine_tuning(tmp_path, shared):
                 (tmp_path / "photos" / kind / Path(name).name).write_bytes(archive.read(name))
     follow(FINE_TUNING, tmp_path)
     assert convlens.load_run(tmp_path / "fine-tuned").recipe.fine_tune
-    assert "Layer <bdi>conv1</bdi> has 64" in (tmp_path / "fine-tuned.html").read_text("utf-8")
+    assert "Layer <bdi>features.0.0</bdi> has 32" in (tmp_path / "fine-tuned.html").read_text(
+        "utf-8"
+    )
 
 
 def test_the_page_shows_all_the_pictures_that_are_kept():

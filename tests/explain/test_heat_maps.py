@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from lens_nets import images, residual_net
@@ -12,6 +10,7 @@ from convlens import explain, models, nn
 from convlens.data import Preprocessing
 from convlens.data.reading import Crop
 from convlens.errors import ArgumentError, LabelError, RunError
+from convlens.runs.run import Run
 
 X = images(3, 3, 16, 12)
 
@@ -118,7 +117,7 @@ def finder():
 
 
 def as_run(preprocessing):
-    return SimpleNamespace(model=finder(), classes=["light", "dark"], preprocessing=preprocessing)
+    return Run(finder(), ["light", "dark"], preprocessing)
 
 
 def test_a_class_that_no_channel_supports_gets_zeros_and_the_picture_says_so(tmp_path):

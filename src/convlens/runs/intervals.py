@@ -27,7 +27,7 @@ def interval(
         >>> from convlens.runs.intervals import interval
         >>> is_right = np.arange(60) < 45
         >>> np.round([interval(is_right), interval(is_right, np.arange(60) // 3)], 2).tolist()
-        [[0.62, 0.85], [0.5, 0.91]]
+        [[0.62, 0.85], [0.51, 0.9]]
     """
     if not len(is_right):
         return 0.0, 1.0

@@ -18,7 +18,7 @@ from convlens.training.trainer import Trainer
 # Skill is the share of the way from chance to a perfect score.
 GUESSING_SKILL = 0.2  # below this, a score whose interval reaches down to chance is called guessing
 UNDERFIT_SKILL = 0.6
-OVERFIT_GAP = 0.3  # of training accuracy over validation accuracy
+OVERFIT_GAP = 0.2  # of training accuracy over validation accuracy
 MEMORISED_GAP = 0.15  # counts where the net had learned its images by heart long before the end
 MEMORISED = 0.99  # the training accuracy that shows that
 OVERFIT_LOSS_RISE = 1.25  # of the last validation loss over the lowest
