@@ -106,6 +106,13 @@ class Split:
             vars(taken)["fingerprints"] = self.fingerprints[rows]
         return taken
 
+    def without_pixels(self) -> "Split":
+        """The labels and fingerprints alone, so that the images' memory can be freed."""
+        blank = np.broadcast_to(np.uint8(0), self.images.shape)
+        result = Split(blank, self.labels, self.names, self.groups)
+        vars(result)["fingerprints"] = self.fingerprints
+        return result
+
     def changed(self, **fields: Any) -> "Split":
         """The same images with other labels or groups, without hashing them again."""
         result = replace(self, **fields)

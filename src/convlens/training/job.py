@@ -98,7 +98,7 @@ class Job:
     serialized: SerializedGraph
     base: Run | None  # the run whose model is trained further
     output_kind: OutputKind
-    loaded: Data
+    loaded: Data  # its training split has no pixels, which `data` holds
     validation: ValidationPlan
 
     @property
@@ -250,6 +250,7 @@ def prepare(request: Request, progress: Progress) -> Job:
             data, recipe, None if forgets else base, progress
         )
     serialized = SerializedGraph.of(model, data.shape)
+    data = replace(data, train=data.train.without_pixels())
     return Job(
         request, divided, preprocessing, recipe, model, serialized, base, kind, data, validation
     )

@@ -11,13 +11,16 @@ MIN_PLAIN_BORDER = 0.7
 
 def blank(x: Array) -> Array:
     """Each image of (N, C, H, W), filled with the median colour of its border."""
-    colours = np.median(border(x), axis=-1)
-    return np.zeros_like(x) + colours[..., None, None]
+    return np.zeros_like(x) + _colours(x)
+
+
+def _colours(x: Array) -> Array:
+    return np.median(border(x), axis=-1)[..., None, None]
 
 
 def foreground(x: Array) -> Array:
     """(N, H, W): the pixels that differ from the background."""
-    differences = np.abs(x - blank(x)).max(axis=1)
+    differences = np.abs(x - _colours(x)).max(axis=1)
     return np.asarray(differences > TOLERANCE * differences.max(axis=(1, 2), keepdims=True))
 
 
