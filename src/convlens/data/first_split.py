@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from convlens.data.duplicates.linking import joined
 from convlens.data.reading import RawSplit, Reading, Survey, some_of
 from convlens.data.splits import Split
 
@@ -54,23 +55,16 @@ def _units(
     Units are numbered by their pixels, so the order of the files does not change the split.
     """
     _, copies = np.unique(fingerprints, return_inverse=True)
-    # A copy that lies in two groups joins them, so the sets are merged by union-find.
-    parents = list(range(len(fingerprints)))
-
-    def root_of(copy: int) -> int:
-        while parents[copy] != copy:
-            parents[copy] = parents[parents[copy]]
-            copy = parents[copy]
-        return copy
-
+    # A copy that lies in two groups joins them.
     first_of_group: dict[str, int] = {}
-    for copy, group in zip(copies.tolist(), groups or (), strict=False):
-        if group is not None:
-            low, high = sorted(map(root_of, (copy, first_of_group.setdefault(group, copy))))
-            parents[high] = low
-    joined = np.array([root_of(copy) for copy in copies.tolist()])
+    pairs = [
+        (copy, first_of_group.setdefault(group, copy))
+        for copy, group in zip(copies.tolist(), groups or (), strict=False)
+        if group is not None
+    ]
+    roots = joined(np.arange(len(fingerprints)), *np.array(pairs, np.intp).reshape(-1, 2).T)
     _, first_rows, units, sizes = np.unique(
-        joined, return_index=True, return_inverse=True, return_counts=True
+        roots[copies], return_index=True, return_inverse=True, return_counts=True
     )
     return units, first_rows, sizes
 
