@@ -15,6 +15,7 @@ from convlens.data.store import Pixels
 from convlens.figures.inline import as_image
 from convlens.models.imagenet import imagenet_preprocessing
 from convlens.runs.evaluation import logits_and_features
+from convlens.runs.familiarity import unit_length
 from convlens.runs.features import Floats
 from convlens.runs.opening import build_model
 from convlens.runs.progress import Progress
@@ -131,7 +132,3 @@ def _patterns(images: Pixels) -> Floats:
     step = math.ceil(max(images.shape[1:3]) / PATTERN_SIDE)
     pixels = images[:, ::step, ::step].reshape(len(images), -1).astype(np.float32)
     return unit_length(pixels - pixels.mean(axis=1, keepdims=True))
-
-
-def unit_length(features: Floats) -> Floats:
-    return features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-12)

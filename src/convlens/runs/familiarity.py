@@ -71,13 +71,13 @@ class Reference:
 
     @cached_property
     def _directions(self) -> Floats:
-        return _unit_rows(self.features.astype(np.float32))
+        return unit_length(self.features.astype(np.float32))
 
     def _distances(
         self, features: Floats, left_out: NDArray[np.bool_] | None = None
     ) -> tuple[Floats, Floats]:
         # Not NumPy's product, whose threads go on spinning and slow the model's next batch.
-        directions = wrap(_unit_rows(_narrowed(features))), wrap(self._directions)
+        directions = wrap(unit_length(_narrowed(features))), wrap(self._directions)
         cosines = read(nn.functional.linear(*directions)).copy()
         if left_out is not None:
             cosines[left_out] = -1
@@ -115,5 +115,5 @@ def _narrowed(features: Floats) -> Floats:
     return np.asarray(padded.reshape(count, -1, MAX_FEATURES).sum(axis=1))
 
 
-def _unit_rows(rows: NDArray[Any]) -> Floats:
+def unit_length(rows: NDArray[Any]) -> Floats:
     return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30))
