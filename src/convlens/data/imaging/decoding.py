@@ -119,24 +119,13 @@ def decode_each(
     most = min(FILES_PER_BLOCK, limits.rows_per_block(3 * size[0] * size[1]))
     start, step = 0, cores
     decode = partial(_decode_one, size=size, reading=reading, with_original=with_originals)
-    durations, is_quick = list[float](), False
-
-    def decode_timed(file: File) -> fitting.Fitted | Ignored:
-        started, result = time.thread_time(), decode(file)
-        durations.append(time.thread_time() - started)
-        return result
-
     pool = ThreadPoolExecutor(cores)  # Pillow releases the GIL while it works
     try:
         while start < len(files):
-            block = files[start : start + step]
-            if is_quick:
-                started, results = time.perf_counter(), list(map(decode, block))
-                is_quick = time.perf_counter() - started < QUICK_SECONDS * len(block)
-            else:
-                results = list(pool.map(decode_timed, block))
-                is_quick = median_low(durations[-len(block) :]) < QUICK_SECONDS
-            yield from results
+            first, *others = files[start : start + step]
+            started, result = time.perf_counter(), decode(first)
+            is_quick = time.perf_counter() - started < QUICK_SECONDS
+            yield from [result, *(map(decode, others) if is_quick else pool.map(decode, others))]
             # Blocks start small, since a first coloured image makes the caller begin again.
             start, step = start + step, max(step, min(4 * step, most))
     finally:
